@@ -20,6 +20,15 @@ RECORDS = {
     "dashes below a title": ("Towns\n\nid|town\n--+-----\n1|Orlow\n2|Tarn\n", TOWNS),
     "a title with many commas": ("Made by Ann, Bo, and Cy\nid,town\n1,Orlow\n2,Tarn\n", TOWNS),
     "dashes as values": ("a,b\n-,-\nx,y\n", [("-", "-"), ("x", "y")]),
+    "two dashes as values": ("name,town\n--,--\nx,y\n", [("--", "--"), ("x", "y")]),
+    "json in a dump with no escapes": (
+        '1\t{"a":"b\\"c\\nd"}\n2\t\\N\n3\t["e\\tf"]\n',
+        [(1, '{"a":"b\\"c\\nd"}'), (2, None), (3, '["e\\tf"]')],
+    ),
+    "json and an array in a dump with escapes": (
+        '1\t{"a":\\n"b\\\\nc"}\n2\t\\N\n3\t{"e\\tf"}\n',
+        [(1, '{"a":\n"b\\nc"}'), (2, None), (3, '{"e\tf"}')],
+    ),
     "null in the first record": ("x,NULL\ny,4\n", [("x", None), ("y", 4)]),
     "a gap in the first record": ("a1,\na2,4\na3,5\n", [("a1", None), ("a2", 4), ("a3", 5)]),
     "joined": ("\ufeffid,town\r\n1,Orlow\r\n\ufeffid,town\r\n2,Tarn\r\n", TOWNS),

@@ -80,6 +80,18 @@ def test_an_iceberg_table_gives_its_live_rows(firn, command, source):
     assert taken(firn, command, source) == LIVE
 
 
+@pytest.mark.parametrize("content", [1, 2])
+def test_an_iceberg_table_with_delete_files_is_refused(firn, content):
+    updated_iceberg(firn)
+    for manifest in firn.inbox.rglob("*-m?.avro"):
+        reader = fastavro.reader(io.BytesIO(manifest.read_bytes()))
+        entries = [entry | {"data_file": entry["data_file"] | {"content": content}} for entry in reader]
+        with manifest.open("wb") as file:
+            fastavro.writer(file, reader.writer_schema, entries)
+    assert "Iceberg delete files" in firn.refusal("load", "lake", "t")
+    assert firn.sql("show tables") == []
+
+
 def test_iceberg_columns_are_found_by_id(firn):
     table = updated_iceberg(firn)
     earlier = table.metadata_location
@@ -270,6 +282,13 @@ def test_parts_keep_the_values_of_folders(firn, kind):
         firn.command("split", f"out/town=c/x.{kind}", folder)
         [part] = (firn.inbox / folder).glob("x_*")
         assert (b"town" in gzip.decompress(part.read_bytes())) == has_column
+
+
+@pytest.mark.parametrize("command", ["split", "merge"])
+def test_a_short_row_does_not_take_a_folder_s_value_for_its_own(firn, command):
+    firn.write("out/town=c/x.csv", "id,qty,fee\n" + "1,5,2\n" * 9 + "2,5\n")
+    assert "not all of them have 3 fields" in firn.refusal(command, "out/town=c/x.csv", "parts")
+    assert not list(firn.inbox.glob("parts/*.gz"))
 
 
 @pytest.mark.parametrize("source", ["out", "out/*", "out/**/*", "as a shell has it"])

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 EVERYTHING = "select * from t order by 1"
 TWO = {"a.csv": "id,town\n1,Orlow\n", "b/day=3/b.csv.gz": gzip.compress(b"id,town\n2,Tarn\n", mtime=0)}
 
@@ -23,23 +24,25 @@ def workbook(sheets, strings=(), hidden=(), properties=""):
     """`sheets` has the XML of each one's rows. Styles 1 to 5 are a date, a timestamp, a time, a duration and money."""
 
     def related(name, kind, target):
-        return f'<Relationship Id="{name}" Type="urn:relationships/{kind}" Target="{target}"/>'
+        return f'<Relationship Id="{name}" Type="{RELATIONS}/{kind}" Target="{target}"/>'
 
     listed = "".join(
         f'<sheet name="{name}" r:id="r{name}" state="{"hidden" if name in hidden else "visible"}"/>' for name in sheets
     )
-    relations = "".join(related(f"r{name}", "worksheet", f"/xl/{name}.xml") for name in sheets)
-    relations += related("a", "sharedStrings", "strings.xml") + related("b", "styles", "styles.xml")
+    relations = "".join(related(f"r{name}", "worksheet", f"/xl/worksheets/{name}.xml") for name in sheets)
+    relations += related("a", "sharedStrings", "sharedStrings.xml") + related("b", "styles", "styles.xml")
     codes = {164: "yyyy\\-mm\\-dd\\ hh:mm", 165: "[Red]0.00\\ &quot;days&quot;"}
     formats = "".join(f'<numFmt numFmtId="{number}" formatCode="{code}"/>' for number, code in codes.items())
     styles = "".join(f'<xf numFmtId="{number}"/>' for number in [0, 14, 164, 21, 46, 165])
     parts = {
-        "workbook": f'<workbook xmlns:r="urn:r"><workbookPr {properties}/><sheets>{listed}</sheets></workbook>',
-        "strings": f"<sst>{''.join(f'<si>{string}</si>' for string in strings)}</sst>",
-        "styles": f"<s><numFmts>{formats}</numFmts><cellStyleXfs><xf/></cellStyleXfs><cellXfs>{styles}</cellXfs></s>",
-    } | {name: f"<worksheet><sheetData>{rows}</sheetData></worksheet>" for name, rows in sheets.items()}
+        "workbook": f'<workbook xmlns:r="{RELATIONS}"><workbookPr {properties}/><sheets>{listed}</sheets></workbook>',
+        "sharedStrings": f"<sst>{''.join(f'<si>{string}</si>' for string in strings)}</sst>",
+        "styles": f"<styleSheet><numFmts>{formats}</numFmts><cellStyleXfs><xf/></cellStyleXfs>"
+        f"<cellXfs>{styles}</cellXfs></styleSheet>",
+    } | {f"worksheets/{name}": f"<worksheet><sheetData>{rows}</sheetData></worksheet>" for name, rows in sheets.items()}
     members = {f"xl/{name}.xml": content for name, content in parts.items()}
-    return zipped(members | {"xl/_rels/workbook.xml.rels": f"<Relationships>{relations}</Relationships>"})
+    links = {"_rels/.rels": related("a", "officeDocument", "xl/workbook.xml"), "xl/_rels/workbook.xml.rels": relations}
+    return zipped(members | {name: f"<Relationships>{own}</Relationships>" for name, own in links.items()})
 
 
 def row(*values):
@@ -117,9 +120,9 @@ REFUSED = {
     "Delta or Iceberg": zipped({"t/_delta_log/00000000000000000000.json": "{}"}),
     "office document": zipped({"[Content_Types].xml": "<a/>", "word/document.xml": "<a/>"}),
     "no stored result": workbook({"one": SMALL + row(2, "<c><f>A1</f><v/></c>")}),
-    "B3 is damaged": workbook({"one": SMALL + row(2, '<c t="s"><v>7</v></c>')}),
+    "cell after A3 is damaged": workbook({"one": SMALL + row(2, '<c t="s"><v>7</v></c>')}),
     "out of order": workbook({"one": SMALL + row('<c r="A1"><v>7</v></c>')}),
-    "outside its sheet": workbook({"one": row('<c r="ZZZ1"><v>7</v></c>')}),
+    "column number overflow": workbook({"one": row('<c r="ZZZ1"><v>7</v></c>')}),
     "limit of 256 MB": workbook({"one": row(1) + row('<c r="XFD1048576"><v>7</v></c>')}),
 }
 

@@ -224,7 +224,7 @@ impl<'a> Inputs<'a> {
         let mut looks_at_all = false;
         while !intake.is_empty() && batch._scratch.is_none() {
             let (plan, is_final) = intake.plan(known, looks_at_all)?;
-            let plan = self.with_own_names(plan, known);
+            let mut plan = self.with_own_names(plan, known);
             let folder = std::fs::create_dir_all(self.scratch)
                 .and_then(|()| TempDir::new_in(self.scratch))
                 .map_err(spill::failed)?;
@@ -232,7 +232,7 @@ impl<'a> Inputs<'a> {
                 Stage::external(&format!("file://{}", folder.path().display()), &Access::default())?.location("")?;
             let mut table = Table::create(place, &plan.schema)?;
             match intake
-                .load(&plan, (&mut table, "ARCHIVE", &firn_table::new_job()), &|_| Ok(ColumnSource::Constant(None)))
+                .load(&mut plan, (&mut table, "ARCHIVE", &firn_table::new_job()), &|_| Ok(ColumnSource::Constant(None)))
             {
                 Err(error) if error.kind() == ErrorKind::Data && !is_final => looks_at_all = true,
                 loaded => {

@@ -206,7 +206,8 @@ fn mark_padded(extents: &[Extent], heads: &[u64], mark: i64, values: &mut [i64])
         let is_signed = head & 0xFF == u64::from(b'-');
         let digits = if is_signed { head >> 8 } else { head };
         let is_padded = (digits & 0xF0FF == 0x3030) & (u64::from(extent.len) > 1 + u64::from(is_signed));
-        *value ^= (*value ^ mark) & -i64::from(is_padded);
+        let is_negative_zero = is_signed & ((*value == 0) | (head == u64::from_le_bytes(*b"-0.00000")));
+        *value ^= (*value ^ mark) & -i64::from(is_padded | is_negative_zero);
     }
 }
 

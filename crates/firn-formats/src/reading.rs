@@ -4,7 +4,9 @@ use std::io::Read;
 
 use firn_types::Result;
 
-use crate::{DocumentKind, FileFormat, Mapping, Position, ReadError, Run, Start, containers, csv, json};
+use crate::{
+    DocumentKind, FileFormat, Mapping, Origin, Outliers, Position, ReadError, Run, Start, containers, csv, json,
+};
 
 pub type Bytes<'a> = Box<dyn Read + Send + 'a>;
 
@@ -97,6 +99,11 @@ impl Block {
         self.csv.is_sound() && self.json.is_sound()
     }
 
+    /// For CSV: whether each record that is not blank has so many fields.
+    pub fn has_width(&self, width: usize, dialect: &csv::Dialect) -> bool {
+        self.csv.has_width(width, dialect)
+    }
+
     /// For CSV and JSON.
     pub fn lines(&self, format: &FileFormat) -> Lines {
         match format {
@@ -139,6 +146,15 @@ impl Decoder {
             Decoder::Csv(decoder) => decoder.decode(&block.csv, take),
             Decoder::Json(decoder) => decoder.decode(&block.json, take),
             Decoder::Container(decoder) => decoder.decode(&block.container, take),
+        }
+    }
+
+    /// Those of each origin since the last call, which `take` is to empty. Their rows count from the start of the block.
+    pub fn take_outliers(&mut self, take: &mut dyn FnMut(&Origin, &mut Outliers)) {
+        match self {
+            Decoder::Csv(decoder) => decoder.take_outliers(take),
+            Decoder::Json(decoder) => decoder.take_outliers(take),
+            Decoder::Container(_) => {}
         }
     }
 

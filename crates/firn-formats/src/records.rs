@@ -2,7 +2,7 @@
 
 use std::io;
 
-use firn_types::convert::Spelling;
+use firn_types::convert::{Rigor, Spelling};
 use firn_types::variant::Step;
 use firn_types::{Code, Column, ColumnView, Error};
 use serde::{Deserialize, Serialize};
@@ -43,6 +43,10 @@ impl Target {
     pub fn new(origin: Origin, column: Column) -> Target {
         Target { origin, column, position: 0, spelling: None }
     }
+
+    pub(crate) fn has_guessed_type(&self) -> bool {
+        self.position > 0 && self.spelling.is_some_and(|own| matches!(own.rigor, Rigor::Inferred | Rigor::Blank))
+    }
 }
 
 /// What a file's records become. A query that only counts them has no targets.
@@ -58,6 +62,9 @@ pub struct Mapping {
     /// A JSON record must be an object, each of whose keys some target names.
     pub is_closed: bool,
     pub truncates_text: bool,
+    /// A value that does not fit a guessed type becomes NULL and one of its column's [`Outliers`](crate::Outliers).
+    /// So do the values of a JSON key that no target names.
+    pub keeps_outliers: bool,
 }
 
 impl Mapping {

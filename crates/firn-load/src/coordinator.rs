@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use firn_table::{LoadStatus, LoadedFile, Table};
 use firn_types::{DataFile, Error, ErrorKind, Limits, Phase, Progress, Result};
 
+use crate::outliers::SetAside;
 use crate::plan::{Shape, Unit, plan};
 use crate::reader::shape;
 use crate::rejected::{Allowance, Rejected, Rejections};
@@ -39,6 +40,8 @@ pub struct Coordinator<'a> {
     pub outcomes: Vec<Outcome>,
     /// Of each file that has been read.
     rejected: Vec<Vec<Rejected>>,
+    /// Its data files have other columns than the recipe gives, so no unit can run again.
+    is_widened: bool,
 }
 
 impl<'a> Coordinator<'a> {
@@ -62,7 +65,18 @@ impl<'a> Coordinator<'a> {
         survey(&mut units, &recipe, (limits.threads, remote.as_ref()), progress)?;
         let units = units.into_iter().map(|unit| (unit, None)).collect();
         let (outcomes, rejected) = files.iter().map(|_| (Outcome::Open, Vec::new())).unzip();
-        Ok(Coordinator { recipe, remote, on_error, limits, progress, files, units, outcomes, rejected })
+        Ok(Coordinator {
+            recipe,
+            remote,
+            on_error,
+            limits,
+            progress,
+            files,
+            units,
+            outcomes,
+            rejected,
+            is_widened: false,
+        })
     }
 
     /// Afterwards no outcome is `Open`.
@@ -88,6 +102,9 @@ impl<'a> Coordinator<'a> {
             .map(|(index, (unit, _))| (index, unit))
             .unzip();
 
+        if self.is_widened && !pending.is_empty() {
+            return Err(firn_table::altered_meanwhile());
+        }
         let unread = self.units.iter().filter(|(_, result)| result.is_none()).flat_map(|(unit, _)| &unit.pieces);
         let unread: u64 = unread.map(|piece| piece.range.end.min(piece.file.size) - piece.range.start).sum();
         self.progress.bytes_done.store(self.progress.bytes_total.load(Relaxed) - unread, Relaxed);
@@ -180,6 +197,28 @@ impl<'a> Coordinator<'a> {
             unit.pieces.retain(|piece| !is_shed[piece.number]);
         }
         self.units.retain(|(unit, _)| !unit.pieces.is_empty());
+    }
+
+    /// What each worker set aside, with the files that it wrote. It also gives the place of the worker's unit.
+    pub fn set_aside(&self) -> Vec<(usize, &SetAside, &[DataFile])> {
+        let mut all = Vec::new();
+        for (unit, result) in self.results().enumerate() {
+            let mut rest = &result.files[..];
+            for set_aside in &result.set_aside {
+                let files;
+                (files, rest) = rest.split_at(set_aside.files);
+                all.push((unit, set_aside, files));
+            }
+        }
+        all
+    }
+
+    /// Puts `widened` in the place of each of [`Coordinator::data_files`].
+    pub fn replace_files(&mut self, widened: Vec<DataFile>) {
+        let files =
+            self.units.iter_mut().filter_map(|(_, result)| result.as_mut()).flat_map(|result| &mut result.files);
+        files.zip(widened).for_each(|(file, widened)| *file = widened);
+        self.is_widened = true;
     }
 
     /// Removes all that the units wrote.

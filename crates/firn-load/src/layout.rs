@@ -129,6 +129,8 @@ pub struct Exact {
     pub width: Option<usize>,
     pub blank_fields: Vec<usize>,
     pub pads_short_records: bool,
+    /// If values that do not fit a guessed type are set aside, the number of the files' group.
+    pub outlier_group: Option<usize>,
 }
 
 impl Layout {
@@ -198,7 +200,7 @@ impl Wiring {
         let field_count = layout.checks_field_count.then(|| header.map_or(layout.columns.len(), |names| names.len()));
         let (table, truncates_text) = (layout.table.clone(), layout.truncates_text);
         wiring.mapping = Mapping { table, targets, field_count, truncates_text, ..Mapping::default() };
-        if let Some(Exact { width, blank_fields, pads_short_records, .. }) = &layout.exact {
+        if let Some(Exact { width, blank_fields, pads_short_records, outlier_group, .. }) = &layout.exact {
             let blank = |&field: &usize| {
                 let column = Column::new(0, format!("${}", field + 1), SqlType::VARCHAR);
                 Target { spelling: Some(Spelling::BLANK), ..Target::new(Origin::Field(field), column) }
@@ -206,7 +208,7 @@ impl Wiring {
             let mapping = &mut wiring.mapping;
             mapping.targets.extend(blank_fields.iter().map(blank));
             (mapping.field_count, mapping.pads_short_records) = (*width, *pads_short_records);
-            mapping.is_closed = layout.matches_names();
+            (mapping.is_closed, mapping.keeps_outliers) = (layout.matches_names(), outlier_group.is_some());
         }
         Ok(wiring)
     }

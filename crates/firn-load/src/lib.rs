@@ -23,6 +23,7 @@ mod identity;
 mod infer;
 mod layout;
 mod names;
+mod outliers;
 mod output;
 mod plan;
 mod purge;

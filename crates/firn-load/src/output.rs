@@ -1,9 +1,7 @@
 //! Writes rows into new data files of a table.
 
-use std::sync::Arc;
-
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::SchemaRef;
+
 use firn_formats::calendar::GREGORIAN_FOOTER;
 use firn_parquet::{FileWriter, WriterOptions};
 use firn_table::{NewDataFile, Table};
@@ -21,6 +19,15 @@ pub fn clustered_group_rows(run_rows: usize) -> usize {
     (run_rows / 32).max(16 << 10)
 }
 
+pub(crate) fn writer_options(table: &Table, limits: Limits) -> WriterOptions {
+    let mut options = WriterOptions { variant_storage: table.variant_storage(), ..WriterOptions::default() };
+    let share = limits.memory / limits.threads.max(1) as u64 / 6;
+    options.row_group_bytes = share.clamp(1 << 20, options.row_group_bytes as u64) as usize;
+    options.footer.push(("iceberg.schema".into(), table.iceberg_schema_json()));
+    options.footer.push((GREGORIAN_FOOTER.0.into(), GREGORIAN_FOOTER.1.into()));
+    options
+}
+
 /// One thread's files. Dropped unfinished, it removes them.
 pub struct Output<'a> {
     table: &'a Table,
@@ -29,61 +36,44 @@ pub struct Output<'a> {
     files: Vec<DataFile>,
     file_bytes: u64,
     /// For a table with partitions or cluster keys.
-    run: Option<(Run<'a>, SchemaRef)>,
+    run: Option<Run<'a>>,
 }
 
 impl<'a> Output<'a> {
     pub fn new(table: &'a Table, limits: Limits) -> Output<'a> {
-        let mut options = WriterOptions { variant_storage: table.variant_storage(), ..WriterOptions::default() };
-        let share = limits.memory / limits.threads.max(1) as u64 / 6;
-        options.row_group_bytes = share.clamp(1 << 20, options.row_group_bytes as u64) as usize;
-        options.footer.push(("iceberg.schema".into(), table.iceberg_schema_json()));
-        options.footer.push((GREGORIAN_FOOTER.0.into(), GREGORIAN_FOOTER.1.into()));
-        let run = Run::new(table, limits).map(|run| (run, Arc::new(table.schema().arrow_schema())));
+        let (options, run) = (writer_options(table, limits), Run::new(table, limits));
         let file_bytes = if table.sort_keys().is_some() { CLUSTERED_FILE_BYTES } else { FILE_BYTES };
         Output { table, options, writer: None, files: Vec::new(), file_bytes, run }
     }
 
     pub fn write(&mut self, columns: &[ColumnView<'_>]) -> Result<()> {
-        let Some((_, schema)) = &self.run else { return self.encode(columns) };
-        let arrays =
-            columns.iter().zip(&self.table.schema().columns).map(|(view, column)| view.to_array(column.sql_type));
-        self.write_batch(
-            &RecordBatch::try_new(schema.clone(), arrays.collect::<Result<_>>()?).map_err(Error::internal)?,
-        )
-    }
-
-    fn write_batch(&mut self, batch: &RecordBatch) -> Result<()> {
-        match self.run.as_mut().map(|(run, _)| run.add(batch.clone())) {
-            None => self.encode_batch(batch),
+        match self.run.as_mut().map(|run| run.add(columns)) {
+            None => self.encode(columns),
             Some(true) => self.end_run(),
             Some(false) => Ok(()),
         }
     }
 
     fn end_run(&mut self) -> Result<()> {
-        let Some((mut run, schema)) = self.run.take() else { return Ok(()) };
-        let sorted = run.sort()?;
+        let Some(mut run) = self.run.take() else { return Ok(()) };
+        let (order, partitions) = run.sort()?;
         if self.table.sort_keys().is_some() {
-            self.options.row_group_rows = clustered_group_rows(sorted.rows());
+            self.options.row_group_rows = clustered_group_rows(order.len());
         }
-        for rows in &sorted.partitions {
-            let (first_file, mut texts) = (self.files.len(), Vec::new());
-            for batch in sorted.batches(rows.clone()) {
-                let batch = batch?;
-                texts = run.partition_texts(&batch)?;
-                self.encode_batch(&batch)?;
-            }
+        for rows in partitions.into_iter().map(|rows| &order[rows]) {
+            let (first_file, texts) = (self.files.len(), run.partition_texts(rows[0])?);
+            run.gather(rows, |columns| self.encode(columns))?;
             self.end_file()?;
             for file in &mut self.files[first_file..] {
                 texts.iter().for_each(|(id, text)| file.set_only_value(*id, Value::Text(text.clone())));
             }
         }
-        self.run = Some((run, schema));
+        run.clear();
+        self.run = Some(run);
         Ok(())
     }
 
-    fn encode_batch(&mut self, batch: &RecordBatch) -> Result<()> {
+    fn write_batch(&mut self, batch: &RecordBatch) -> Result<()> {
         // The encoder ends pages only between calls, so it gets a little at a time.
         let text_bytes = |array: &dyn Array| array.as_string_opt::<i32>().map_or(0, |text| text.value_data().len());
         let binary_bytes = |array: &dyn Array| array.as_binary_opt::<i32>().map_or(0, |bytes| bytes.value_data().len());
@@ -94,7 +84,7 @@ impl<'a> Output<'a> {
             let typed = rows.columns().iter().zip(&self.table.schema().columns);
             let columns = typed.map(|(array, column)| OwnedColumn::from_array(array, column.sql_type));
             let columns = columns.collect::<Result<Vec<_>>>()?;
-            self.encode(&columns.iter().map(OwnedColumn::view).collect::<Vec<_>>())?;
+            self.write(&columns.iter().map(OwnedColumn::view).collect::<Vec<_>>())?;
         }
         Ok(())
     }

@@ -38,6 +38,20 @@ pub fn open_reader<'a>(
     Reader::stream(bytes, format, mapping, (start, stop), block_bytes).map_err(|error| reading_error(file, error))
 }
 
+/// Reads a whole stream, with so many `threads` decompressing it if its codec allows that.
+pub fn open_shared<'a>(
+    stored: impl Read + Send + 'a,
+    file: &StagedFile,
+    format: &FileFormat,
+    mapping: &Mapping,
+    threads: usize,
+    block_bytes: usize,
+) -> Result<Reader<'a>> {
+    let bytes = decompressed_on(threads, stored, file, compression(format), is_text(format))?;
+    Reader::stream(bytes, format, mapping, (Start::default(), u64::MAX), block_bytes)
+        .map_err(|error| reading_error(file, error))
+}
+
 /// Reads the row groups that start in `range`.
 pub fn open_columnar<'a>(
     stored: Arc<dyn ReadAt>,
@@ -78,6 +92,16 @@ pub fn decompressed<'a>(
     compression: Compression,
     is_text: bool,
 ) -> Result<Bytes<'a>> {
+    decompressed_on(1, stored, file, compression, is_text)
+}
+
+fn decompressed_on<'a>(
+    threads: usize,
+    stored: impl Read + Send + 'a,
+    file: &StagedFile,
+    compression: Compression,
+    is_text: bool,
+) -> Result<Bytes<'a>> {
     let capacity = file.size.clamp(Compression::SNIFF_LEN as u64, 128 << 10) as usize;
     let mut stored = BufReader::with_capacity(capacity, stored);
     let head = stored.fill_buf().map_err(|error| read_error(file, &error))?;
@@ -87,7 +111,7 @@ pub fn decompressed<'a>(
         named if !is_text => named,
         _ => compression.resolve(head, &file.name)?,
     };
-    codec.decoder(stored).map_err(|error| read_error(file, &error))
+    codec.decoder_on(threads, stored).map_err(|error| read_error(file, &error))
 }
 
 pub fn reading_error(file: &StagedFile, error: ReadError) -> Error {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use firn_formats::{Block, Decoder, Origin, RowError, Run, column_name, null_in_required_column};
+use firn_formats::{Block, Decoder, Origin, Outliers, RowError, Run, column_name, null_in_required_column};
 use firn_types::convert::{Reject, fit_text};
 use firn_types::variant::{Builder, Cell, Node};
 use firn_types::{Code, Column, ColumnView, Error, ErrorKind, OwnedColumn, Result, SqlType, Value};
@@ -74,6 +74,10 @@ impl Shaper {
 
     pub fn layout(&self) -> Arc<Layout> {
         self.provenance.layout.clone()
+    }
+
+    pub fn take_outliers(&mut self, take: &mut dyn FnMut(&Origin, &mut Outliers)) {
+        self.decoder.take_outliers(take);
     }
 
     pub fn take_dropped_nanos(&mut self) -> bool {

@@ -12,8 +12,12 @@ use firn_formats::containers::{check_parquet_pages, decode_parquet_footer, guard
 use firn_parquet::checksums;
 use firn_store::Location;
 use firn_table::Table;
-use firn_types::{DataFile, Error, Result};
+use firn_types::{Column, DataFile, Error, OwnedColumn, Result};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+use parquet::file::reader::{ChunkReader, Length};
+use parquet::schema::types::ColumnDescPtr;
 
 const MAGIC: &[u8] = b"PAR1";
 /// The footer's length, and the magic.
@@ -165,6 +169,39 @@ impl StoredFile {
         Err(failure)
     }
 
+    /// One whole column chunk, checked.
+    pub fn read_chunk(&self, table: &Table, footer: &Footer, range: Range<u64>) -> Result<Bytes> {
+        let bytes = self.read(table, range.clone())?;
+        self.check_chunk(footer, range.start, &bytes).map(|()| bytes)
+    }
+
+    /// The values of a scalar column in one row group of a file that firn wrote, so many `rows` at a time.
+    pub(crate) fn column(
+        &self,
+        table: &Table,
+        footer: &Footer,
+        group: usize,
+        column: &Column,
+        rows: usize,
+    ) -> Result<impl Iterator<Item = Result<OwnedColumn>> + use<'_>> {
+        let (schema, sql_type) = (footer.metadata.file_metadata().schema_descr(), column.sql_type);
+        let has_id = |leaf: &ColumnDescPtr| {
+            leaf.path().parts().len() == 1 && leaf.self_type().get_basic_info().id() == column.id
+        };
+        let leaf = schema.columns().iter().position(has_id).ok_or_else(|| self.damaged("it lacks a column"))?;
+        let (start, length) = footer.metadata.row_group(group).column(leaf).byte_range();
+        let chunk = Placed { start, bytes: self.read_chunk(table, footer, start..start + length)? };
+        let reader = ArrowReaderMetadata::try_new(footer.metadata.clone(), Default::default()).and_then(|metadata| {
+            let builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(chunk, metadata).with_row_groups(vec![group]);
+            builder.with_projection(ProjectionMask::leaves(schema, [leaf])).with_batch_size(rows).build()
+        });
+        Ok(reader.map_err(|cause| self.damaged(cause))?.map(move |batch| {
+            let array = batch.and_then(|batch| arrow::compute::cast(batch.column(0), &sql_type.arrow_type()));
+            OwnedColumn::from_array(&array.map_err(|cause| self.damaged(cause))?, sql_type)
+        }))
+    }
+
     pub fn read_footer(&self, table: &Table) -> Result<Footer> {
         let range = self.footer_range(&self.read(table, self.tail_range())?)?;
         self.check_footer(self.read(table, range)?, None)
@@ -176,5 +213,29 @@ impl StoredFile {
             return Err(self.damaged("it does not start as a Parquet file does"));
         }
         Ok(())
+    }
+}
+
+/// Some bytes of a file, read by their offsets in it.
+struct Placed {
+    start: u64,
+    bytes: Bytes,
+}
+
+impl Length for Placed {
+    fn len(&self) -> u64 {
+        self.start + self.bytes.len() as u64
+    }
+}
+
+impl ChunkReader for Placed {
+    type T = <Bytes as ChunkReader>::T;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        self.bytes.get_read(start - self.start)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        self.bytes.get_bytes(start - self.start, length)
     }
 }

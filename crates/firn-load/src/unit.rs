@@ -11,8 +11,9 @@ use firn_types::{DataFile, Error, ErrorKind, Limits, Progress, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::layout::{Layout, Metadata, Wiring};
+use crate::outliers::{Room, SetAside};
 use crate::plan::{Piece, Sizes, Unit};
-use crate::reader::{guess_start, open_columnar, open_reader};
+use crate::reader::{guess_start, open_columnar, open_reader, open_shared};
 use crate::rejected::Allowance;
 use crate::shape::Provenance;
 use crate::source::{Checksum, Columnar, Source, read_error};
@@ -32,12 +33,21 @@ pub struct Recipe {
     /// The first bad row ends the unit.
     pub aborts: bool,
     pub sizes: Sizes,
+    #[serde(skip)]
+    pub room: Arc<Room>,
 }
 
 impl Recipe {
     pub fn new(layout: Layout, on_error: OnError, sizes: Sizes) -> Recipe {
         let (hopeless_at, aborts) = (Recipe::hopeless_at(on_error), on_error == OnError::AbortStatement);
-        Recipe { layouts: vec![Arc::new(layout)], choices: Vec::new(), hopeless_at, aborts, sizes }
+        Recipe {
+            layouts: vec![Arc::new(layout)],
+            choices: Vec::new(),
+            hopeless_at,
+            aborts,
+            sizes,
+            room: Arc::default(),
+        }
     }
 
     /// For the file at this place in the load.
@@ -93,6 +103,9 @@ pub struct UnitResult {
     pub files: Vec<DataFile>,
     /// If the unit aborted, the piece with the error is the last, and there are no files.
     pub pieces: Vec<PieceResult>,
+    /// Of each worker. A load that sets values aside runs in one process.
+    #[serde(skip)]
+    pub set_aside: Vec<SetAside>,
 }
 
 /// A unit's surroundings on the machine that runs it.
@@ -137,7 +150,10 @@ pub fn run(unit: &Unit, site: &Site<'_>) -> Result<UnitResult> {
     }
     let (written, errors): (Vec<_>, Vec<_>) =
         stream::each_on_a_thread(workers, Worker::finish).into_iter().partition(Result::is_ok);
-    result.files = written.into_iter().flatten().flatten().collect();
+    for (files, set_aside) in written.into_iter().flatten() {
+        result.files.extend(files);
+        result.set_aside.push(set_aside);
+    }
     match errors.into_iter().find_map(Result::err) {
         None => Ok(result),
         Some(error) => {
@@ -192,6 +208,9 @@ fn read_piece(
             FileFormat::Document(format) if format.kind.is_columnar() && file.etag().is_some() => {
                 let columnar = fetched.insert(Arc::new(Columnar::open(file, &piece.range).map_err(Stop::reading)?));
                 open_columnar(columnar.clone(), file, format, mapping, span.0.offset..span.1)
+            }
+            _ if workers.len() > 1 && !matches!(format, FileFormat::Document(format) if format.kind.is_columnar()) => {
+                open_shared(stored, file, format, mapping, workers.len(), site.recipe.sizes.block)
             }
             _ => open_reader(stored, file, format, mapping, span, site.recipe.sizes.block),
         };

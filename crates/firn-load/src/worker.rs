@@ -8,6 +8,7 @@ use firn_formats::{Block, ReadError, Reader, RowError};
 use firn_types::{DataFile, Progress, Result, ThreadTimes, timed};
 use serde::{Deserialize, Serialize};
 
+use crate::outliers::SetAside;
 use crate::output::Output;
 use crate::rejected::Rejected;
 use crate::shape::{Provenance, Shaped, Shaper};
@@ -61,6 +62,9 @@ pub struct Worker<'a> {
     output: Output<'a>,
     /// For the piece in hand.
     pub tally: Tally,
+    /// In all its pieces.
+    written: u64,
+    set_aside: SetAside,
     clock: Clock<'a>,
 }
 
@@ -86,7 +90,8 @@ impl<'a> Worker<'a> {
             times: ThreadTimes::default(),
             began: std::time::SystemTime::now(),
         };
-        Worker { site, shaper: None, output: Output::new(site.table, site.limits), tally: Tally::default(), clock }
+        let (output, (tally, set_aside)) = (Output::new(site.table, site.limits), Default::default());
+        Worker { site, shaper: None, output, tally, written: 0, set_aside, clock }
     }
 
     pub fn read(&mut self, reader: &mut Reader<'_>, block: &mut Block) -> Result<bool, ReadError> {
@@ -95,6 +100,7 @@ impl<'a> Worker<'a> {
 
     /// Comes before each piece's first block.
     pub fn turn_to(&mut self, provenance: Arc<Provenance>) {
+        self.set_aside.pieces += 1;
         match &mut self.shaper {
             Some(shaper) => shaper.turn_to(provenance),
             none => *none = Some(Shaper::new(provenance)),
@@ -103,7 +109,7 @@ impl<'a> Worker<'a> {
 
     /// Returns whether to read on.
     pub fn consume(&mut self, block: &Block) -> Result<bool> {
-        let Worker { site, shaper: Some(shaper), output, tally, clock } = self else {
+        let Worker { site, shaper: Some(shaper), output, tally, written, set_aside, clock } = self else {
             return Err(firn_types::Error::internal("a block came before its file"));
         };
         site.check_wanted()?;
@@ -118,6 +124,16 @@ impl<'a> Worker<'a> {
             tally.written += shaped.rows as u64;
             timed(&mut writing, || output.write(&shaped.columns))
         })?;
+        if let Some(group) = layout.exact.as_ref().and_then(|exact| exact.outlier_group) {
+            let mut kept = Ok(());
+            shaper.take_outliers(&mut |origin, outliers| {
+                kept = kept
+                    .clone()
+                    .and_then(|()| set_aside.add((group, origin.clone()), outliers, *written, &site.recipe.room));
+            });
+            kept?;
+        }
+        *written += tally.written - written_before;
         clock.times.converting += started.elapsed().saturating_sub(writing);
         clock.times.writing += writing;
         tally.dropped_nanos |= shaper.take_dropped_nanos();
@@ -125,7 +141,9 @@ impl<'a> Worker<'a> {
         Ok(!(site.recipe.aborts && tally.rejected > 0))
     }
 
-    pub fn finish(mut self) -> Result<Vec<DataFile>> {
-        timed(&mut self.clock.times.writing, || self.output.finish())
+    pub fn finish(mut self) -> Result<(Vec<DataFile>, SetAside)> {
+        let files = timed(&mut self.clock.times.writing, || self.output.finish())?;
+        self.set_aside.files = files.len();
+        Ok((files, self.set_aside))
     }
 }

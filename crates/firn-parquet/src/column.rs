@@ -24,6 +24,14 @@ const SAMPLE: usize = 8192;
 /// Where a dictionary did not pay, this many chunks go by before one is tried again.
 const CHUNKS_BETWEEN_TRIALS: usize = 7;
 
+/// Text that has hardly repeated in this many values gets its trial at once.
+const EARLY_TRIAL: usize = 2 * SAMPLE;
+/// Values of this mean length are tried for repeats far apart, in so many of their bytes.
+const LONG_BYTES: usize = 64;
+const FAR_TRIAL_BYTES: usize = 1 << 20;
+/// Pages that have such repeats are this many times as large.
+const FAR_PAGES: usize = 4;
+
 /// What one column may hold before it compresses a page or gives up its dictionary.
 #[derive(Clone, Copy)]
 pub struct ColumnLimits {
@@ -72,11 +80,14 @@ impl Chunk {
 pub struct ColumnEncoder {
     pub sql_type: SqlType,
     pub layout: Layout,
-    limits: ColumnLimits,
+    pub limits: ColumnLimits,
     simd: Level,
     dictionary: Dictionary,
     uses_dictionary: bool,
     chunks_until_trial: usize,
+    /// What its PLAIN pages hold, once a full one has been looked at.
+    plain_content: Option<Content>,
+    page_value_count: usize,
     /// The index width last needed, and the width that compressed best for it.
     widths: (u8, u8),
     page_rows: usize,
@@ -100,6 +111,8 @@ impl ColumnEncoder {
             dictionary: Dictionary::new(sql_type.carrier()),
             uses_dictionary: layout != Layout::Boolean || limits.effort.is_some(),
             chunks_until_trial: 0,
+            plain_content: None,
+            page_value_count: 0,
             widths: (0, 0),
             page_rows: 0,
             definition: PageLevels::new(max_definition),
@@ -141,21 +154,29 @@ impl ColumnEncoder {
         self.chunk.bounds.nulls += (slots - values.len()) as u64;
         self.chunk.slots += slots;
         self.page_rows += slots;
+        self.page_value_count += values.len();
         dispatch!(self.simd, _ => self.add_values(values));
         if self.limits.effort.is_some() {
             return Ok(());
         }
 
         let is_dictionary_full = self.uses_dictionary && self.dictionary.size() > self.limits.dictionary_bytes;
+        let pages = if self.plain_content == Some(Content::FarRepeats) { FAR_PAGES } else { 1 };
         if is_dictionary_full
             || self.page_rows >= self.limits.page_rows
-            || self.page_values.len() >= self.limits.page_bytes
+            || self.page_values.len() >= self.limits.page_bytes * pages
+            || self.is_due_for_early_trial()
         {
             let rows_expected = if is_dictionary_full { self.page_rows } else { self.limits.chunk_rows };
             self.finish_page(rows_expected, compressor)?;
             self.uses_dictionary &= !is_dictionary_full;
         }
         Ok(())
+    }
+
+    fn is_due_for_early_trial(&self) -> bool {
+        (self.layout == Layout::ByteArray && !self.chunk.has_index_pages && self.page_index_count >= EARLY_TRIAL)
+            && self.dictionary.entries().len() * 8 > self.page_index_count * 7
     }
 
     #[inline(always)]
@@ -196,7 +217,7 @@ impl ColumnEncoder {
             self.chunk.has_index_pages = true;
             Content::Indices
         } else {
-            Content::plain(self.layout)
+            self.choose_plain_content(compressor)?
         };
         dispatch!(self.simd, _ => self.write_body(content, &mut compressor.body));
         compressor.write_data_page(content, self.page_rows, &mut self.chunk.data_pages)?;
@@ -204,8 +225,22 @@ impl ColumnEncoder {
         Ok(())
     }
 
+    /// A wider search is slower where it finds nothing, so it has to save a sixth.
+    fn choose_plain_content(&mut self, compressor: &mut PageCompressor) -> Result<Content> {
+        let (usual, values) = (Content::plain(self.layout), &self.page_values);
+        let is_long = values.len() >= self.limits.page_bytes.max(self.page_value_count * LONG_BYTES);
+        if self.plain_content.is_none() && is_long {
+            let mut size = |content| {
+                compressor.trial(content, |body| body.extend_from_slice(&values[..values.len().min(FAR_TRIAL_BYTES)]))
+            };
+            let pays = size(Content::FarRepeats)? * 6 < size(usual)? * 5;
+            self.plain_content = Some(if pays { Content::FarRepeats } else { usual });
+        }
+        Ok(self.plain_content.unwrap_or(usual))
+    }
+
     fn clear_page(&mut self) {
-        (self.page_rows, self.page_index_count) = (0, 0);
+        (self.page_rows, self.page_index_count, self.page_value_count) = (0, 0, 0);
         self.definition.clear();
         self.repetition.clear();
         self.page_values.clear();
@@ -303,7 +338,7 @@ impl ColumnEncoder {
             compressor.body.clear();
             plain::write(entries, self.layout, &mut compressor.body);
             compressor.write_dictionary_page(
-                Content::plain(self.layout),
+                self.plain_content.unwrap_or(Content::plain(self.layout)),
                 entries.len(),
                 &mut self.chunk.dictionary_page,
             )?;

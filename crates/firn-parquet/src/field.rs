@@ -90,6 +90,16 @@ impl FieldEncoder {
         }
     }
 
+    /// Before its first rows, gives it so much of a row group's bytes if that is far more than it has.
+    pub fn raise_share(&mut self, bytes: usize) {
+        if bytes >= 4 * self.share.row_group_bytes {
+            self.share.row_group_bytes = bytes;
+            if let Form::Plain | Form::Json = self.form {
+                self.leaves[0].limits = self.limits(1);
+            }
+        }
+    }
+
     fn follow(&mut self, plan: Plan) -> Result<()> {
         let limits = self.limits(plan.paths());
         let shredder = Shredder::new(plan);

@@ -22,6 +22,7 @@ mod page_levels;
 mod pages;
 mod plain;
 mod schema;
+mod splice;
 #[cfg(test)]
 mod tests;
 pub mod variant;
@@ -29,4 +30,5 @@ mod writer;
 
 pub use coded::CodedColumn;
 pub use dense::Effort;
+pub use splice::{SplicePart, splice};
 pub use writer::{FileSummary, FileWriter, WriterOptions};

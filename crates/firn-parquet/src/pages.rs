@@ -22,6 +22,8 @@ const END_OF_STRUCT: u8 = 0;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Content {
     Bytes,
+    /// Long values that come again far apart, as the messages of a log do.
+    FarRepeats,
     Numbers,
     /// Short matches among dictionary indices are chance, and cost more than entropy coding the same bytes.
     Indices,
@@ -37,6 +39,7 @@ impl Content {
     fn hash_log(self) -> u32 {
         match self {
             Content::Bytes => 0,
+            Content::FarRepeats => 16,
             Content::Numbers => 12,
             Content::Indices => 10,
         }
@@ -76,6 +79,7 @@ impl PageCompressor {
     fn compress(&mut self, content: Content) -> Result<Vec<u8>> {
         self.zstd.set_parameter(CParameter::MinMatch(if content == Content::Indices { 7 } else { 0 }))?;
         self.zstd.set_parameter(CParameter::HashLog(if self.level == 1 { content.hash_log() } else { 0 }))?;
+        self.zstd.set_parameter(CParameter::WindowLog(if content == Content::FarRepeats { 22 } else { 0 }))?;
         Ok(self.zstd.compress(&self.body)?)
     }
 

@@ -150,6 +150,31 @@ fn a_dictionary_is_kept_only_where_it_pays() {
 }
 
 #[test]
+fn long_text_that_repeats_far_apart_packs_well_among_hundreds_of_empty_columns() {
+    let mut rng = Rng::with_seed(8);
+    let messages: Vec<String> = (0..2000).map(|_| (0..300).map(|_| rng.lowercase()).collect()).collect();
+    let lines = (0..40_000).map(|row| format!("{} {row}", messages[rng.usize(..messages.len())]));
+    let texts: ArrayRef = Arc::new(StringArray::from_iter_values(lines));
+    let names: Vec<String> = (0..300).map(|number| format!("C{number}")).collect();
+    let schema = Schema::of(names.iter().map(|name| (name.as_str(), SqlType::VARCHAR)));
+    let mut writer = FileWriter::new(Vec::new(), &schema, WriterOptions::default()).unwrap();
+    let nulls = OwnedColumn::from_array(&(Arc::new(StringArray::new_null(500)) as ArrayRef), SqlType::VARCHAR).unwrap();
+    for start in (0..texts.len()).step_by(500) {
+        let run = OwnedColumn::from_array(&texts.slice(start, 500), SqlType::VARCHAR).unwrap();
+        let mut columns = vec![nulls.view(); names.len()];
+        columns[0] = run.view();
+        writer.write(&columns).unwrap();
+    }
+    let bytes = Bytes::from(writer.finish().unwrap().0);
+    // Each line would take 180 bytes alone.
+    assert!(bytes.len() < 70 * texts.len(), "{}", bytes.len());
+    let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).unwrap();
+    let first = parquet::arrow::ProjectionMask::leaves(reader.parquet_schema(), [0]);
+    let read = reader.with_projection(first).with_batch_size(texts.len()).build().unwrap().next().unwrap().unwrap();
+    assert!(read.column(0) == &texts);
+}
+
+#[test]
 fn only_the_optimized_policy_has_delta_and_split_encodings() {
     let mut rng = Rng::with_seed(1);
     let steps: Vec<i64> = (0..50_000).map(|n| n * 1000 + rng.i64(0..900)).collect();

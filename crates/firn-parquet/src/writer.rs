@@ -19,7 +19,7 @@ use crate::schema::descriptor;
 use crate::variant::MAX_PATHS;
 use crate::{CodedColumn, Effort, checksums};
 
-const MAGIC: &[u8] = b"PAR1";
+pub(crate) const MAGIC: &[u8] = b"PAR1";
 /// A column this large ends its row group. More would compress no better, and only start for the disk later.
 const CHUNK_BYTES: usize = 12 << 20;
 
@@ -105,12 +105,7 @@ impl<W: Write> FileWriter<W> {
     /// Adds the same rows of every column. Pages and row groups end only between calls, so a call should carry
     /// no more than some thousands of rows.
     pub fn write(&mut self, columns: &[ColumnView<'_>]) -> Result<()> {
-        let rows = columns.first().map_or(0, ColumnView::rows);
-        self.check(columns, rows)?;
-        for (field, &view) in self.fields.iter_mut().zip(columns) {
-            field.write(view, &mut self.compressor)?;
-        }
-        self.buffered_rows += rows;
+        self.add_to_row_group(columns)?;
         let sizes = self.fields.iter().map(FieldEncoder::buffered_bytes);
         let (all, largest) = sizes.fold((0, 0), |(all, largest), size| (all + size, size.max(largest)));
         if self.buffered_rows >= self.options.row_group_rows
@@ -120,6 +115,32 @@ impl<W: Write> FileWriter<W> {
             self.finish_row_group()?;
         }
         Ok(())
+    }
+
+    /// As [`FileWriter::write`], but the row group goes on until [`FileWriter::finish_row_group`].
+    pub fn add_to_row_group(&mut self, columns: &[ColumnView<'_>]) -> Result<()> {
+        let rows = columns.first().map_or(0, ColumnView::rows);
+        self.check(columns, rows)?;
+        if self.buffered_rows == 0 && self.row_groups.is_empty() {
+            self.share_by_size(columns);
+        }
+        for (field, &view) in self.fields.iter_mut().zip(columns) {
+            field.write(view, &mut self.compressor)?;
+        }
+        self.buffered_rows += rows;
+        Ok(())
+    }
+
+    /// An equal share would starve the one long text among hundreds of sparse columns.
+    fn share_by_size(&mut self, columns: &[ColumnView<'_>]) {
+        let size = |view: &ColumnView<'_>| match view.values {
+            Values::Bytes { extents, .. } => extents.iter().map(|extent| 4 + u64::from(extent.len)).sum(),
+            numbers => 8 * numbers.len() as u64,
+        };
+        let all = columns.iter().map(size).sum::<u64>().max(1);
+        for (field, view) in self.fields.iter_mut().zip(columns) {
+            field.raise_share((self.options.row_group_bytes as f64 * size(view) as f64 / all as f64) as usize);
+        }
     }
 
     /// Writes these rows as one row group, on all the threads of the current pool.
@@ -157,7 +178,7 @@ impl<W: Write> FileWriter<W> {
         descriptor(self.fields.iter().map(|field| field.parquet_type.clone()).collect()).map(Arc::new)
     }
 
-    fn finish_row_group(&mut self) -> Result<()> {
+    pub fn finish_row_group(&mut self) -> Result<()> {
         if self.buffered_rows == 0 {
             return Ok(());
         }
@@ -208,22 +229,32 @@ impl<W: Write> FileWriter<W> {
         for field in &self.fields {
             self.options.footer.extend(field.footer(rows as u64)?);
         }
-        self.options.footer.push(checksums::footer_entry(&self.chunk_crcs));
-
-        let orders = descriptor.columns().iter().map(|column| ColumnOrder::TYPE_DEFINED_ORDER(column.sort_order()));
-        let file = FileMetaData::new(
-            1,
-            rows,
-            // Readers parse this, and distrust the statistics of files whose writer they cannot make out.
-            Some(concat!("firn version ", env!("CARGO_PKG_VERSION"), " (build release)").into()),
-            Some(self.options.footer.into_iter().map(|(key, value)| KeyValue::new(key, value)).collect()),
-            descriptor.clone(),
-            Some(orders.collect()),
-        );
-        let mut footer = Vec::new();
-        ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, self.row_groups)).finish()?;
+        let footer = footer(descriptor, self.row_groups, self.options.footer, &self.chunk_crcs)?;
         self.sink.write_all(&footer)?;
         let (size, checksum) = (self.size + footer.len() as u64, checksums::of_footer(&footer));
         Ok((self.sink, FileSummary { size, rows: rows as u64, columns, checksum }))
     }
+}
+
+/// All that follows the last column chunk.
+pub(crate) fn footer(
+    descriptor: SchemaDescPtr,
+    row_groups: Vec<RowGroupMetaData>,
+    mut pairs: Vec<(String, String)>,
+    chunk_crcs: &[u32],
+) -> Result<Vec<u8>> {
+    pairs.push(checksums::footer_entry(chunk_crcs));
+    let orders = descriptor.columns().iter().map(|column| ColumnOrder::TYPE_DEFINED_ORDER(column.sort_order()));
+    let file = FileMetaData::new(
+        1,
+        row_groups.iter().map(RowGroupMetaData::num_rows).sum(),
+        // Readers parse this, and distrust the statistics of files whose writer they cannot make out.
+        Some(concat!("firn version ", env!("CARGO_PKG_VERSION"), " (build release)").into()),
+        Some(pairs.into_iter().map(|(key, value)| KeyValue::new(key, value)).collect()),
+        descriptor.clone(),
+        Some(orders.collect()),
+    );
+    let mut footer = Vec::new();
+    ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, row_groups)).finish()?;
+    Ok(footer)
 }

@@ -63,6 +63,10 @@ pub(crate) fn fields_by_place(schema: &Schema) -> Vec<Field> {
 }
 
 impl SortKeys for ClusterKeys {
+    fn inputs(&self) -> Vec<usize> {
+        self.columns().flatten().copied().collect()
+    }
+
     fn plain_columns(&self) -> Vec<Option<usize>> {
         self.0.iter().map(|key| key.is_plain.then(|| key.places[0])).collect()
     }

@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
-use object_store::{GetOptions, GetResult, ObjectMeta};
+use object_store::{GetOptions, ObjectMeta};
 use serde::{Deserialize, Serialize};
 
 use crate::keys::path;
 use crate::runtime::Pending;
-use crate::{Bucket, block_on, explain, retrying};
+use crate::{Bucket, explain, retrying};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Object {
@@ -91,12 +91,6 @@ impl Object {
             let is_whole = bytes.len() as u64 == range.end - range.start;
             is_whole.then_some(bytes).ok_or_else(|| io::Error::other(crate::CHANGED))
         })
-    }
-
-    /// A reply whose body is still to come.
-    pub(crate) fn request(&self, range: Range<u64>) -> io::Result<GetResult> {
-        let (client, path, options) = (self.bucket.client()?, path(&self.key)?, self.options(range));
-        block_on(retrying(|| client.get_opts(&path, options.clone()))).map_err(explain)
     }
 
     fn options(&self, range: Range<u64>) -> GetOptions {

@@ -33,6 +33,9 @@ pub struct Design {
 pub trait SortKeys: Debug + Send + Sync {
     fn of(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>>;
 
+    /// The places of the columns that [`SortKeys::of`] reads. It does not look at the others.
+    fn inputs(&self) -> Vec<usize>;
+
     /// For each key, the place of the column that it is, if it is no more than that.
     fn plain_columns(&self) -> Vec<Option<usize>>;
 }

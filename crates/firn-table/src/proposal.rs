@@ -1,6 +1,6 @@
 //! A change of columns that lands in the same commit as the rows which need it, or not at all.
 
-use firn_types::{Result, Schema};
+use firn_types::{Column, Error, Result, Schema};
 
 use crate::delta::actions::Commit;
 use crate::{Table, alter, delta};
@@ -25,6 +25,28 @@ impl Table {
             delta::schema::write(&schema, &mut self.head.metadata.clone())?;
             self.proposal = Some(Proposal { base: self.head.schema.clone(), schema });
         }
+        Ok(())
+    }
+
+    /// The same for a table that was only just made, whose columns may still become any others. One that changes its
+    /// type gets a new id, as if it were dropped and added.
+    pub fn propose_first_schema(&mut self, mut schema: Schema) -> Result<()> {
+        if self.head.version > 0 {
+            return Err(Error::internal("a table that has commits was taken for a new one"));
+        }
+        let mut last_id = delta::schema::last_id(&self.head.schema, &self.head.metadata);
+        for column in &mut schema.columns {
+            let is_same = |own: &&Column| (&own.name, own.sql_type) == (&column.name, column.sql_type);
+            column.id = self.head.schema.columns.iter().find(is_same).map_or_else(
+                || {
+                    last_id += 1;
+                    last_id
+                },
+                |own| own.id,
+            );
+        }
+        delta::schema::write(&schema, &mut self.head.metadata.clone())?;
+        self.proposal = (schema != self.head.schema).then(|| Proposal { base: self.head.schema.clone(), schema });
         Ok(())
     }
 

@@ -138,22 +138,27 @@ fn attempt(run: &Execution, request: &LoadRequest<'_>, inputs: &Inputs) -> Resul
     let mut existing = exists.then(|| table::open(run, request.table, table::Writing::Load)).transpose()?;
     let history = existing.as_ref().map_or(Ok(LoadHistory::default()), |(_, table)| table.load_history())?;
     let (files, tables) = (inputs.files.clone(), &inputs.table_files);
-    let intake = Intake::new(files, tables, history, request.force, request.hints, run.session.limits, run.progress)?;
+    let mut intake =
+        Intake::new(files, tables, history, request.force, request.hints, run.session.limits, run.progress)?;
+    intake.widens = existing
+        .as_ref()
+        .is_none_or(|(_, table)| table.sort_keys().is_none() && table.design().partition_by.is_empty());
     let schema = existing.as_ref().map(|(_, table)| table.schema().clone());
     let mut loaded =
         Loaded { known_columns: schema.as_ref().map_or(0, |schema| schema.columns.len()), ..Loaded::default() };
     let mut looks_at_all = false;
     while !intake.is_empty() && loaded.plan.is_none() {
-        let (plan, is_final) = intake.plan(schema.as_ref(), looks_at_all)?;
-        let fill = |object: &_, table: &mut Table| {
+        let (mut plan, is_final) = intake.plan(schema.as_ref(), looks_at_all)?;
+        let guessed = plan.schema.clone();
+        let mut fill = |object: &_, table: &mut Table| {
             let left_out = &|column: &Column| copy::left_out(run, object, column);
-            let reports = intake.load(&plan, (table, &request.table.name, &run.id.to_string()), left_out);
+            let reports = intake.load(&mut plan, (table, &request.table.name, &run.id.to_string()), left_out);
             table::pass_on_warnings(run, table);
             reports
         };
         let outcome = match &mut existing {
             Some((object, table)) => fill(object, table).map(Some),
-            None => objects::create_filled(run, request.table, &plan.schema, fill),
+            None => objects::create_filled(run, request.table, &guessed, fill),
         };
         match outcome {
             Ok(Some(files)) => (loaded.files, loaded.plan) = (files, Some(plan)),

@@ -1,9 +1,12 @@
 //! Compressed files. [`Compression::resolve`] settles a file's codec, and [`Compression::decoder`] reads it.
 //!
 //! `signature` tells formats apart by their first bytes. `members` joins the streams of codecs whose libraries stop
-//! after one, and `checked` words the errors. `pack` writes compressed files.
+//! after one, and `checked` words the errors. `blocks` (bzip2) and `frames` (ZSTD, BGZF) decompress on several threads.
+//! `pack` writes compressed files.
 
+mod blocks;
 mod checked;
+mod frames;
 mod members;
 mod pack;
 mod signature;
@@ -15,7 +18,9 @@ use std::io::{self, BufRead, Read};
 use firn_types::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 
+use blocks::Blocks;
 use checked::{Checked, Source};
+use frames::Frames;
 use members::{Brotli, Inflate, Members};
 pub use pack::{Joiner, Packed};
 pub use signature::container_type;
@@ -117,6 +122,22 @@ impl Compression {
             Compression::RawDeflate => Box::new(Members::new(Source(input), Inflate::new(false))),
         };
         Ok(Box::new(Checked::new(decoder, self)))
+    }
+
+    /// The same, with so many `threads` at work where the data has parts that stand alone.
+    pub fn decoder_on<'a>(
+        self,
+        threads: usize,
+        input: impl BufRead + Send + 'a,
+    ) -> io::Result<Box<dyn Read + Send + 'a>> {
+        Ok(match self {
+            Compression::Bz2 if threads > 1 => Box::new(Checked::new(Blocks::new(Source(input), threads), self)),
+            // These are fast enough for one thread to keep another busy.
+            Compression::Gzip | Compression::Zstd if threads > 2 => {
+                Box::new(Checked::new(Frames::new(self, Source(input), threads), self))
+            }
+            _ => self.decoder(input)?,
+        })
     }
 
     fn lacks_signature(self) -> bool {

@@ -167,3 +167,63 @@ fn a_failing_disk_is_not_blamed_on_the_data() {
         assert_eq!(decoder.read_to_end(&mut Vec::new()).unwrap_err().to_string(), "disk failed");
     }
 }
+
+/// Text that compresses to about half its size, and the same as `codec` in three streams.
+fn in_streams(codec: Compression, length: usize) -> (Vec<u8>, Vec<u8>) {
+    use std::io::Write;
+
+    let mut random = fastrand::Rng::with_seed(9);
+    let text: Vec<u8> = (0..length).map(|_| random.u8(b'a'..=b'p')).collect();
+    let mut packed = Vec::new();
+    match codec {
+        Compression::Bz2 => text.chunks(length.div_ceil(3)).chain([&[][..]]).for_each(|part| {
+            let mut encoder = bzip2::write::BzEncoder::new(&mut packed, bzip2::Compression::new(1));
+            encoder.write_all(part).unwrap();
+            encoder.finish().unwrap();
+        }),
+        Compression::Zstd => text.chunks(length / 7).for_each(|part| {
+            let mut encoder = zstd::Encoder::new(&mut packed, 1).unwrap();
+            encoder.include_checksum(true).unwrap();
+            encoder.write_all(part).unwrap();
+            encoder.finish().unwrap();
+        }),
+        // BGZF, and then an ordinary member.
+        _ => text.chunks(60_000).for_each(|part| {
+            let builder = flate2::GzBuilder::new().extra(if part.len() == 60_000 { *b"BC\x02\0\0\0" } else { [0; 6] });
+            let mut encoder = builder.write(Vec::new(), flate2::Compression::fast());
+            encoder.write_all(part).unwrap();
+            let mut member = encoder.finish().unwrap();
+            let size = (member.len() as u16 - 1).to_le_bytes();
+            member[16..18].copy_from_slice(&size);
+            packed.extend(member);
+        }),
+    }
+    (text, packed)
+}
+
+#[test]
+fn several_threads_read_what_one_does() {
+    let read = |codec: Compression, threads, packed: &[u8]| {
+        let mut text = Vec::new();
+        codec.decoder_on(threads, packed).unwrap().read_to_end(&mut text).map(|_| text).map_err(|error| error.kind())
+    };
+    let mut random = fastrand::Rng::with_seed(4);
+    for (codec, length) in [(Compression::Bz2, 700_000), (Compression::Zstd, 5_000_000), (Compression::Gzip, 5_000_000)]
+    {
+        let (text, packed) = in_streams(codec, length);
+        assert!(read(codec, 3, &packed) == Ok(text.clone()), "{codec:?}");
+        for end in [packed.len() - 1, packed.len() - 9, packed.len() - 17, random.usize(20..packed.len()), 5] {
+            assert_eq!(
+                read(codec, 3, &packed[..end]).err(),
+                read(codec, 1, &packed[..end]).err(),
+                "{codec:?} cut at {end}"
+            );
+        }
+        for _ in 0..5 {
+            let (mut damaged, at) = (packed.clone(), random.usize(..packed.len()));
+            damaged[at] ^= 0x10;
+            assert!(read(codec, 3, &damaged).ok().is_none_or(|read| read == text), "{codec:?} damaged at {at}");
+        }
+        assert!(read(codec, 3, &[&packed[..], b"and more"].concat()).is_err(), "{codec:?}");
+    }
+}

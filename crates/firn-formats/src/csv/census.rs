@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::ops::BitOr;
 
-use memchr::{memchr, memchr_iter};
+use memchr::{memchr, memchr_iter, memrchr2};
 use serde::{Deserialize, Serialize};
 
 use super::dialect::Dialect;
@@ -26,7 +26,7 @@ impl Backslashes {
     pub const IN_TEXT: Backslashes = Backslashes(4);
     /// Before a delimiter or the quote.
     pub const AT_BOUND: Backslashes = Backslashes(8);
-    /// Before something that no exporter escapes, as in `C:\Users`, or after a drive, as in `C:\temp`.
+    /// Before something that no exporter escapes, as in `C:\Users`, after a drive, as in `C:\temp`, or in JSON.
     pub const STRAY: Backslashes = Backslashes(16);
     /// Such as `\t`, which is also how `CORP\tom` goes on.
     pub const LETTER: Backslashes = Backslashes(32);
@@ -57,6 +57,11 @@ impl Backslashes {
             let kind = match after {
                 [b'N', rest @ ..] if starts_field(before) && ends_field(rest) => Backslashes::NULL,
                 [b'\\', b'N', rest @ ..] if starts_field(before) && ends_field(rest) => Backslashes::DOUBLED_NULL,
+                [b'"' | b'b' | b'f' | b'n' | b'r' | b't', ..]
+                    if ends_in_json_string(&before[at..], at == 0, dialect) =>
+                {
+                    Backslashes::STRAY
+                }
                 [next, ..] if ends_field(after) || Some(*next) == dialect.quote => Backslashes::AT_BOUND,
                 [b'\\' | b'\'', ..] => Backslashes::IN_TEXT,
                 [next, ..] if control_character(*next).is_some() && !is_drive(before) => Backslashes::LETTER,
@@ -66,6 +71,17 @@ impl Backslashes {
         }
         found
     }
+}
+
+/// Whether the last field that starts in `text`, which has no backslash, is JSON that breaks off inside a string.
+/// An exporter that escapes would double any backslash there.
+fn ends_in_json_string(text: &[u8], starts_record: bool, dialect: &Dialect) -> bool {
+    let delimiter = dialect.field.last().copied().unwrap_or(b'\n');
+    let start = memrchr2(delimiter, b'\n', text).map(|end| end + 1).or(starts_record.then_some(0));
+    let field = start.map_or(&[][..], |start| &text[start..]);
+    // A Postgres array has braces too, but no keys.
+    let is_json = field.starts_with(b"[") || (field.starts_with(b"{") && field.windows(2).any(|pair| pair == b"\":"));
+    is_json && memchr_iter(b'"', field).count() % 2 == 1
 }
 
 impl BitOr for Backslashes {

@@ -8,9 +8,9 @@ use firn_types::variant::{Builder, Cell, Node, Variant};
 use firn_types::{Carrier, ColumnView, Extent, SqlType, Values, Zone};
 
 use super::field::{FieldRules, Fields, Problem};
-use crate::Target;
 use crate::lanes::{Lanes, MISSED, Marker};
 use crate::quick::{self, Window};
+use crate::{Mapping, Outliers, Target};
 
 /// Marks that stand in for a row's value, beside [`MISSED`]: the field needs the full conversion, or it is NULL.
 const UNUSUAL: i64 = MISSED + 1;
@@ -47,6 +47,8 @@ pub struct Context {
     pub rejections: Rejections,
     pub dropped_nanos: bool,
     pub has_backslashes: bool,
+    /// The place of the run in its block.
+    pub first_row: u64,
     pub scratch: Vec<u8>,
     pub numeral: Vec<u8>,
     pub lanes: Lanes,
@@ -74,10 +76,12 @@ pub struct ColumnDecoder {
     has_nulls: bool,
     /// For fields that hold JSON.
     builder: Builder,
+    pub outliers: Option<Outliers>,
 }
 
 impl ColumnDecoder {
-    pub fn new(target: usize, Target { column, spelling, .. }: &Target, context: &Context) -> ColumnDecoder {
+    pub fn new(target: usize, mapping: &Mapping, context: &Context) -> ColumnDecoder {
+        let own @ Target { column, spelling, .. } = &mapping.targets[target];
         let (sql_type, rules) = (column.sql_type, &context.rules);
         let spelling = spelling.filter(|spelling| spelling.applies_to(sql_type));
         let is_quick = match sql_type {
@@ -121,6 +125,7 @@ impl ColumnDecoder {
             present: Vec::new(),
             has_nulls: false,
             builder: Builder::default(),
+            outliers: (mapping.keeps_outliers && own.has_guessed_type()).then(Outliers::default),
         }
     }
 
@@ -132,6 +137,16 @@ impl ColumnDecoder {
             self.present.extend(self.narrow.iter().map(|&value| value != NULL));
         } else {
             self.present.resize(rows, true);
+        }
+        if let (Some(outliers), SqlType::Number { scale: 2, .. }) = (&mut self.outliers, self.sql_type) {
+            let dropped = &mut outliers.dropped;
+            let is_round = |extent: &Extent| {
+                matches!(
+                    fields.bytes.get(extent.start as usize..(extent.start.wrapping_add(extent.len)) as usize),
+                    Some([.., b'.' | b',', b'1' | b'2', b'0'])
+                )
+            };
+            dropped.round_minor = dropped.round_minor || context.lanes.extents.iter().any(is_round);
         }
         if least == MISSED && self.is_quick {
             self.parse_missed(fields.bytes, context);
@@ -237,8 +252,11 @@ impl ColumnDecoder {
         self.copied.clear();
         self.is_copied = !is_text;
         if rules.may_hold_escapes || rules.may_be_invalid || rules.dialect.trim_space {
+            let needed_quote = rules.quote_of_rewritten();
             for (value, extent) in self.narrow.iter_mut().zip(&self.extents).filter(|(value, _)| **value != NULL) {
-                if *value < NULL || rules.may_rewrite(extent.of(bytes)) {
+                let is_bare =
+                    needed_quote.is_some_and(|quote| bytes.get(extent.start.wrapping_sub(1) as usize) != Some(&quote));
+                if *value < NULL || (!is_bare && rules.may_rewrite(extent.of(bytes))) {
                     (*value, self.is_copied) = (UNUSUAL, true);
                 }
             }
@@ -257,7 +275,22 @@ impl ColumnDecoder {
     fn convert(&mut self, fields: &Fields<'_>, row: usize, context: &mut Context) {
         let outcome = match context.rules.text(fields.raw(row), &mut context.scratch) {
             Ok(Some(text)) if let Some(spelling) = self.spelling => {
-                match spelling.read(text, self.sql_type, &context.formats, &mut context.numeral) {
+                let mut read = spelling.read(text, self.sql_type, &context.formats, &mut context.numeral);
+                match &mut self.outliers {
+                    // Spaces are NULL only as long as the column is not text.
+                    Some(outliers) if read.is_err() || spelling.rigor == Rigor::Blank => {
+                        outliers.push(context.first_row + row as u64, text);
+                        read = Ok(Cell::Null);
+                    }
+                    Some(Outliers { dropped, .. }) => {
+                        dropped.spelling = true;
+                        dropped.round_minor |= text.trim_ascii().ends_with(b"10") || text.trim_ascii().ends_with(b"20");
+                        dropped.negative_zero |= matches!(read, Ok(Cell::Narrow(0) | Cell::Wide(0)))
+                            && text.iter().any(|byte| b"-(\xE2".contains(byte));
+                    }
+                    None => {}
+                }
+                match read {
                     Ok(Cell::Narrow(value)) => return self.narrow[row] = value,
                     Ok(Cell::Wide(value)) => return self.wide[row] = value,
                     Ok(_) => self.store_null(row),

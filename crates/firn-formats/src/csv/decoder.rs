@@ -10,7 +10,7 @@ use super::field::{FieldRules, Fields};
 use super::reader::Block;
 use super::scan::Record;
 use crate::lanes::Lanes;
-use crate::{CsvFormat, Mapping, Origin, Run, Target};
+use crate::{CsvFormat, Mapping, Origin, Outliers, Run, Target};
 
 /// A run's text and bounds should stay in the first-level cache while each column is read from them.
 const RUN_BYTES: usize = 16 << 10;
@@ -42,6 +42,7 @@ impl Decoder {
             rejections: Rejections::default(),
             dropped_nanos: false,
             has_backslashes: false,
+            first_row: 0,
             scratch: Vec::new(),
             numeral: Vec::new(),
             lanes: Lanes::new(Level::new()),
@@ -52,7 +53,7 @@ impl Decoder {
         };
         let fields: Vec<usize> = mapping.targets.iter().map(field).collect();
         Decoder {
-            columns: (0..).zip(&mapping.targets).map(|(n, t)| ColumnDecoder::new(n, t, &context)).collect(),
+            columns: (0..mapping.targets.len()).map(|target| ColumnDecoder::new(target, &mapping, &context)).collect(),
             width: mapping.field_count.unwrap_or_else(|| fields.iter().max().map_or(0, |last| last + 1)),
             fields,
             mapping,
@@ -61,6 +62,14 @@ impl Decoder {
             row_records: Vec::new(),
             flaws: Vec::new(),
             rejected: Vec::new(),
+        }
+    }
+
+    pub(crate) fn take_outliers(&mut self, take: &mut dyn FnMut(&Origin, &mut Outliers)) {
+        for (target, column) in self.mapping.targets.iter().zip(&mut self.columns) {
+            if let Some(outliers) = column.outliers.as_mut().filter(|outliers| !outliers.is_empty()) {
+                take(&target.origin, outliers);
+            }
         }
     }
 
@@ -77,6 +86,7 @@ impl Decoder {
         let run_rows = cached_rows.max(self.columns.len()).clamp(64, 1024).next_multiple_of(64);
         for first in (0..block.rows()).step_by(run_rows) {
             let range = first..block.rows().min(first + run_rows);
+            self.context.first_row = first as u64;
             self.decode_run(block, range.clone());
             let Decoder { mapping, fields, context, flaws, rejected, .. } = &*self;
             take(Run {

@@ -103,6 +103,12 @@ impl FieldRules {
             || (self.may_be_invalid && !body.is_ascii())
     }
 
+    /// The quote, if only the fields that it encloses may be rewritten.
+    pub fn quote_of_rewritten(&self) -> Option<u8> {
+        let Dialect { quote, unenclosed_escape, trim_space, .. } = self.dialect;
+        quote.filter(|_| unenclosed_escape.is_none() && !trim_space && !self.may_be_invalid)
+    }
+
     fn trimmed<'a>(&self, mut raw: &'a [u8]) -> &'a [u8] {
         if self.dialect.trim_space {
             raw = &raw[raw.iter().take_while(|&&byte| is_blank(byte)).count()..];

@@ -46,6 +46,13 @@ impl Block {
         self.scan.records.iter().take(records).map(|record| record.fields as usize).max().unwrap_or(0)
     }
 
+    /// Whether each record that is not blank has so many fields.
+    pub fn has_width(&self, width: usize, dialect: &Dialect) -> bool {
+        let (text, scan) = (self.text(), &self.scan);
+        let mut others = scan.records.iter().filter(|record| record.fields as usize != width);
+        others.all(|&record| dialect.is_blank_record(&text[scan.start_of(record, dialect)..scan.end_of(record, text)]))
+    }
+
     /// Whether every quote in it is in its place.
     pub fn is_sound(&self) -> bool {
         self.scan.faults.is_empty()

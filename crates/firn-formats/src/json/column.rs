@@ -16,7 +16,7 @@ use super::scalar;
 use super::walk::Token;
 use crate::lanes::{Lanes, MISSED, Marker};
 use crate::quick::{self, Window};
-use crate::{Origin, Target};
+use crate::{Origin, Outliers, Target};
 
 /// Marks that stand in for a row's value, beside [`MISSED`]: it needs the full cast, or it is NULL.
 const UNUSUAL: i64 = MISSED + 1;
@@ -99,6 +99,8 @@ pub struct Context {
     pub packer: Packer,
     /// By row.
     pub flaws: Vec<(usize, Flaw)>,
+    /// The place of the run in its block.
+    pub first_row: u64,
 }
 
 pub struct ColumnDecoder {
@@ -122,6 +124,9 @@ pub struct ColumnDecoder {
     copied: Vec<u8>,
     present: Vec<bool>,
     has_nulls: bool,
+    pub outliers: Option<Outliers>,
+    /// No column of the table takes it, so even its nulls are outliers.
+    pub is_new: bool,
 }
 
 fn is_typed(sql_type: SqlType) -> bool {
@@ -129,7 +134,12 @@ fn is_typed(sql_type: SqlType) -> bool {
 }
 
 /// A string is never taken for a number, nor a number for text, unless the column's type was given.
-fn exactly<'a>(node: Node<'a>, sql_type: SqlType, spelling: Spelling, cast: &'a mut Cast) -> Result<Cell<'a>, Reject> {
+pub fn exactly<'a>(
+    node: Node<'a>,
+    sql_type: SqlType,
+    spelling: Spelling,
+    cast: &'a mut Cast,
+) -> Result<Cell<'a>, Reject> {
     let is_kindred = match sql_type {
         SqlType::Integer | SqlType::Number { .. } | SqlType::Float => {
             matches!(node, Node::Integer(_) | Node::Decimal { .. } | Node::Double(_))
@@ -158,6 +168,12 @@ fn exactly<'a>(node: Node<'a>, sql_type: SqlType, spelling: Spelling, cast: &'a 
         Cell::Null if spelling.rigor != Rigor::Asked => Err(Reject::Inexact),
         cell => Ok(cell),
     }
+}
+
+/// A bit for each token among `spots`.
+#[inline(always)]
+fn tokens_of(spots: &[Spot]) -> u64 {
+    spots.iter().fold(0, |tokens, spot| tokens | 1 << spot.code())
 }
 
 /// Marks the rows whose tokens are not `quick`.
@@ -203,6 +219,8 @@ impl ColumnDecoder {
             copied: Vec::new(),
             present: Vec::new(),
             has_nulls: false,
+            outliers: None,
+            is_new: false,
         }
     }
 
@@ -217,6 +235,11 @@ impl ColumnDecoder {
         self.has_nulls = least <= NULL;
         if self.has_nulls {
             self.present.extend(self.narrow.iter().map(|&value| value != NULL));
+            if let Some(Outliers { dropped, .. }) = &mut self.outliers {
+                let tokens = dispatch!(context.level, _ => tokens_of(source.spots));
+                dropped.json_null |= !self.is_new && tokens >> Token::Null as u64 & 1 == 1;
+                dropped.missing_key |= tokens >> Token::Missing as u64 & 1 == 1;
+            }
         } else {
             self.present.resize(source.spots.len(), true);
         }
@@ -277,8 +300,8 @@ impl ColumnDecoder {
         if !self.markers.is_empty() {
             lanes.mark(&self.markers, values);
         }
-        let null_tokens =
-            1 << Token::Missing as u64 | u64::from(self.sql_type != SqlType::Variant) << Token::Null as u64;
+        let null_tokens = 1 << Token::Missing as u64
+            | u64::from(self.sql_type != SqlType::Variant && !self.is_new) << Token::Null as u64;
         let null_tokens = if self.nullable { null_tokens } else { 0 };
         dispatch!(context.level, _ => mark_tokens(spots, self.quick_tokens, null_tokens, values));
         lanes.mark(&[], values)
@@ -347,8 +370,34 @@ impl ColumnDecoder {
             || context.packer.pack(source.bytes, spot.extent(), self.index as u32, &mut self.copied).is_none()
         {
             let cell = match context.reading.node(source, &self.origin, row).map_err(Flaw::Syntax)? {
-                None => Ok(Cell::Null),
+                None => {
+                    if let Some(outliers) = &mut self.outliers {
+                        outliers.dropped.missing_key = true;
+                    }
+                    Ok(Cell::Null)
+                }
                 Some(_) if is_kept_whole => Ok(Cell::Bytes(&context.reading.scratch)),
+                Some(node) if let (Some(spelling), Some(outliers)) = (self.spelling, &mut self.outliers) => {
+                    match exactly(node, self.sql_type, spelling, &mut context.cast) {
+                        Ok(Cell::Null) if !self.is_new => {
+                            outliers.dropped.json_null = true;
+                            Ok(Cell::Null)
+                        }
+                        Ok(Cell::Null) | Err(_) => {
+                            variant::cast_node(node, SqlType::Variant, &mut context.cast).map(|packed| {
+                                if let Cell::Bytes(packed) = packed {
+                                    outliers.push(context.first_row + row as u64, packed);
+                                }
+                                Cell::Null
+                            })
+                        }
+                        fitting => {
+                            outliers.dropped.spelling |=
+                                matches!(node, Node::Text(_)) && self.sql_type.carrier() != Carrier::Bytes;
+                            fitting
+                        }
+                    }
+                }
                 Some(node) if let Some(spelling) = self.spelling => {
                     exactly(node, self.sql_type, spelling, &mut context.cast)
                 }

@@ -164,6 +164,14 @@ impl Locator {
         }
     }
 
+    /// The top-level keys that no origin names, of a row that was rejected for them.
+    pub fn unknown_keys(&self, row: usize) -> Vec<String> {
+        let (_, extent) = self.unwalked[self.unwalked.partition_point(|unwalked| unwalked.0 < row)];
+        let Node::Object(object) = Variant::packed(extent.of(&self.packed)).node() else { return Vec::new() };
+        let keys = object.iter().map(|(key, _)| String::from_utf8_lossy(key).into_owned());
+        keys.filter(|key| !self.walker.places.is_named(key)).collect()
+    }
+
     pub fn column(&self, slot: usize) -> &[Spot] {
         &self.spots[slot * self.stride..][..self.rows]
     }

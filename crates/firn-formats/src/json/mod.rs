@@ -29,6 +29,7 @@ mod stored;
 mod tests;
 mod walk;
 
+pub use column::exactly;
 pub use decoder::Decoder;
 pub use document::parse;
 pub use guess::guess_start;

@@ -77,6 +77,11 @@ impl Places {
         places
     }
 
+    /// Whether an origin has this name, in any case.
+    pub fn is_named(&self, key: &str) -> bool {
+        self.named_slots.contains_key(&key.to_uppercase())
+    }
+
     /// Forgets all if there is much. Returns whether it did.
     #[inline(always)]
     pub fn forget_if_full(&mut self) -> bool {

@@ -222,7 +222,7 @@ fn try_delimiter(head: &[u8], start: usize, is_whole: bool, format: CsvFormat, h
     let seeks_title = hints.skipped_lines.is_none() && hints.header != Some(false);
     let title_rows = if seeks_title { title_rows(&rows, usual_width) } else { 0 };
     let is_underlined = match &rows[title_rows..] {
-        [first, next, below @ ..] if next.is_rule() && (next.fields.len() == 1 || next.filled() >= first.filled()) => {
+        [first, next, below @ ..] if next.underlines(first) => {
             hints.header.unwrap_or_else(|| first_row(first, below) != FirstRow::Data)
         }
         _ => false,

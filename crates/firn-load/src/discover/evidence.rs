@@ -24,6 +24,7 @@ pub struct Group {
     pub files: Vec<StagedFile>,
 }
 
+#[derive(Clone)]
 pub struct Found {
     /// As the file has it. It is empty for a field with no name.
     pub label: String,
@@ -31,6 +32,7 @@ pub struct Found {
     pub evidence: Evidence,
 }
 
+#[derive(Clone)]
 pub enum Evidence {
     Values(Box<Clues>),
     Declared(SqlType),

@@ -9,15 +9,16 @@ use firn_formats::{DocumentKind, FileFormat};
 use firn_table::{LoadHistory, Table};
 use firn_types::{Code, Column, Error, Limits, Progress, Result, Schema};
 
-use super::evidence::Group;
+use super::evidence::{Found, Group};
 use super::folders::FolderColumns;
 use super::hints::ambiguous;
 use super::overrides::{self, Overrides};
-use super::plan::{GroupPlan, Plan, plan};
-use super::{Hints, Opening, Sniffed, TableFiles, footer, null_columns, quoting, reworded, strays};
+use super::plan::{Basis, GroupPlan, Plan, plan};
+use super::{Hints, Opening, Sniffed, TableFiles, footer, null_columns, quoting, revise, reworded, strays, widen};
 use crate::coordinator::{Coordinator, Outcome};
 use crate::copy::{Job, read_and_commit};
 use crate::layout::Exact;
+use crate::outliers::Room;
 use crate::plan::Sizes;
 use crate::reader::{Declared, declared_columns};
 use crate::select::unloaded;
@@ -37,6 +38,8 @@ pub struct Intake<'a> {
     progress: &'a Progress,
     /// The files that are empty or were loaded before.
     pub skipped: Vec<FileReport>,
+    /// A load may change its plan as it goes. The table must keep rows in the order in which they come.
+    pub widens: bool,
 }
 
 impl<'a> Intake<'a> {
@@ -69,6 +72,7 @@ impl<'a> Intake<'a> {
             limits,
             progress,
             skipped: selection.reports,
+            widens: false,
         };
         // The top of a file with a header. The next that starts the same needs no second look.
         let mut last_top: Option<(Vec<u8>, Sniffed)> = None;
@@ -158,7 +162,12 @@ impl<'a> Intake<'a> {
         let is_thorough = is_thorough || !self.groups.iter().any(Group::is_text);
         strays::check_related(&self.groups, existing)?;
         let (mut plan, is_thorough) = match self.plan_for(&self.groups, existing, is_thorough) {
-            Ok(plan) if plan.is_provisional && !is_thorough => return self.plan(existing, true),
+            Ok(plan) if !(is_thorough || plan.provisional.is_empty() && plan.watched.is_empty()) => {
+                match self.is_small() {
+                    false if let Some(plan) = revise::with_provisional_set_aside(plan) => (plan, false),
+                    _ => return self.plan(existing, true),
+                }
+            }
             Err(error) if quoting::may_explain(&error) => {
                 let groups = quoting::regrouped(&self.groups, self.hints, self.progress).map_err(reworded)?;
                 (self.plan_for(&groups, existing, true)?, true)
@@ -175,6 +184,20 @@ impl<'a> Intake<'a> {
         let found = groups.iter().map(|group| group.columns(is_thorough, self.hints, self.limits, self.progress));
         let mut found = found.collect::<Result<Vec<_>>>().map_err(reworded)?;
         null_columns::settle(&mut found, &self.nulls, existing);
+        // A typed JSON column would take --null for NULL, and a VARIANT would not.
+        let is_typed_alike = self.hints.nulls.is_empty()
+            || groups.iter().all(|group| matches!(group.sniffed.format, FileFormat::Csv(_)));
+        let widens = self.widens && !is_thorough && is_typed_alike;
+        let basis = widens.then(|| Basis { found: found.clone(), existing: existing.cloned() });
+        Ok(Plan { basis, ..self.plan_from(groups, found, existing)? })
+    }
+
+    /// Looking at all of the files costs less than rewriting a column would.
+    fn is_small(&self) -> bool {
+        self.groups.iter().flat_map(|group| &group.files).map(|file| file.size).sum::<u64>() < 16 << 10
+    }
+
+    fn plan_from(&self, groups: &[Group], found: Vec<Vec<Found>>, existing: Option<&Schema>) -> Result<Plan> {
         let folders = FolderColumns::new(groups, &found, self.tables, self.hints);
         let mut plan = folders.add_to(existing, |existing, hints| plan(groups, found, existing, hints))?;
         plan.notes.extend(self.tables.notes(groups.iter().flat_map(|group| &group.files)));
@@ -182,14 +205,33 @@ impl<'a> Intake<'a> {
     }
 
     /// Loads all the files in one commit, with any new columns, or changes nothing. `left_out` gives the source of a
-    /// column that some files lack.
+    /// column that some files lack. Afterwards `plan` is the one that was followed.
     pub fn load(
         &self,
-        plan: &Plan,
+        plan: &mut Plan,
         (table, table_name, job): (&mut Table, &str, &str),
         left_out: &dyn Fn(&Column) -> Result<ColumnSource>,
     ) -> Result<Vec<FileReport>> {
         table.propose_schema(plan.schema.clone())?;
+        loop {
+            match self.load_as_proposed(plan, (table, table_name, job), left_out) {
+                Ok(Some(reports)) => return Ok(reports),
+                Ok(None) => {}
+                Err(error) => {
+                    table.withdraw_schema();
+                    return Err(reworded(error));
+                }
+            }
+        }
+    }
+
+    /// `None` if nothing was loaded, and `plan` has become one that all the records are known to fit.
+    fn load_as_proposed(
+        &self,
+        plan: &mut Plan,
+        (table, table_name, job): (&mut Table, &str, &str),
+        left_out: &dyn Fn(&Column) -> Result<ColumnSource>,
+    ) -> Result<Option<Vec<FileReport>>> {
         let (mut layouts, mut places, mut files, mut choices) = (Vec::new(), HashMap::new(), Vec::new(), Vec::new());
         for (number, group) in plan.groups.iter().enumerate() {
             for file in &group.files {
@@ -197,7 +239,11 @@ impl<'a> Intake<'a> {
                 choices.push(match places.entry((number, overrides)) {
                     Entry::Occupied(known) => *known.get(),
                     Entry::Vacant(new) => {
-                        let layout = self.layout(group, file, &new.key().1, table.schema(), table_name, left_out)?;
+                        let mut layout =
+                            self.layout(group, file, &new.key().1, table.schema(), table_name, left_out)?;
+                        if let Some(exact) = &mut layout.exact {
+                            exact.outlier_group = plan.basis.as_ref().map(|_| number);
+                        }
                         layouts.push(Arc::new(layout));
                         *new.insert(layouts.len() - 1)
                     }
@@ -207,13 +253,25 @@ impl<'a> Intake<'a> {
         }
         let job = Job::new(job, &files, self.force);
         let sizes = Sizes::for_columns(plan.schema.columns.len());
-        let recipe = Recipe { layouts, choices, hopeless_at: Some(1), aborts: true, sizes };
+        let recipe = Recipe {
+            layouts,
+            choices,
+            hopeless_at: Some(1),
+            aborts: true,
+            sizes,
+            room: Arc::new(Room::new(self.limits)),
+        };
         let mut load = Coordinator::new(&files, (recipe, None), OnError::AbortStatement, self.limits, self.progress)?;
 
-        if let Err(error) = read_and_commit(&mut load, table, &files, &job, self.progress) {
+        let mut finish = || {
+            load.settle(table)?;
+            Ok(self.widen(plan, &mut load, table)?
+                && read_and_commit(&mut load, table, &files, &job, self.progress).map(|()| true)?)
+        };
+        let is_loaded = finish();
+        if is_loaded != Ok(true) {
             load.discard(table);
-            table.withdraw_schema();
-            return Err(reworded(error));
+            return is_loaded.map(|_| None);
         }
         load.warnings()
             .filter(|warning| !warning.contains("SKIP_HEADER"))
@@ -222,7 +280,33 @@ impl<'a> Intake<'a> {
             Outcome::Read(loaded, _) => FileReport::of(file.name.clone(), *loaded),
             _ => FileReport::skipped(file.name.clone(), crate::select::LOADED_BEFORE),
         };
-        Ok(files.iter().zip(load.outcomes).map(report).collect())
+        Ok(Some(files.iter().zip(load.outcomes).map(report).collect()))
+    }
+
+    /// Revises the plan by what the load set aside, and proposes its columns. Returns whether the load's files follow it.
+    fn widen(&self, plan: &mut Plan, load: &mut Coordinator<'_>, table: &mut Table) -> Result<bool> {
+        let (Some(basis), set_aside) = (plan.basis.take(), load.set_aside()) else { return Ok(true) };
+        revise::check_watched(plan, &set_aside)?;
+        if set_aside.iter().flat_map(|(_, own, _)| own.columns.values()).all(|outliers| outliers.rows.is_empty())
+            && plan.provisional.is_empty()
+        {
+            return Ok(true);
+        }
+        let written = table.schema().clone();
+        let found = revise::evidence(&basis, plan, &written, &set_aside)?;
+        let revised = self.plan_from(&self.groups, found.clone(), basis.existing.as_ref())?;
+        match basis.existing {
+            Some(_) => table.propose_schema(revised.schema.clone())?,
+            None => table.propose_first_schema(revised.schema.clone())?,
+        }
+        let changes = revise::changes((plan, &written), (&revised, table.schema()), &found, &set_aside)?;
+        if let Some(changes) = changes.as_ref().filter(|changes| !changes.is_empty()) {
+            let files = widen::rewrite(table, changes, &revised, &set_aside, self.limits, self.progress)?;
+            load.discard(table);
+            load.replace_files(files);
+        }
+        *plan = revised;
+        Ok(changes.is_some())
     }
 
     fn layout(
@@ -249,6 +333,7 @@ impl<'a> Intake<'a> {
             width: Some(group.sniffed.width),
             blank_fields: group.blank_fields.clone(),
             pads_short_records: self.hints.pads_short_rows,
+            outlier_group: None,
         };
         let layout = Layout::of_columns(&group.sniffed.format, columns, Utc::now());
         Ok(Layout { table: Some(table.to_owned()), exact: Some(exact), ..layout })

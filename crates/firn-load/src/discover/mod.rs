@@ -5,7 +5,9 @@
 //!    `header` whether its first row holds names.
 //! 2. `evidence` has `infer` look at the first records, and `spelling` settles how each column is written.
 //! 3. `plan` matches the columns of all files with those of the table, and `intake` loads them as COPY would, but with
-//!    conversions that reject whatever the plan did not foresee. After such a surprise, all records are looked at.
+//!    conversions that set aside any value which the plan did not foresee.
+//! 4. `revise` plans again with those values, and `widen` rewrites the columns that change. After any other surprise,
+//!    all records are looked at and loaded again.
 //!
 //! `inputs` has a `selection` for each argument. `tables` finds the Delta and Iceberg tables in it, and `table_files`
 //! their live files. `unpack` opens a `zip` or a `workbook`, and `strays` refuses what is not data. `folders` makes
@@ -24,6 +26,7 @@ mod opening;
 mod overrides;
 mod plan;
 mod quoting;
+mod revise;
 mod rows;
 mod sample;
 mod selection;
@@ -34,6 +37,7 @@ mod table_files;
 mod tables;
 mod title;
 mod unpack;
+mod widen;
 mod workbook;
 mod zip;
 

@@ -19,10 +19,21 @@ pub struct Plan {
     pub groups: Vec<GroupPlan>,
     /// Sentences about the choices that a user might want to undo.
     pub notes: Vec<String>,
-    /// Later records could change it without any failing to load.
-    pub(super) is_provisional: bool,
+    /// The columns that later records could change without any failing to load.
+    pub(super) provisional: Vec<String>,
+    /// The columns that would be versions if a later value were like `3.10`. The load looks out for one.
+    pub(super) watched: Vec<String>,
+    /// What it was made from, if the load is to set outliers aside.
+    pub(super) basis: Option<Basis>,
     /// Why it cannot be loaded, unless later records settle the matter.
     pub(super) refusal: Option<Error>,
+}
+
+#[derive(Clone)]
+pub(super) struct Basis {
+    /// The columns of each group.
+    pub found: Vec<Vec<Found>>,
+    pub existing: Option<Schema>,
 }
 
 /// Files that are written alike.
@@ -105,9 +116,23 @@ pub(super) fn plan(groups: &[Group], found: Vec<Vec<Found>>, existing: Option<&S
         GroupPlan { sniffed, files, readings: vec![None; drafts.len()], blank_fields }
     };
     let groups = groups.iter().zip(blank_fields).map(group_plan).collect();
-    let mut plan = Plan { schema: Schema::default(), groups, notes: Vec::new(), is_provisional: false, refusal: None };
+    let mut plan = Plan {
+        schema: Schema::default(),
+        groups,
+        notes: Vec::new(),
+        provisional: Vec::new(),
+        watched: Vec::new(),
+        basis: None,
+        refusal: None,
+    };
     drafts.into_iter().try_for_each(|draft| plan.settle(draft, hints))?;
     Ok(plan)
+}
+
+fn names_version(name: &str) -> bool {
+    let last_word = name.rsplit(|sign: char| !sign.is_alphabetic()).next().unwrap_or_default();
+    let other_words = ["AVERSION", "DIVERSION", "INVERSION", "REVERSION"];
+    last_word.ends_with("VERSION") && !last_word.ends_with("CONVERSION") && !other_words.contains(&last_word)
 }
 
 fn key(name: &str) -> String {
@@ -185,11 +210,11 @@ impl Plan {
     fn settle(&mut self, draft: Draft, hints: &Hints) -> Result<()> {
         let Draft { mut column, exists, mut fit, declared, doubt, odd, readings } = draft;
         let name = column.name.clone();
-        let is_named_version = name.ends_with("VERSION") && !name.ends_with("CONVERSION") && fit.digits.scale > 0;
+        let is_named_version = fit.digits.scale > 0 && names_version(&name);
         let has_points = readings.iter().all(|(_, own)| own.spelling.is_some_and(|s| s.decimal == DecimalMark::Point));
         let is_version = (fit.digits.is_like_versions() || (is_named_version && !fit.digits.is_out))
             && (has_points && fit.facts.kinds == 0 && hints.decimal.is_none());
-        self.is_provisional |= is_version && !exists && !is_named_version;
+        let mut is_provisional = is_version && !exists && !is_named_version;
         if is_version {
             fit.digits = Digits::out();
         }
@@ -211,7 +236,13 @@ impl Plan {
             let message = format!("Column {name} is {declared} in the files and {sql_type} in the table.");
             return Err(ambiguous(message, "To convert the values anyway, name the table's type with --type."));
         }
-        self.is_provisional |= doubt.is_some() || (rigor == Rigor::Inferred && has_values && fit.is_unsettled());
+        is_provisional |= doubt.is_some() || (rigor == Rigor::Inferred && has_values && fit.is_unsettled());
+        let may_become_versions = rigor == Rigor::Inferred && fit.facts.kinds == 0 && fit.digits.may_become_versions();
+        if is_provisional || (may_become_versions && fit.digits.may_be_versions()) {
+            self.provisional.push(name.clone());
+        } else if may_become_versions {
+            self.watched.push(name.clone());
+        }
         match (doubt.as_ref().map(Doubt::words), odd) {
             (Some((cause, advice)), _) if rigor == Rigor::Inferred => {
                 self.notes.push(format!("{name} is text, as {cause}. {advice}"))

@@ -45,6 +45,15 @@ impl Row {
         self.fields.iter().all(is_drawn) && self.fields.iter().any(|field| field.contains("--") || field.contains("=="))
     }
 
+    /// Whether it is a rule drawn under `header`. Two dashes that do not follow the names' widths are a missing value.
+    pub fn underlines(&self, header: &Row) -> bool {
+        let widths = |row: &Row| row.fields.iter().map(|field| field.trim().chars().count()).collect::<Vec<_>>();
+        let (own, names) = (widths(self), widths(header));
+        let is_fitted = own.iter().max() == names.iter().max();
+        let is_drawn = is_fitted || own.iter().any(|width| *width > 2);
+        self.is_rule() && is_drawn && (self.fields.len() == 1 || self.filled() >= header.filled())
+    }
+
     pub fn typed(&self) -> usize {
         self.looks.iter().filter(|look| !matches!(look, Look::Empty | Look::Text)).count()
     }

@@ -111,10 +111,11 @@ impl<'a> Unpacker<'a> {
 
     fn contents(&mut self, file: &StagedFile, is_outermost: bool) -> Result<Vec<StagedFile>> {
         let failed = |cause| failure(&file.name, cause);
-        let zip = Zip::open(self.local(file).map_err(failed)?).map_err(failed)?;
-        if workbook::folder_in(&zip).is_some() {
+        let local = self.local(file).map_err(failed)?;
+        let zip = local.try_clone().map_err(Failure::from).and_then(Zip::open).map_err(failed)?;
+        if workbook::is_workbook(&zip) {
             self.has_workbook = true;
-            return self.sheet(file, &zip).map(|sheet| vec![sheet]).map_err(failed);
+            return self.sheet(file, local, &zip).map(|sheet| vec![sheet]).map_err(failed);
         }
         let refused = |what: &str, hint: &str| {
             Err(Error::data(UNREADABLE, format!("'{}' is {what}, which firn does not read.", file.name))
@@ -175,13 +176,12 @@ impl<'a> Unpacker<'a> {
         Ok(chosen)
     }
 
-    fn sheet(&mut self, file: &StagedFile, zip: &Zip) -> Result<StagedFile, Failure> {
+    fn sheet(&mut self, file: &StagedFile, local: File, zip: &Zip) -> Result<StagedFile, Failure> {
         self.spend(zip.members.iter())?;
-        let workbook = Workbook::open(zip, self.progress)?;
+        let mut workbook = Workbook::open(local, zip, self.progress)?;
         let sheet = workbook.choose(self.hints.sheet.as_deref(), &file.name)?;
-        let (url, name) =
-            (format!("{}{SHEET_SEPARATOR}{}", file.url, sheet.name), format!("{} (sheet {})", file.name, sheet.name));
-        let copy = self.keep(url, &name, &file.relative, self.room, |output| workbook.write_csv(sheet, output))?;
+        let (url, name) = (format!("{}{SHEET_SEPARATOR}{sheet}", file.url), format!("{} (sheet {sheet})", file.name));
+        let copy = self.keep(url, &name, &file.relative, self.room, |output| workbook.write_csv(&sheet, output))?;
         self.room -= copy.size;
         Ok(copy)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use firn_formats::csv::{Census, Dialect};
 use firn_formats::{CsvFormat, FileFormat, Lines, RecordDelimiter};
 use firn_types::{Error, Result};
 use serde::de::IgnoredAny;
@@ -14,6 +15,7 @@ pub struct FolderColumns {
     file: String,
     /// `None` for JSON.
     csv: Option<CsvFormat>,
+    width: usize,
 }
 
 impl FolderColumns {
@@ -23,7 +25,7 @@ impl FolderColumns {
         folders
             .retain(|folder| !kept.contains(folder) && !sniffed.names.iter().flatten().any(|name| folder.is_for(name)));
         let csv = if let FileFormat::Csv(format) = &sniffed.format { Some(format.clone()) } else { None };
-        FolderColumns { folders, file: file.name.clone(), csv }
+        FolderColumns { folders, file: file.name.clone(), csv, width: sniffed.width }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
@@ -41,6 +43,11 @@ impl FolderColumns {
     pub fn add_to(&self, lines: Lines) -> Result<Lines> {
         if self.folders.is_empty() {
             return Ok(lines);
+        }
+        if let Some(format) = &self.csv
+            && Census::of_text(&Dialect::new(format), &lines.text, true).misfits(Some(self.width)) > 0
+        {
+            return Err(self.refusal(&format!("not all of them have {} fields", self.width)));
         }
         let values = || self.folders.iter().map(|folder| folder.value.as_deref());
         let fields = self.csv.as_ref().map(|format| self.fields(format, values())).transpose()?.unwrap_or_default();

@@ -8,11 +8,11 @@ use firn_formats::{
     Block, Bytes, Compression, CsvFormat, Decoder, DocumentKind, Encoding, FileFormat, Lines, Mapping, Position,
     ReadError, Reader, Start,
 };
-use firn_types::{Code, Error, Result};
+use firn_types::{Code, Error, Progress, Result};
 
 use super::folder_columns::FolderColumns;
 use crate::StagedFile;
-use crate::discover::{Hints, Opening, Sniffed, reworded};
+use crate::discover::{Hints, Opening, Sniffed, of_whole_file, reworded};
 use crate::source::{open, read_failure};
 
 const BLOCK_BYTES: usize = 512 << 10;
@@ -22,6 +22,16 @@ pub enum Next {
     /// A pipe has nothing more for now.
     Stalled,
     End,
+}
+
+/// How far the quoting that the start of a CSV file suggests is trusted.
+#[derive(Clone, Copy)]
+pub enum Trust<'a> {
+    Fully,
+    /// Whatever speaks against it, such as a record of another width, is an error of the data.
+    UntilSurprised,
+    /// It is chosen again from the whole file, which takes a pass of its own.
+    Not(&'a Progress),
 }
 
 pub struct Records {
@@ -36,27 +46,28 @@ pub struct Records {
     reader: Reader<'static>,
     block: Block,
     folders: Option<FolderColumns>,
+    /// The width that each record must have.
+    expected: Option<(usize, Dialect)>,
 }
 
 impl Records {
     /// `None` for a file with nothing in it.
     pub fn of_file(file: &StagedFile, hints: &Hints) -> Result<Option<Records>> {
-        Records::open(file, hints, Ok)
+        Records::open(file, hints, Trust::Fully)
     }
 
-    /// `revise` may correct what the start of the file suggests.
-    pub fn open(
-        file: &StagedFile,
-        hints: &Hints,
-        revise: impl FnOnce(Sniffed) -> Result<Sniffed>,
-    ) -> Result<Option<Records>> {
+    pub fn open(file: &StagedFile, hints: &Hints, trust: Trust<'_>) -> Result<Option<Records>> {
         let hints = &hints.for_file(file);
         let mut opening = Opening::new(open(file, 0..u64::MAX)?, &file.name, hints)?;
         let (head, is_whole) = opening.head(&file.name)?;
         let Some(sniffed) = Sniffed::of(&opening, &head, is_whole, &file.name, hints)? else { return Ok(None) };
-        let sniffed = if is_whole { sniffed } else { revise(sniffed)? };
+        let sniffed = match trust {
+            Trust::Not(progress) if !is_whole => of_whole_file(file, sniffed, hints, progress)?,
+            _ => sniffed,
+        };
+        let is_wary = matches!(trust, Trust::UntilSurprised) && !is_whole;
         let is_plain = opening.compression == Compression::None && opening.encoding.is_utf8();
-        let mut records = Records::start(opening, head, sniffed, &file.name)?;
+        let mut records = Records::start(opening, head, sniffed, &file.name, is_wary)?;
         let is_as_stored = is_plain && matches!(records.format, FileFormat::Csv(_));
         records.plain_bytes = is_as_stored.then(|| file.size.saturating_sub(records.sniffed.records_start as u64));
         Ok(Some(records))
@@ -65,16 +76,20 @@ impl Records {
     /// `head` is what has been read of `opening`'s text.
     pub fn new(opening: Opening, head: Vec<u8>, is_whole: bool, name: &str, hints: &Hints) -> Result<Option<Records>> {
         let sniffed = Sniffed::of(&opening, &head, is_whole, name, hints)?;
-        sniffed.map(|sniffed| Records::start(opening, head, sniffed, name)).transpose()
+        sniffed.map(|sniffed| Records::start(opening, head, sniffed, name, false)).transpose()
     }
 
-    fn start(opening: Opening, mut head: Vec<u8>, sniffed: Sniffed, name: &str) -> Result<Records> {
+    fn start(opening: Opening, mut head: Vec<u8>, sniffed: Sniffed, name: &str, is_wary: bool) -> Result<Records> {
+        let expected = match &sniffed.format {
+            FileFormat::Csv(format) if is_wary => Some((sniffed.width, Dialect::new(format))),
+            _ => None,
+        };
         let format = match sniffed.format.clone() {
             FileFormat::Csv(format) => FileFormat::Csv(CsvFormat {
                 encoding: Encoding::UTF8,
                 skip_blank_lines: false,
                 header_lines: Vec::new(),
-                watch: Watch::default(),
+                watch: if is_wary { format.watch } else { Watch::default() },
                 ..format
             }),
             FileFormat::Document(mut format) if format.kind == DocumentKind::Json => {
@@ -94,7 +109,18 @@ impl Records {
         let reader = Reader::stream(rest, &format, &Mapping::default(), (start, u64::MAX), BLOCK_BYTES);
         let reader = reader.map_err(|_| Error::internal("a text reader that cannot start"))?;
         let (name, is_transcoded, block) = (name.to_owned(), !opening.encoding.is_utf8(), Block::default());
-        Ok(Records { name, sniffed, header, plain_bytes: None, format, is_transcoded, reader, block, folders: None })
+        Ok(Records {
+            name,
+            sniffed,
+            header,
+            plain_bytes: None,
+            format,
+            is_transcoded,
+            reader,
+            block,
+            folders: None,
+            expected,
+        })
     }
 
     /// Gives the header a column for each `key=value` folder that `file` has and `output_url` lacks.
@@ -155,6 +181,9 @@ impl Records {
             Err(ReadError::Source(error)) if error.kind() == ErrorKind::WouldBlock => return Ok(Next::Stalled),
             Err(ReadError::Source(error)) => return Err(read_failure(&self.name, &error)),
             Err(ReadError::Record(error)) => return Err(reworded(error.after(before).in_file(&self.name))),
+        }
+        if self.expected.as_ref().is_some_and(|(width, dialect)| !self.block.has_width(*width, dialect)) {
+            return Err(Error::data(Code::INVALID_VALUE, format!("The records of '{}' differ in width.", self.name)));
         }
         if !self.block.is_sound() {
             Decoder::new(&self.format, Mapping::default()).decode(&self.block, &mut |run| {

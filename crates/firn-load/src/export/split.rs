@@ -8,8 +8,8 @@ use firn_types::{Code, Error, ErrorKind, Limits, Progress, Result};
 
 use super::Written;
 use super::files::{Chunk, Files, Finished};
-use super::records::{Next, Records, take_front};
-use crate::discover::{Hints, Inputs, Sniffed, as_url, of_whole_file};
+use super::records::{Next, Records, Trust, take_front};
+use crate::discover::{Hints, Inputs, as_url};
 use crate::{Stage, StagedFile};
 
 /// The range of compressed sizes that Snowflake recommends.
@@ -44,9 +44,21 @@ pub fn split(request: &SplitRequest<'_>, limits: Limits, progress: &Progress) ->
         return Err(Error::new(ErrorKind::Statement, Code::INVALID_VALUE, message)
             .with_hint("`firn merge` takes many, and --member chooses one in a zip archive."));
     };
-    // Cutting counts no fields, so nothing would stop it at an escaped line break far down.
-    let revise = |sniffed| of_whole_file(file, sniffed, request.hints, progress);
-    let Some(mut records) = Records::open(file, request.hints, revise)? else {
+    match cut(file, Trust::UntilSurprised, request, limits, progress) {
+        // Such as an escaped line break far down.
+        Err(error) if error.kind() == ErrorKind::Data => cut(file, Trust::Not(progress), request, limits, progress),
+        outcome => outcome,
+    }
+}
+
+fn cut(
+    file: &StagedFile,
+    trust: Trust<'_>,
+    request: &SplitRequest<'_>,
+    limits: Limits,
+    progress: &Progress,
+) -> Result<(Vec<Written>, Vec<String>)> {
+    let Some(mut records) = Records::open(file, request.hints, trust)? else {
         return Ok((Vec::new(), vec![format!("'{}' is empty.", file.name)]));
     };
     let (stage, stem) = (target(request.folder, request.access)?, stem(&file.relative));
@@ -63,9 +75,9 @@ pub fn split(request: &SplitRequest<'_>, limits: Limits, progress: &Progress) ->
     let mut notes = vec![records.sniffed.describe()];
     let (parts, total, file_bytes) = match request.measure {
         Measure::Bytes(bytes) => (1, u64::MAX, bytes),
-        Measure::Parts(parts) => (parts, measure(file, &records.sniffed, request, progress)?.0, u64::MAX),
+        Measure::Parts(parts) => (parts, measure(file, trust, request, progress)?.0, u64::MAX),
         Measure::Threads(threads) => {
-            let (total, stored) = measure(file, &records.sniffed, request, progress)?;
+            let (total, stored) = measure(file, trust, request, progress)?;
             let (parts, reason) = parts_for(threads, stored);
             notes.push(reason);
             (parts, total, u64::MAX)
@@ -147,13 +159,8 @@ pub(super) fn part_number(file: &StagedFile, stem: &str) -> Option<u64> {
 }
 
 /// How many bytes the records take: as text, and by an estimate as stored.
-fn measure(
-    file: &StagedFile,
-    sniffed: &Sniffed,
-    request: &SplitRequest<'_>,
-    progress: &Progress,
-) -> Result<(u64, u64)> {
-    let Some(mut records) = Records::open(file, request.hints, |_| Ok(sniffed.clone()))? else { return Ok((0, 0)) };
+fn measure(file: &StagedFile, trust: Trust<'_>, request: &SplitRequest<'_>, progress: &Progress) -> Result<(u64, u64)> {
+    let Some(mut records) = Records::open(file, request.hints, trust)? else { return Ok((0, 0)) };
     // Gzip stands in for the codecs whose pieces have no size of their own.
     let (encoder, stand_in) = (records.encoder(request.compression), records.encoder(Compression::Gzip));
     let (mut total, mut tried, mut packed) = (0, 0, 0);

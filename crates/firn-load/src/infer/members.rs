@@ -144,7 +144,7 @@ fn as_loaded<'a>(value: Node<'a>, format: &DocumentFormat) -> Node<'a> {
 }
 
 /// The place of each key in an object's text, which is sound but may hold words such as `NaN` that are not JSON.
-fn key_places(text: &[u8]) -> HashMap<Vec<u8>, usize> {
+pub fn key_places(text: &[u8]) -> HashMap<Vec<u8>, usize> {
     let (mut places, mut depth, mut at) = (HashMap::new(), 0, 0);
     while let Some(byte) = text.get(at) {
         match byte {

@@ -23,7 +23,7 @@ pub(crate) use clues::{Clues, Grammar};
 use firn_formats::{DocumentKind, FileFormat};
 use firn_types::{Code, Error, Limits, Progress, Result, SqlType};
 pub(crate) use fit::Fit;
-pub(crate) use members::{Member, NOT_AN_OBJECT};
+pub(crate) use members::{Member, NOT_AN_OBJECT, key_places};
 pub(crate) use merge::{common_type, merge};
 pub(crate) use moments::{Moments, Orders};
 pub(crate) use numbers::Digits;

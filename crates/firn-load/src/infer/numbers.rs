@@ -28,7 +28,7 @@ pub struct Digits {
     /// `+44` is a number only beside values such as `-3` and `4.5`.
     pub has_doubtful_plus: bool,
     has_amounts: bool,
-    /// `12E3` is a number only beside values such as `1.5` and `1e-3`.
+    /// `12E3` is a number only beside values such as `1.5`, `1e-3` and `1e5`.
     has_doubtful_exponent: bool,
     has_measurements: bool,
     /// A bit for each whole part that comes as in `3.9`, and as in `3.10`.
@@ -77,7 +77,9 @@ impl Digits {
             has_doubtful_plus: numeral.has_doubtful_plus,
             has_amounts: plain.starts_with(b"-") || (numeral.scale > 0 && !numeral.has_doubtful_plus),
             has_doubtful_exponent: numeral.has_doubtful_exponent,
-            has_measurements: numeral.scale > 0 || (numeral.is_float && !numeral.has_doubtful_exponent),
+            has_measurements: numeral.scale > 0
+                || (numeral.is_float && !numeral.has_doubtful_exponent)
+                || matches!(plain, [b'1'..=b'9', b'e', ..]),
             ..Digits::default()
         };
         let (major, minor) = match plain {
@@ -119,11 +121,20 @@ impl Digits {
         !self.is_out && !self.is_not_version && self.short_minors & self.round_minors != 0
     }
 
+    /// Whether values that are not known, and have one decimal or none, could decide if these are versions.
+    pub fn may_be_versions(&self) -> bool {
+        !self.is_out && !self.is_not_version && self.round_minors != 0
+    }
+
     /// Whether a later value could change the type, though it would load as this one.
     pub fn is_unsettled(&self) -> bool {
         let may_be_doubles = self.scale >= DOUBLE_SCALE && !self.exceeds_float && !self.is_float();
-        let may_be_versions = self.scale == 2 && !self.is_not_version;
-        !self.is_out && !self.is_padded && (self.lacks_proof() || may_be_doubles || may_be_versions)
+        !self.is_out && !self.is_padded && (self.lacks_proof() || may_be_doubles)
+    }
+
+    /// Whether later values that load as these do could show them to be versions.
+    pub fn may_become_versions(&self) -> bool {
+        !self.is_out && !self.is_padded && self.scale == 2 && !self.is_not_version
     }
 
     /// The values are as likely words or codes.
