@@ -1,5 +1,7 @@
-"""The documentation's charts, as SVG."""
+"""The documentation's charts, as SVG. `charts.py RATIOS SVG` draws what peers.py and untyped.py recorded."""
 
+import json
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -21,13 +23,21 @@ def save(path: Path, title: str, size: tuple[int, int], parts: list[str]) -> Non
     path.write_text("\n".join([head, box(0, 0, *size, "#fff"), heading, *parts, "</svg>\n"]))
 
 
-def speedups(path: Path, title: str, ratios: Mapping[str, float]) -> None:
+def record(path: Path, heading: str, ratios: Mapping[str, float]) -> None:
+    sections = json.loads(path.read_text() or "{}") if path.exists() else {}
+    path.write_text(json.dumps(sections | {heading: ratios}))
+
+
+def speedups(path: Path, title: str, sections: Mapping[str, Mapping[str, float]]) -> None:
     """A bar for each ratio, against a line at 1."""
-    scale, parts, bottom = 440 / max(ratios.values()), [], 46 + 24 * len(ratios)
-    for row, (name, ratio) in enumerate(ratios.items()):
-        top = 46 + 24 * row
-        parts += [label(230, top + 13, name, "end"), box(240, top, ratio * scale, 17, ACCENT)]
-        parts.append(label(246 + max(ratio, 1) * scale, top + 13, f"{ratio:.1f}x"))
+    scale, parts, bottom = 440 / max(max(ratios.values()) for ratios in sections.values()), [], 46
+    for heading, ratios in sections.items():
+        parts.append(f'<g font-style="italic">{label(16, bottom + 13, heading)}</g>')
+        bottom += 24
+        for name, ratio in ratios.items():
+            parts += [label(230, bottom + 13, name, "end"), box(240, bottom, ratio * scale, 17, ACCENT)]
+            parts.append(label(246 + max(ratio, 1) * scale, bottom + 13, f"{ratio:.1f}x"))
+            bottom += 24
     parts += [
         box(240 + scale, 40, 2, bottom - 38, MUTED),
         label(240 + scale, bottom + 18, "the fastest peer", "middle"),
@@ -49,3 +59,9 @@ def heat_map(
     parts += [label(190 + 62 * column, bottom + 16, name, "middle") for column, name in enumerate(columns)]
     parts.append(label(160 + 31 * len(columns), bottom + 36, below, "middle"))
     save(path, title, (180 + 62 * len(columns), bottom + 48), parts)
+
+
+if __name__ == "__main__":
+    recorded, chart = map(Path, sys.argv[1:])
+    peers = "DuckDB, Polars, ClickHouse, Daft and Databend"
+    speedups(chart, f"firn's speed over the fastest of {peers}, on two cores", json.loads(recorded.read_text()))

@@ -3,7 +3,6 @@
 import os
 import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -35,16 +34,16 @@ def data_files(folder: Path) -> list[Path]:
     return [path for path in folder.rglob("*.parquet") if "_delta_log" not in path.parts]
 
 
-def measure(command: Sequence[str | Path], output: Path) -> tuple[Figures, bytes]:
+def measure(command: Sequence[str | Path], output: Path, is_quiet: bool = False) -> tuple[Figures, bytes]:
     """The figures, and what the process printed."""
     started = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.PIPE)
+    child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL if is_quiet else None)
     assert child.stdout
     printed = child.stdout.read()
     _, status, usage = os.wait4(child.pid, 0)
     seconds = time.perf_counter() - started
     if status:
-        sys.exit(f"failed: {command}")
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
     sizes = [path.stat().st_size for path in data_files(output)]
     return Figures(seconds, usage.ru_maxrss / 1024, sum(sizes) / 1e6, len(sizes)), printed
 

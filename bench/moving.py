@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from measure import Figures, measure, median
-from store import BUCKET, serving
+from store import BUCKET, Link, serving
 from workloads import WORKLOADS, literal
 
 Job = Callable[[Path], Figures]
@@ -74,13 +74,14 @@ class Bench:
             download = python(DOWNLOAD, lambda _: f"{endpoint}/{BUCKET}/lineitem.csv")
             jobs = {"local": self.copy("lineitem"), "download": download, "bucket": self.copy("lineitem", endpoint)}
             self.compare("lineitem", jobs)
-        with tempfile.TemporaryDirectory() as name, serving(Path(name)) as near, serving(Path(name), 0.05) as far:
+        with tempfile.TemporaryDirectory() as name:
             with open(self.data / "flights.csv") as lines:
                 header = next(lines)
                 for number in range(1000):
                     Path(name, f"{number}.csv").write_text(header + "".join(next(lines) for _ in range(100)))
-            near_job, far_job = (self.copy("flights", endpoint, "pattern = '.*'") for endpoint in (near, far))
-            self.compare("1,000 small files", {"bucket": near_job, "50 ms away": far_job})
+            with serving(Path(name)) as near, serving(Path(name), Link(delay=0.05)) as far:
+                near_job, far_job = (self.copy("flights", endpoint, "pattern = '.*'") for endpoint in (near, far))
+                self.compare("1,000 small files", {"bucket": near_job, "50 ms away": far_job})
 
     def unload(self) -> None:
         with tempfile.TemporaryDirectory() as home:

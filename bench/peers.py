@@ -1,21 +1,22 @@
 """Times CSV or JSON to ZSTD Parquet in firn and its peers, side by side, and checks that all wrote the same values.
 
 Every run is a new process, and the engines take turns. A peer's time leaves out Python's start-up and imports, and
-peers do not sync. firn's time is its whole process, with a new home, the commit and every sync. All use ZSTD level 1.
+peers do not sync. firn's time is its whole process, with a new home, the commit and every sync. All use ZSTD, at level 1
+where that can be set.
 """
 
 import argparse
+import os
 import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import charts
-from measure import Figures, data_files, measure, median
+from measure import Figures, data_files, measure, median, timed
 from workloads import WORKLOADS, Workload, literal
 
 Job = Callable[[], object]
@@ -146,7 +147,53 @@ def clickhouse_job(work: Workload, source: Path, target: Path) -> Job:
     )
 
 
+def import_daft() -> Any:
+    # It would otherwise report its use to its makers.
+    os.environ |= {"DO_NOT_TRACK": "1", "DAFT_PROGRESS_BAR": "0"}
+    import daft
+
+    daft.from_pydict({"a": [1]}).collect()
+    return daft
+
+
+def daft_job(work: Workload, source: Path, target: Path) -> Job:
+    daft = import_daft()
+    kinds = daft.DataType
+    types = {"bigint": kinds.int64(), "varchar": kinds.string(), "date": kinds.date()}
+    # Its reader gets decimals wrong, so they are read as doubles and cast.
+    schema = {name: types.get(kind, kinds.float64()) for name, kind in work.schema.items()}
+    casts = {
+        name: daft.col(name).cast(kinds.decimal128(15, 2)) for name, kind in work.schema.items() if kind not in types
+    }
+    read = daft.read_json if work.is_json else daft.read_csv
+
+    def job() -> None:
+        read(str(source), infer_schema=False, schema=schema).with_columns(casts).write_parquet(target.parent, "zstd")
+
+    return job
+
+
+def databend_job(work: Workload, source: Path, target: Path) -> Job:
+    # It keeps its tables, which are Parquet, below the folder in which it is imported.
+    os.chdir(target.parent)
+    from databend import SessionContext
+
+    session = SessionContext()
+    columns = fields({name: f"{kind} not null" for name, kind in work.schema.items()})
+    session.sql(
+        f"create table t ({columns}) storage_format = 'parquet' compression = 'zstd' bloom_index_columns = ''"
+    ).collect()
+    file_format = "type = ndjson" if work.is_json else "type = csv skip_header = 1"
+    return lambda: session.sql(
+        f"copy into t from {literal(f'fs://{source.parent}/')} files = ({literal(source.name)})"
+        f" file_format = ({file_format} compression = auto)"
+    ).collect()
+
+
 PEERS = {"duckdb": duckdb_job, "polars": polars_job, "clickhouse": clickhouse_job}
+# These are set up only for the plain workloads.
+OTHER_PEERS = {"daft": daft_job, "databend": databend_job}
+PLAIN = ["lineitem", "lineitem-gz", "usage", "usage-json"]
 
 
 def digest(work: Workload, folder: Path) -> object:
@@ -164,59 +211,72 @@ def child(task: str, name: str, data: Path, output: Path) -> None:
     if task == "digest":
         print(digest(work, output))
         return
-    job = PEERS[task](work, data / work.file, output / "out.parquet")
-    started = time.perf_counter()
-    job()
-    print(time.perf_counter() - started)
+    print(timed((PEERS | OTHER_PEERS)[task](work, data / work.file, output / "out.parquet")))
 
 
-def run_once(engine: str, name: str, data: Path, firn: str) -> tuple[Figures, bytes]:
-    """The figures, and the digest of what was written."""
-    work = WORKLOADS[name]
-    with tempfile.TemporaryDirectory() as output:
-        itself = [sys.executable, __file__, str(data), firn, "--only", name, "--child"]
-        if engine == "firn":
-            script = work.script(data, work.selection)
-            figures, _ = measure([firn, "sql", "--home", output, "-q", script], Path(output))
-        else:
-            figures, printed = measure([*itself, engine, output], Path(output))
-            figures = figures._replace(seconds=float(printed.split()[-1]))
-        return figures, subprocess.check_output([*itself, "digest", output]).splitlines()[-1]
+def contest(name: str, peers: list[str], run: Callable[[str], Figures | None], args: argparse.Namespace) -> float:
+    """Prints the medians, and returns firn's speed over the fastest peer's. `run` gives None for a peer that is out."""
+    runs = {engine: [first] for engine in ["firn", *peers] if (first := run(engine))}
+    fastest = min(own[0].seconds for engine, own in runs.items() if engine != "firn")
+    rivals = [engine for engine, own in runs.items() if engine == "firn" or own[0].seconds <= args.within * fastest]
+    for engine in rivals * (args.runs - 1):
+        if figures := run(engine):
+            runs[engine].append(figures)
+    medians = {engine: median(own) for engine, own in runs.items()}
+    for engine, figures in medians.items():
+        print(f"{name:12} {engine:11} {figures}, {len(runs[engine])} run(s)")
+    firn = medians.pop("firn")
+    best = Figures(*map(min, zip(*medians.values(), strict=True)))
+    print(
+        f"{name:12} against the best peer at each: {best.seconds / firn.seconds:.2f}x the speed,"
+        f" {firn.peak_mb / best.peak_mb:.2f}x the memory, {firn.parquet_mb / best.parquet_mb:.2f}x the size\n",
+        flush=True,
+    )
+    return best.seconds / firn.seconds
+
+
+def compare(name: str, args: argparse.Namespace) -> float:
+    work, digests = WORKLOADS[name], {}
+    itself = [sys.executable, __file__, str(args.data), args.firn, "--only", name, "--child"]
+
+    def run(engine: str) -> Figures:
+        with tempfile.TemporaryDirectory() as output:
+            if engine == "firn":
+                script = work.script(args.data, work.selection)
+                figures, _ = measure([args.firn, "sql", "--home", output, "-q", script], Path(output))
+            else:
+                figures, printed = measure([*itself, engine, output], Path(output))
+                figures = figures._replace(seconds=float(printed.split()[-1]))
+            if engine not in digests:
+                digests[engine] = subprocess.check_output([*itself, "digest", output]).splitlines()[-1]
+        if digests[engine] != digests["firn"]:
+            sys.exit(f"{name}: {engine} and firn disagree on the values")
+        return figures
+
+    return contest(name, [*PEERS, *(OTHER_PEERS if name in PLAIN else [])], run, args)
+
+
+def add_options(parser: argparse.ArgumentParser, writer: str, names: list[str]) -> None:
+    parser.add_argument("data", type=lambda text: Path(text).resolve(), help=f"the folder that {writer} filled")
+    parser.add_argument("firn", help="a release build")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", default=",".join(names))
+    within = "run a peer only once if it then takes more than this many times as long as the fastest"
+    parser.add_argument("--within", type=float, default=float("inf"), help=within)
+    parser.add_argument("--ratios", type=Path, help="a file to add the ratios to, for charts.py")
+    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=lambda text: Path(text).resolve(), help="the folder that workloads.py filled")
-    parser.add_argument("firn", help="a release build")
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", default=",".join(WORKLOADS))
-    parser.add_argument("--chart", type=Path, help="where to draw the ratios")
-    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
+    add_options(parser, "workloads.py", list(WORKLOADS))
     args = parser.parse_args()
     if args.child:
         child(args.child[0], args.only, args.data, Path(args.child[1]))
         return
-
-    engines, ratios = [*PEERS, "firn"], {}
-    for name in args.only.split(","):
-        rounds = [{e: run_once(e, name, args.data, args.firn) for e in engines} for _ in range(args.runs)]
-        if len({checksum for runs in rounds for _, checksum in runs.values()}) != 1:
-            sys.exit(f"{name}: the engines disagree on the values")
-        medians = {engine: median([runs[engine][0] for runs in rounds]) for engine in engines}
-        for engine, figures in medians.items():
-            print(f"{name:12} {engine:11} {figures}")
-        firn = medians.pop("firn")
-        best = Figures(*map(min, zip(*medians.values(), strict=True)))
-        ratios[TITLES[name]] = best.seconds / firn.seconds
-        print(
-            f"{name:12} against the best peer at each: {best.seconds / firn.seconds:.2f}x the speed,"
-            f" {firn.peak_mb / best.peak_mb:.2f}x the memory, {firn.parquet_mb / best.parquet_mb:.2f}x the size\n",
-            flush=True,
-        )
-    if args.chart:
-        charts.speedups(
-            args.chart, "firn's speed over the fastest of DuckDB, Polars and ClickHouse, on two cores", ratios
-        )
+    ratios = {TITLES[name]: compare(name, args) for name in args.only.split(",")}
+    if args.ratios:
+        charts.record(args.ratios, "COPY, with declared types", ratios)
 
 
 if __name__ == "__main__":
