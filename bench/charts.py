@@ -30,7 +30,7 @@ def record(path: Path, heading: str, ratios: Mapping[str, float]) -> None:
 
 def speedups(path: Path, title: str, sections: Mapping[str, Mapping[str, float]]) -> None:
     """A bar for each ratio, against a line at 1."""
-    scale, parts, bottom = 440 / max(max(ratios.values()) for ratios in sections.values()), [], 46
+    scale, parts, bottom = 440 / max(max(1, *ratios.values()) for ratios in sections.values()), [], 46
     for heading, ratios in sections.items():
         parts.append(f'<g font-style="italic">{label(16, bottom + 13, heading)}</g>')
         bottom += 24

@@ -73,6 +73,7 @@ def test_every_record_and_no_other(firn, form):
         ('id,v\n1,"a\n2,b"\n', ["--quote", '"'], [(1, "a\n2,b")]),
         ('id,v,n\n1,"paid 1,200\n3,400 due",50\n', ["--quote", '"'], [(1, "paid 1,200\n3,400 due", 50)]),
         ("town,2020\nOrlow,15\nTarn,17\n", ["--header"], [("Orlow", 15), ("Tarn", 17)]),
+        ("Ann,2000,1990\nBo,15,17\n", ["--no-header"], [("Ann", 2000, 1990), ("Bo", 15, 17)]),
         ("a1,x\na2,y\na3,z\n", ["--no-header"], [("a1", "x"), ("a2", "y"), ("a3", "z")]),
         ("Größe;n\n4;5\n".encode("cp1252"), ["--encoding", "windows-1252"], [(4, 5)]),
     ],
@@ -210,6 +211,11 @@ def test_no_value_changes(firn, tmp_path, fields, sql_type, values):
 def test_a_late_value_settles_the_type(firn, usual, odd, sql_type):
     load(firn, "id,v\n" + f"0,{usual}\n" * 3000 + f"0,{odd}\n")
     assert types(firn)["V"] == sql_type
+
+
+def test_only_a_name_that_means_a_version_makes_text(firn):
+    load(firn, "app_version,risk_aversion,conversion\n2.5,2.5,2.5\n")
+    assert list(types(firn).values()) == ["VARCHAR", "NUMBER(18,1)", "NUMBER(18,1)"]
 
 
 def test_addresses_and_versions_beside_decimal_commas(firn):

@@ -122,7 +122,7 @@ fn as_scale(row: &Row, below: &[Row], names: usize) -> Option<FirstRow> {
     let is_in_order = steps.iter().all(|step| *step > 0) || steps.iter().all(|step| *step < 0);
     match steps[..] {
         _ if names > 0 => Some(FirstRow::Names),
-        [1 | 5 | 10] => Some(FirstRow::Names),
+        [-1 | 1 | 5 | 10] => Some(FirstRow::Names),
         [_, _, ..] if is_even(&own) || (is_in_order && stand_out) => Some(FirstRow::Names),
         _ => stand_out.then_some(FirstRow::Unclear),
     }
