@@ -1,12 +1,14 @@
-"""MERGE beside delta-rs, and how little of a clustered table a MERGE or a filter touches."""
+"""Copying a table beside COPY and DuckDB, MERGE beside delta-rs, and how little of a table a change touches."""
 
 import argparse
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,12 @@ properties = WriterProperties(compression="ZSTD", compression_level=1)
 merge = DeltaTable(sys.argv[1]).merge(source, key, source_alias="s", target_alias="t", writer_properties=properties)
 done = merge.when_matched_update_all().when_not_matched_insert_all().execute()
 print(done["num_target_rows_inserted"], done["num_target_rows_updated"], time.perf_counter() - started)"""
+
+
+DUCKDB = """import sys, time, duckdb
+started = time.perf_counter()
+duckdb.execute("copy (from read_parquet($1)) to $2 (compression zstd, compression_level 1)", sys.argv[1:])
+print(time.perf_counter() - started)"""
 
 
 class Home:
@@ -46,6 +54,28 @@ class Home:
             "create or replace table s like t; insert into s"
             f" select {changed} from t where {condition} union all select {added} from t where {condition}"
         )
+
+
+def compare_copies(home: Home, copy: str, runs: int) -> None:
+    home.sql("alter database firn set data_retention_time_in_days = 0")
+    scripts = {
+        "COPY": f"create or replace table u like t; {copy.replace(' t ', ' u ', 1)}",
+        "INSERT ... SELECT": "create or replace table u like t; insert into u select * from t",
+        "CREATE TABLE AS": "create or replace table u as select * from t",
+    }
+    duckdb = [sys.executable, "-c", DUCKDB, f"{home.location('t')}/data/*", f"{home.folder}/duckdb.parquet"]
+    seconds: dict[str, list[float]] = {name: [] for name in [*scripts, "DuckDB"]}
+    for _ in range(runs):
+        for name, script in scripts.items():
+            os.sync()
+            seconds[name].append(measure([*home.command, script], home.folder)[0].seconds)
+        seconds["DuckDB"].append(float(subprocess.check_output(duckdb)))
+    for name, times in seconds.items():
+        print(
+            f"{name}: {statistics.median(times):.2f} s, {statistics.median(times) / statistics.median(seconds['COPY']):.2f}x COPY"
+        )
+    for statement in ["select count(*) from t where l_orderkey = 8", "delete from t where l_orderkey = 8"]:
+        print(f"{statement}: {measure([*home.command, statement], home.folder)[0].seconds:.3f} s")
 
 
 def compare_merges(home: Home, runs: int) -> None:
@@ -94,12 +124,13 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     script = WORKLOADS["lineitem"].script(args.data, "files = ('lineitem.csv')")
-    jobs = {
-        "": lambda home: compare_merges(home, args.runs),
-        "cluster by (l_orderkey)": merge_one_range,
-        "cluster by (l_shipdate)": filter_one_day,
-    }
-    for design, job in jobs.items():
+    jobs: list[tuple[str, Callable[[Home], None]]] = [
+        ("", lambda home: compare_copies(home, script.split(";")[-1], args.runs)),
+        ("", lambda home: compare_merges(home, args.runs)),
+        ("cluster by (l_orderkey)", merge_one_range),
+        ("cluster by (l_shipdate)", filter_one_day),
+    ]
+    for design, job in jobs:
         with tempfile.TemporaryDirectory() as folder:
             home = Home(args.firn, Path(folder, "home"))
             figures, _ = measure([*home.command, script.replace(");", f") {design};", 1)], home.folder)

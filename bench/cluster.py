@@ -121,15 +121,16 @@ def compare(setups: list[Setup], folder: Path, size: float) -> None:
 
 
 def cost_of_a_unit(firn: str, scratch: Path) -> None:
-    """A query has a unit for each thread. Over a tiny table, the units are all that it costs."""
-    costs = []
-    for threads in (1, 201):
+    """A scan has a task for each thread. Over tiny files, the tasks are all that it costs."""
+    costs, folder = [], scratch / "lines"
+    folder.mkdir()
+    for number in range(201):
+        (folder / f"{number}.csv").write_text("1\n")
+    for threads in (2, 201):
         with running(firn, scratch, len(CORES), 1, threads) as setup:
-            setup.cursor.execute("create table t as select seq8() as n from table(generator(rowcount => 1000))")
-            costs.append(
-                statistics.median(setup.cost("select n from t where n % 1000 = 1").coordinator_cpu for _ in range(5))
-            )
-    print(f"a unit costs the coordinator {(costs[1] - costs[0]) / 200 * 1000:.1f} ms of CPU")
+            setup.cursor.execute(f"create stage s url = 'file://{folder}/'")
+            costs.append(statistics.median(setup.cost("select max($1) from @s").coordinator_cpu for _ in range(5)))
+    print(f"a unit costs the coordinator {(costs[1] - costs[0]) / 199 * 1000:.1f} ms of CPU")
 
 
 def planning(firn: str, source: Path, scratch: Path) -> None:

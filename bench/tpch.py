@@ -1,10 +1,11 @@
-"""The 22 TPC-H queries at scale 1: firn's answers against the published ones, and its time against plain DataFusion's.
+"""The 22 TPC-H queries at scale 1: firn's answers against the published ones, and its time against DataFusion and DuckDB.
 
-The queries and answers are read from the tpchgen crate. Each query is a new firn process. DataFusion runs all in one
-session, over the same Parquet files.
+The queries and answers are read from the tpchgen crate. Each query is a new firn process. Plain DataFusion and DuckDB each run
+all in one session, over the same Parquet files. Then a server runs them on one worker, and on one for each core.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -17,6 +18,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import datafusion
+import duckdb
+from cluster import CORES, Cost, running
 from workloads import LINEITEM, Workload, literal
 
 CRATE = "tpchgen-4.0.0"
@@ -86,10 +89,39 @@ def seconds(run: Callable[[str], object], query: str) -> float:
     return time.perf_counter() - started
 
 
+def loading(folder: Path, table: str, columns: str) -> str:
+    script = Workload("", columns).script(folder, f"files = ({literal(table + '.csv')})")
+    return f"{script}; alter table t rename to {table}; drop stage s"
+
+
+def on_workers(firn: str, folder: Path, queries: list[str]) -> None:
+    """Each worker has one thread, and is pinned to a core."""
+    with contextlib.ExitStack() as stack:
+        setups = [stack.enter_context(running(firn, folder, len(CORES), count)) for count in (0, 1, len(CORES))]
+        for setup in setups:
+            for statement in ";".join(loading(folder, *table) for table in TABLES.items()).split(";"):
+                setup.cursor.execute(statement)
+        os.sync()
+        costs: list[list[Cost]] = []
+        for number, query in enumerate(queries, 1):
+            costs.append([setup.cost(query) for setup in setups])
+            here, *away = (setup.cursor.fetchall() for setup in setups)
+            if any(rows != here for rows in away):
+                sys.exit(f"query {number}: the workers give other rows")
+            print(f"query {number}: here, on one worker and on all:", *(f"{cost.seconds:.3f}" for cost in costs[-1]))
+    _, one, many = (Cost(*map(sum, zip(*runs, strict=True))) for runs in zip(*costs, strict=True))
+    share = many.coordinator_cpu / (many.coordinator_cpu + many.workers_cpu)
+    print(
+        f"one worker {one.seconds:.2f} s, {len(CORES)} workers {many.seconds:.2f} s: {one.seconds / many.seconds:.2f}x"
+    )
+    print(f"  the coordinator had {share:.1%} of the CPU time")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("firn", help="a release build")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--no-workers", action="store_true")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
 
@@ -100,8 +132,8 @@ def main() -> None:
 
         subprocess.run(["tpchgen-cli", "csv", "-s", "1", "--output-dir", name], check=True)
         for table, columns in TABLES.items():
-            script = Workload("", columns).script(Path(name), f"files = ({literal(table + '.csv')})")
-            firn(f"{script}; alter table t rename to {table}; drop stage s")
+            firn(loading(Path(name), table, columns))
+        duck = duckdb.connect()
         plain = datafusion.SessionContext(
             datafusion.SessionConfig().set("datafusion.sql_parser.parse_float_as_decimal", "true")
         )
@@ -109,20 +141,32 @@ def main() -> None:
             rows = plain.read_parquet(table["location"] + "/data/")
             lowered = (datafusion.col(f'"{column}"').alias(column.lower()) for column in rows.schema().names)
             plain.register_view(table["name"].lower(), rows.select(*lowered))
+            duck.read_parquet(table["location"].removeprefix("file://") + "/data/*.parquet").create_view(table["name"])
         os.sync()
 
-        totals = [0.0, 0.0]
-        engines: list[Callable[[str], object]] = [lambda query: plain.sql(query).collect(), firn]
+        totals, queries = [0.0, 0.0, 0.0], []
+        engines: list[Callable[[str], object]] = [
+            lambda query: plain.sql(query).collect(),
+            firn,
+            lambda query: duck.execute(query).fetchall(),
+        ]
         for number, (template, answer) in enumerate(
             zip(published("queries.rs"), published("answers_sf1.rs"), strict=True), 1
         ):
             query = filled(number, template)
+            queries.append(query)
             check(number, firn(query), answer)
             runs = [[seconds(engine, query) for engine in engines] for _ in range(args.runs)]
             times = [statistics.median(of_engine) for of_engine in zip(*runs, strict=True)]
             totals = [sum(pair) for pair in zip(totals, times, strict=True)]
-            print(f"query {number}: DataFusion {times[0]:.3f} s, firn {times[1]:.3f} s", flush=True)
+            print(
+                f"query {number}: DataFusion {times[0]:.3f} s, firn {times[1]:.3f} s, DuckDB {times[2]:.3f} s",
+                flush=True,
+            )
         print(f"in all: DataFusion {totals[0]:.2f} s, firn {totals[1]:.2f} s: {totals[1] / totals[0]:.2f}x the time")
+        print(f"  DuckDB {totals[2]:.2f} s")
+        if not args.no_workers:
+            on_workers(args.firn, Path(name), queries)
 
 
 if __name__ == "__main__":

@@ -95,6 +95,19 @@ def test_a_table_in_a_bucket_through_checkpoints_to_its_drop(firn, bucket):
     assert bucket.listing() == []
 
 
+def test_a_second_query_of_an_unchanged_table_makes_two_metadata_requests(firn, bucket):
+    inserts = "".join(f"insert into t values ({number}); insert into u values ({number});" for number in range(21))
+    firn.sql(f"{IN_VOLUME} create iceberg table u (id int) external_volume = v base_location = 'u'; {inserts}")
+
+    def metadata_requests(script):
+        before = len(bucket.proxy.requests)
+        assert firn.rows(script) == [(210,)]
+        return sum("/data/" not in request.path for request in bucket.proxy.requests[before:])
+
+    for query, tables in [("select sum(id) from t;", 1), ("select sum(t.id) from t join u using (id);", 2)]:
+        assert 0 < metadata_requests(query * 2) - metadata_requests(query) <= 2 * tables
+
+
 def test_rivals_load_a_table_in_a_bucket_once(firn, bucket):
     for number in range(6):
         bucket.put(f"in/{number}.csv", f"{number}\n")

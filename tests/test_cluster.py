@@ -11,6 +11,7 @@ import socket
 import ssl
 import stat
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -27,19 +28,20 @@ ROWS = 400_000
 class Cluster:
     """Warehouse AWAY has the workers, and HERE has none."""
 
-    def __init__(self, firn, *flags):
+    def __init__(self, firn, *flags, host="127.0.0.1"):
+        self.host = host
         self.firn, self.flags, self.workers, self.token = firn, flags, {}, firn.home / "join-token"
         firn.sql("create warehouse away warehouse_size = small; create warehouse here")
         self.start()
 
     def start(self):
         allowed = ["--allow-location", f"file://{self.firn.inbox}/"]
-        self.server = Server(self.firn, "--cluster", "127.0.0.1:0", *allowed, *self.flags)
+        self.server = Server(self.firn, "--cluster", f"{self.host}:0", *allowed, *self.flags)
         self.away, self.here = self.server.session(), self.server.session()
         self.away.data("use warehouse away")
         self.here.data("use warehouse here")
 
-    def add(self, *names, warehouse="away", before=()):
+    def add(self, *names, warehouse="away", before=(), flags=()):
         for name in names:
             command = [
                 *before,
@@ -53,6 +55,7 @@ class Cluster:
                 name,
                 "--threads",
                 "1",
+                *flags,
             ]
             # A worker has no home and no keys of its own.
             self.workers[name] = subprocess.Popen(
@@ -78,8 +81,8 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def running(firn, *flags):
-    cluster = Cluster(firn, *flags)
+def running(firn, *flags, **settings):
+    cluster = Cluster(firn, *flags, **settings)
     try:
         yield cluster
     finally:
@@ -232,6 +235,83 @@ def test_queries(tables):
         assert tables.away.rows(query) == tables.here.rows(query), query
     failing = "select sum(1 / (id - 100000)) from facts"
     assert tables.away.error(failing) == tables.here.error(failing)
+
+
+def test_large_tables_are_shuffled(tables):
+    joined = "select count(*), sum(a.amount), count(b.id) from facts a left join facts b on a.id = b.id + 7"
+    plan = [line for (line,) in tables.away.rows(f"explain {joined}")]
+    assert sum(line.startswith("Stage ") for line in plan) >= 3
+    for query in [
+        joined,
+        "select sum(r * id) from (select id, rank() over (partition by note order by id) r from facts)",
+        "select count(*) from (select 1 from facts qualify rank() over (partition by doc:tags[0] order by id) = 1)",
+        "select sum(id) from (select id from facts order by amount, id limit null offset 119990)",
+        "select count(*) from shops s where not exists (select 1 from facts f where f.id < s.shop and f.amount > 99)",
+        "select count(*) from facts a where amount > (select avg(amount) from facts b where b.shop = a.shop)",
+        "select shop % 3, array_size(array_agg(distinct day)), listagg(distinct 'x') from facts group by 1 order by 1",
+    ]:
+        assert tables.on_workers(query) == tables.here.rows(query), query
+
+
+def test_statements_that_change_rows(tables):
+    tables.here.rows("create table twin as select * from facts")
+    for statement in [
+        "update {} set amount = amount + 1 where shop < 10",
+        "update {} t set note = 'joined' from shops s where t.shop % 50 = s.shop % 50 and t.id < 40000",
+        "delete from {} where id in (select id * 3 from facts where shop = 1)",
+        """merge into {} t using (select id * 2 id, amount from facts) s on t.id = s.id
+           when matched and s.amount < 5 then delete when matched then update set amount = s.amount
+           when not matched then insert (id) values (s.id)""",
+    ]:
+        assert tables.here.rows(statement.format("twin")) == tables.on_workers(statement.format("facts")), statement
+        digest = "select count(*), sum(hash(id, amount, note, doc)) from {}"
+        assert tables.here.rows(digest.format("facts")) == tables.here.rows(digest.format("twin")), statement
+    twice = "merge into facts t using twin s on t.id = s.shop when matched then update set note = s.note"
+    assert "Duplicate row" in tables.away.error(twice)
+
+
+def test_a_join_may_exceed_each_workers_memory(firn):
+    firn.sql(
+        "create table wide as select seq8() id, rpad(id::text, 256, 'x') s from table(generator(rowcount => 250000))"
+    )
+    with running(firn, "--cluster-threshold", "1") as cluster:
+        cluster.add("a", "b", flags=["--memory-limit", "48MB"])
+        assert cluster.on_workers("select count_if(a.s <> b.s) from wide a join wide b on a.id = b.id + 1") == [
+            ["249999"]
+        ]
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_query_outlives_a_worker(firn, bucket, loading, blow):
+    loading.on_workers(f"copy into t from @s {QUOTED}")
+    query = "select count(*), sum(a.day) from t a join t b on a.id = b.id + 1"
+    wanted, shuffled, blows = loading.here.rows(query), firn.home.parent, [blow]
+
+    def fault(request):
+        # Once a stage has left rows on the workers.
+        if request.method == "GET" and "/data/" in request.path and any(shuffled.glob("firn-worker-*/*/*")):
+            for _ in range(len(blows)):
+                loading.workers["a"].send_signal(blows.pop())
+
+    wait_for(lambda: not any(shuffled.glob("firn-worker-*/*/*")))
+    bucket.proxy.fault = fault
+    assert loading.on_workers(query) == wanted
+    assert loading.states() == {"a": "LOST", "b": "ACTIVE"}
+
+
+def test_workers_that_share_only_a_bucket(tmp_path):
+    command = [
+        "unshare",
+        "--map-root-user",
+        "--net",
+        sys.executable,
+        Path(__file__).with_name("namespaces.py"),
+        tmp_path,
+    ]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    if run.returncode == 77 or run.stderr.startswith("unshare:"):
+        pytest.skip("this user cannot make networks of their own")
+    assert run.returncode == 0, run.stderr
 
 
 def test_a_worker_notices_a_damaged_file(firn, tables):

@@ -81,3 +81,21 @@ SCRIPTS = {
 def test_statements(firn, cause):
     errors = refusal(firn, SCRIPTS[cause])
     assert cause in errors.replace(",000", "000")
+
+
+@pytest.mark.parametrize("command", ["sql", "load"])
+def test_a_document_that_cannot_fit_the_memory_is_refused(firn, command):
+    path = firn.write(
+        "a.json.gz", gzip.compress(b'{"a":[') + gzip.compress(b"0," * (1 << 19)) * 100 + gzip.compress(b"0]}")
+    )
+    script = "create table t (v variant); copy into t from @inbox file_format = (type = json)"
+    arguments = ["sql", "-q", script] if command == "sql" else ["load", path, "t"]
+    run = subprocess.run(
+        [sys.executable, "-c", MEASURED, BINARY, "--home", firn.home, "--memory-limit", "256MB", *arguments],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+        check=True,
+    )
+    status, peak_kib = map(int, run.stdout.split())
+    assert status == 1 and "--memory-limit" in run.stderr and peak_kib / 1024 < 400

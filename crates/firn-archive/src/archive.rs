@@ -201,12 +201,10 @@ impl Run<'_> {
             progress.check_cancelled()?;
             match table.commit_load(&files, &receipts)? {
                 CommitOutcome::Committed => Ok(()),
-                CommitOutcome::Raced => Err(Error::new(
-                    ErrorKind::Statement,
-                    Code::new(625, "40001"),
-                    "Another firn archive added to it first.",
-                )
-                .with_hint("Run the command again for what is still missing.")),
+                CommitOutcome::Raced => {
+                    Err(Error::new(ErrorKind::Statement, Code::CONFLICT, "Another firn archive added to it first.")
+                        .with_hint("Run the command again for what is still missing."))
+                }
             }
         });
         committed.inspect_err(|_| table.discard(&files))?;

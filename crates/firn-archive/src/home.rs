@@ -30,7 +30,7 @@ pub(crate) fn lock(folder: &Path, archive: &str) -> Result<File> {
         Err(TryLockError::Error(cause)) => Err(failed(cause)),
         Err(TryLockError::WouldBlock) => Err(Error::new(
             ErrorKind::Statement,
-            Code::new(625, "57014"),
+            Code::LOCK_TIMEOUT,
             format!("Another firn archive is writing '{archive}'."),
         )),
     }

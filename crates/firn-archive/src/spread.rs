@@ -7,7 +7,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use firn_load::Rebind;
+use firn_load::Decode;
 use firn_table::{Blueprint, Table, Totals};
 use firn_types::fleet::{Fleet, Job, JobKind, Next, Order, packed, reply_with, unpacked};
 use firn_types::{DataFile, Limits, Progress, Result};
@@ -98,14 +98,14 @@ pub(crate) fn pack_all(
 
 pub fn perform(
     order: &Order,
-    rebind: &dyn Rebind,
+    decoder: &dyn Decode,
     machine: Limits,
     progress: &Progress,
     reply: &mut dyn Write,
 ) -> Result<()> {
     let (setup, (sent, task)): (Setup, (Vec<Portable>, Task)) =
         (unpacked(&order.setup[..])?, unpacked(&order.unit[..])?);
-    let table: &Arc<Table> = &Arc::new(rebind.table(setup.table)?);
+    let table: &Arc<Table> = &Arc::new(decoder.table(setup.table)?);
     let mut sources = sent.into_iter().map(Portable::open).collect::<Result<Vec<_>>>()?;
     // All other units wait for a survey.
     let limits = if matches!(task, Task::Survey { .. }) { machine } else { machine.for_one_thread() };

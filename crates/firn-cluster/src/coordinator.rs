@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ballista_core::config::TaskSchedulingPolicy;
-use ballista_core::extension::{EndpointOverrideFn, SessionConfigExt};
+use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use ballista_scheduler::cluster::BallistaCluster;
 use ballista_scheduler::config::SchedulerConfig;
@@ -14,17 +14,18 @@ use ballista_scheduler::scheduler_server::SchedulerServer;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use firn_types::fleet::{Fleet, Perform, WorkerRow, Workforce};
-use firn_types::{Code, Error, Limits, Result};
+use firn_types::{Code, Error, Limits, Progress, Result};
+use parking_lot::Mutex;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::{Notify, Semaphore};
 use tonic::transport::server::TcpIncoming;
 
+use crate::MOST_MESSAGE_BYTES;
+use crate::codec::Codec;
 use crate::crew::Crew;
 use crate::door::Door;
 use crate::roster::{EXECUTOR_TIMEOUT_SECONDS, Roster};
-use crate::step::Codec;
 use crate::token::Token;
-use crate::{MOST_MESSAGE_BYTES, lock};
 
 pub struct ClusterSettings {
     pub token: PathBuf,
@@ -52,6 +53,8 @@ pub(crate) struct Hub {
     pub runtime: Handle,
     /// One for each of this machine's threads.
     pub own_threads: Semaphore,
+    /// The statements whose plans are running, by the ids of the jobs.
+    pub plans: Mutex<HashMap<String, Arc<Progress>>>,
     queues: tokio::sync::Mutex<HashMap<String, Arc<Queue>>>,
 }
 
@@ -76,8 +79,9 @@ impl Cluster {
         };
         let token = Token::issue(&settings.token, format!("{host}:{}", bound.port()))?;
         let (mut server, own_threads) = (token.server()?, Semaphore::new(settings.limits.threads));
-        let (roster, queues) = Default::default();
-        let hub = Arc::new(Hub { settings, token, roster, runtime: runtime.handle().clone(), own_threads, queues });
+        let (roster, plans, queues) = Default::default();
+        let hub =
+            Arc::new(Hub { settings, token, roster, runtime: runtime.handle().clone(), own_threads, plans, queues });
         let door = SchedulerGrpcServer::new(Door(hub.clone())).max_encoding_message_size(MOST_MESSAGE_BYTES);
         runtime
             .spawn(server.add_service(door).serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))));
@@ -98,13 +102,13 @@ impl Drop for Cluster {
 
 impl Workforce for Cluster {
     fn fleet(&self, warehouse: &str, nodes: usize) -> Option<Arc<dyn Fleet>> {
-        lock(&self.hub.roster).nodes.insert(warehouse.to_owned(), nodes);
+        self.hub.roster.lock().nodes.insert(warehouse.to_owned(), nodes);
         let crew = Crew { hub: self.hub.clone(), warehouse: warehouse.to_owned() };
         (crew.threads() > 0).then(|| Arc::new(crew) as _)
     }
 
     fn workers(&self, nodes: &dyn Fn(&str) -> usize) -> Vec<WorkerRow> {
-        lock(&self.hub.roster).rows(nodes)
+        self.hub.roster.lock().rows(nodes)
     }
 }
 
@@ -123,7 +127,7 @@ impl Hub {
             // A finished job still holds its unit.
             finished_job_state_clean_up_interval_seconds: 10,
             override_physical_codec: Some(Arc::new(Codec::default())),
-            override_create_grpc_client_endpoint: Some(self.secured()),
+            override_create_grpc_client_endpoint: Some(self.token.securing()),
             on_work_available: Some(Arc::new(move |_| waiting.notify_waiters())),
             ..SchedulerConfig::default()
         };
@@ -131,11 +135,5 @@ impl Hub {
         let scheduler = create_scheduler(cluster, Arc::new(config)).await.map_err(Error::internal)?;
         let session = Arc::new(SessionContext::new_with_config(SessionConfig::new_with_ballista()));
         Ok(queues.entry(warehouse.to_owned()).or_insert(Arc::new(Queue { scheduler, session, has_work })).clone())
-    }
-
-    /// Has Ballista reach a worker through the token, whatever scheme it chose.
-    pub fn secured(&self) -> EndpointOverrideFn {
-        let token = self.token.clone();
-        Arc::new(move |plain| Ok(token.endpoint(plain.uri().authority().map_or("", |address| address.as_str()))?))
     }
 }

@@ -8,28 +8,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use arrow::array::AsArray;
-use ballista_core::client::BallistaClient;
-use ballista_core::extension::BallistaConfigGrpcEndpoint;
-use ballista_core::serde::protobuf::job_status::Status;
-use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpc;
-use ballista_core::serde::protobuf::{CleanJobDataParams, PartitionLocation};
-use firn_types::fleet::{Fleet, Job, Next, Order, Reply, packed, unpacked};
+use arrow::array::{AsArray, RecordBatch};
+use ballista_core::serde::protobuf::PartitionLocation;
+use firn_types::fleet::{Fleet, Job, Next, Order, Plan, Reply, packed, unpacked};
 use firn_types::{Code, Error, ErrorKind, Progress, Result};
-use futures::TryStreamExt;
 use tempfile::SpooledTempFile;
 use tokio_util::sync::CancellationToken;
 
 use crate::coordinator::Hub;
 use crate::step::{self, Report, Step};
-use crate::{MOST_MESSAGE_BYTES, lock};
 
-const CANCEL_CHECK: Duration = Duration::from_millis(20);
-const ROSTER_CHECK: Duration = Duration::from_millis(250);
+pub const CANCEL_CHECK: Duration = Duration::from_millis(20);
 /// Ballista reruns the tasks of a lost worker. These tries are for one that is lost with a finished reply.
-const MOST_TRIES: usize = 4;
+pub const MOST_TRIES: usize = 4;
 /// A longer reply waits in a temporary file.
-const HELD_BYTES: usize = 1 << 20;
+pub const HELD_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Crew {
@@ -52,18 +45,26 @@ impl fmt::Debug for Crew {
 
 impl Fleet for Crew {
     fn threads(&self) -> usize {
-        lock(&self.hub.roster).active(&self.warehouse).map(|member| member.threads).sum()
+        self.hub.roster.lock().active(&self.warehouse).map(|member| member.threads).sum()
     }
 
     fn least_bytes(&self) -> u64 {
         self.hub.settings.least_bytes
     }
 
+    fn execute(&self, plan: Plan, progress: &Arc<Progress>) -> Result<Reply> {
+        self.run_plan(plan, progress)
+    }
+
+    fn stages(&self, plan: Plan) -> Result<Vec<String>> {
+        crate::plans::stages(plan)
+    }
+
     fn check_reach(&self, what: &str, path: &Path) -> Result<()> {
         if self.hub.settings.shared_folders.iter().any(|folder| path.starts_with(folder)) {
             return Ok(());
         }
-        let roster = lock(&self.hub.roster);
+        let roster = self.hub.roster.lock();
         let Some(stranger) = roster.active(&self.warehouse).find(|member| !member.shares_disk) else { return Ok(()) };
         let (path, name, warehouse) = (path.display(), &stranger.name, &self.warehouse);
         let message =
@@ -147,82 +148,26 @@ impl Crew {
 
     /// The inner error is one that another try may not meet.
     async fn submit(&self, order: Arc<[u8]>, stop: &CancellationToken) -> Result<Result<Finished, String>> {
-        let (queue, (subscriber, mut statuses)) =
-            (self.hub.queue(&self.warehouse).await?, tokio::sync::mpsc::channel(64));
-        let plan = Arc::new(Step::new(order, None));
-        let submitted = queue.scheduler.submit_physical_plan("unit", queue.session.clone(), plan, Some(subscriber));
-        let job = submitted.await.map_err(Error::internal)?;
-        let ended = async {
-            while let Some(status) = statuses.recv().await {
-                match status.status {
-                    Some(Status::Successful(done)) => return Ok(done.partition_location),
-                    Some(Status::Failed(failed)) => return Err(failed.error),
-                    _ => {}
-                }
-            }
-            Err("the scheduler dropped it".to_owned())
-        };
-        let ended = tokio::select! {
-            ended = ended => Some(ended),
-            () = stop.cancelled() => None,
-            () = until(|| self.threads() == 0) => None,
-        };
-        let outcome = match ended {
-            Some(Ok(locations)) => stop.run_until_cancelled(self.fetch(locations)).await,
-            Some(Err(why)) => Some(Err(why)),
-            None => queue.scheduler.cancel_job(job.clone()).await.map(|()| None).map_err(Error::internal)?,
-        };
-        let clean = CleanJobDataParams { job_id: job.into(), remove_stage_ids: Vec::new() };
-        queue.scheduler.clean_job_data(tonic::Request::new(clean)).await.map_err(Error::internal)?;
-        if stop.is_cancelled() {
-            Err(Error::cancelled())
-        } else {
-            Ok(outcome.unwrap_or(Err("no worker was left".into())))
-        }
+        let session = self.hub.queue(&self.warehouse).await?.session.clone();
+        let job = self.start(session, Arc::new(Step::new(order, None))).await?;
+        job.finish(stop, || self.threads() == 0, |locations| self.fetch(locations)).await
     }
 
     async fn fetch(&self, locations: Vec<PartitionLocation>) -> Result<Finished, String> {
-        let [location @ PartitionLocation { executor_meta: Some(worker), partition_id: Some(partition), .. }] =
-            &locations[..]
-        else {
+        let [location @ PartitionLocation { executor_meta: Some(worker), .. }] = &locations[..] else {
             return Err("it left no reply".into());
         };
-        let read = async {
-            let secured = Some(Arc::new(BallistaConfigGrpcEndpoint::new(self.hub.secured())));
-            let mut client = BallistaClient::try_new(
-                &worker.host,
-                worker.port as u16,
-                MOST_MESSAGE_BYTES,
-                true,
-                secured,
-                1,
-                0,
-                0,
-                0,
-            )
-            .await?;
-            let mut rows = client
-                .fetch_partition(&worker.id, &partition.clone().into(), location.file_id, location.layout(), true)
-                .await?;
-            let (mut reply, mut last) = (SpooledTempFile::new(HELD_BYTES), Vec::new());
-            while let Some(batch) = rows.try_next().await? {
-                for piece in batch.column(0).as_binary::<i32>().iter().flatten() {
-                    reply.write_all(&std::mem::replace(&mut last, piece.to_vec()))?;
-                }
-            }
-            Ok::<_, Box<dyn std::error::Error + Send + Sync>>((unpacked::<Report>(&last[..])?, reply))
+        let (mut reply, mut last) = (SpooledTempFile::new(HELD_BYTES), Vec::new());
+        let keep = |batch: RecordBatch| {
+            let mut pieces = batch.column(0).as_binary::<i32>().iter().flatten();
+            Ok(pieces.try_for_each(|piece| reply.write_all(&std::mem::replace(&mut last, piece.to_vec())))?)
         };
-        let (report, reply) = tokio::select! {
-            read = read => read.map_err(|cause| cause.to_string())?,
-            () = until(|| lock(&self.hub.roster).alive(&worker.id).is_none()) => return Err("its worker was lost".into()),
-        };
+        self.read(location, keep).await?;
+        let report: Report = unpacked(&last[..]).map_err(|error| error.to_string())?;
         if report.outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Cancelled) {
             return Err("its worker was stopped".into());
         }
-        let name = lock(&self.hub.roster).alive(&worker.id).map(|member| {
-            member.units_done += 1;
-            member.name.clone()
-        });
+        let name = self.credit(&worker.id);
         Ok(Finished { by: name.or(Some(worker.host.clone())), report, reply })
     }
 
@@ -245,12 +190,6 @@ impl Crew {
     }
 }
 
-async fn until(holds: impl Fn() -> bool) {
-    while !holds() {
-        tokio::time::sleep(ROSTER_CHECK).await;
-    }
-}
-
-fn not_kept(cause: std::io::Error) -> Error {
+pub fn not_kept(cause: std::io::Error) -> Error {
     Error::storage("keep a worker's reply in a temporary file", cause)
 }

@@ -12,11 +12,13 @@ use tonic::{Request, Response, Status};
 
 use crate::coordinator::Hub;
 use crate::roster::Member;
-use crate::{VERSION, lock, mounts, root_cause};
+use crate::{VERSION, mounts, root_cause};
 
 pub const VERSION_HEADER: &str = "firn-version";
 /// An [`Application`] as JSON.
 pub const APPLICATION_HEADER: &str = "firn-worker-bin";
+/// Pairs of a task's name and a warning, as JSON.
+pub const WARNINGS_HEADER: &str = "firn-warnings-bin";
 /// An idle worker's poll waits this long for work, which then starts at once.
 const IDLE_WAIT: Duration = Duration::from_secs(1);
 
@@ -65,8 +67,21 @@ impl Door {
             heard: Instant::now(),
             units_done: 0,
         };
-        let earlier = lock(&self.0.roster).join(member).map_err(Status::already_exists)?;
+        let earlier = self.0.roster.lock().join(member).map_err(Status::already_exists)?;
         self.dismiss(earlier).await
+    }
+
+    fn pass_on_warnings(&self, headers: &tonic::metadata::MetadataMap) {
+        let header = headers.get_bin(WARNINGS_HEADER).and_then(|header| header.to_bytes().ok());
+        let warnings = header.and_then(|json| serde_json::from_slice::<Vec<(String, String)>>(&json).ok());
+        for (task, warning) in warnings.unwrap_or_default() {
+            self.0
+                .plans
+                .lock()
+                .iter()
+                .filter(|(job, _)| task.contains(*job))
+                .for_each(|(_, progress)| progress.warn(&warning));
+        }
     }
 
     /// Has Ballista give its tasks to others.
@@ -77,6 +92,8 @@ impl Door {
     }
 
     async fn poll(&self, mut poll: PollWorkParams) -> Answer<wire::PollWorkResult> {
+        // The scheduler drops the end of a task whose steps differ from the last one's, as under a UNION, and then waits for ever.
+        poll.task_status.iter_mut().for_each(|status| status.metrics.clear());
         let lost = || Status::not_found("this worker was taken for lost");
         let executor = poll
             .metadata
@@ -87,7 +104,7 @@ impl Door {
             member.heard = Instant::now();
             member.clone()
         };
-        let member = lock(&self.0.roster).alive(&executor.id).map(hear).ok_or_else(lost)?;
+        let member = self.0.roster.lock().alive(&executor.id).map(hear).ok_or_else(lost)?;
         executor.host = Some(if member.address.is_ipv6() {
             format!("[{}]", member.address.ip())
         } else {
@@ -95,7 +112,7 @@ impl Door {
         });
         let queue = self.0.queue(&member.warehouse).await.map_err(failed)?;
         let pass_on = |poll: PollWorkParams| {
-            let is_active = lock(&self.0.roster).active(&member.warehouse).any(|active| active.id == member.id);
+            let is_active = self.0.roster.lock().active(&member.warehouse).any(|active| active.id == member.id);
             let num_free_vcores = if is_active { poll.num_free_vcores } else { 0 };
             queue.scheduler.poll_work(Request::new(PollWorkParams { num_free_vcores, ..poll }))
         };
@@ -106,7 +123,7 @@ impl Door {
         if !is_idle || !first.tasks.is_empty() || tokio::time::timeout(IDLE_WAIT, has_work).await.is_err() {
             return Ok(Response::new(first));
         }
-        lock(&self.0.roster).alive(&member.id).ok_or_else(lost)?;
+        self.0.roster.lock().alive(&member.id).ok_or_else(lost)?;
         let mut second = pass_on(again).await?;
         second.get_mut().jobs_to_clean.extend(first.jobs_to_clean);
         Ok(second)
@@ -125,11 +142,12 @@ macro_rules! serve_refusing {
             }
 
             async fn poll_work(&self, request: Request<PollWorkParams>) -> Answer<wire::PollWorkResult> {
+                self.pass_on_warnings(request.metadata());
                 self.poll(request.into_inner()).await
             }
 
             async fn executor_stopped(&self, request: Request<ExecutorStoppedParams>) -> Answer<wire::ExecutorStoppedResult> {
-                let member = lock(&self.0.roster).leave(&request.get_ref().executor_id);
+                let member = self.0.roster.lock().leave(&request.get_ref().executor_id);
                 self.dismiss(member).await.map(|()| Response::new(wire::ExecutorStoppedResult {}))
             }
 

@@ -7,17 +7,19 @@
 //!    if that one's worker is lost.
 //! 4. The step's reply is a shuffle file, which the crew fetches over Arrow Flight.
 //!
+//! A query is one job too, in `plans`. Ballista cuts it into stages, whose tasks fetch each other's shuffle files.
 //! What a unit does is not known here: see [`firn_types::fleet`].
 
+mod codec;
 mod coordinator;
 mod crew;
 mod door;
+mod job;
+mod plans;
 mod roster;
 mod step;
 mod token;
 mod worker;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use coordinator::{Cluster, ClusterSettings};
 use firn_types::{Error, Result};
@@ -27,17 +29,19 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Of one gRPC message, and so of one unit with its list of files.
 const MOST_MESSAGE_BYTES: usize = 1 << 30;
 
-/// What a lock guards is whole even if a holder panicked.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// The scheduler walks plans by recursion. Pages that are never touched cost nothing.
+const STACK_BYTES: usize = 64 << 20;
 
 /// Its threads only move messages.
 fn runtime() -> Result<tokio::runtime::Runtime> {
     // Two providers are linked, so rustls cannot choose.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).thread_name("firn-cluster").enable_all().build();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("firn-cluster")
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build();
     runtime.map_err(|cause| Error::storage("start threads", cause))
 }
 

@@ -1,14 +1,13 @@
 //! A unit as a Ballista plan: one step, whose rows are the pieces of its reply and then a [`Report`].
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::fmt;
 use std::io::{self, BufWriter, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow::array::{BinaryArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use ballista_core::serde::BallistaPhysicalExtensionCodec;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result as PlanResult};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -16,19 +15,16 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
-use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use firn_types::fleet::{Order, Perform, packed, unpacked};
 use firn_types::{Error, Limits, Progress, Result, Stint};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::Sender;
 
-use crate::lock;
-
-/// No message of Ballista's own starts like this.
-const MARK: &[u8] = b"\0firn";
 const PIECE_BYTES: usize = 1 << 20;
 const STACK_BYTES: usize = 16 << 20;
 const REMEMBERED_CANCELS: usize = 1024;
+const UNIT_SUFFIX: &str = " unit";
 
 /// How an attempt ended. A failure of the unit is no failure of the task, which Ballista would run again.
 #[derive(Serialize, Deserialize)]
@@ -55,14 +51,14 @@ pub fn attempt(
 /// A worker's means of running steps, and the steps that it is running.
 pub struct Bench {
     perform: Perform,
-    limits: Limits,
+    pub limits: Limits,
     tasks: Mutex<Tasks>,
 }
 
 #[derive(Default)]
 struct Tasks {
-    /// By name, which holds the job's id.
-    running: HashMap<String, Arc<Progress>>,
+    /// Each with its name, which holds the job's id. One that nobody else holds has ended.
+    running: Vec<(String, Arc<Progress>)>,
     /// Jobs, since a cancel may come before its task has started.
     cancelled: VecDeque<String>,
 }
@@ -73,7 +69,7 @@ impl Bench {
     }
 
     pub fn cancel_job(&self, job: &str) {
-        let Tasks { running, cancelled } = &mut *lock(&self.tasks);
+        let Tasks { running, cancelled } = &mut *self.tasks.lock();
         running.iter().filter(|(task, _)| task.contains(job)).for_each(|(_, progress)| progress.cancel());
         cancelled.push_front(job.to_owned());
         cancelled.truncate(REMEMBERED_CANCELS);
@@ -81,21 +77,41 @@ impl Bench {
 
     /// Returns how many are still running.
     pub fn cancel_all(&self) -> usize {
-        lock(&self.tasks).running.values().map(|progress| progress.cancel()).count()
+        let tasks = self.tasks.lock();
+        tasks.running.iter().filter(|(_, progress)| is_running(progress)).map(|(_, progress)| progress.cancel()).count()
+    }
+
+    /// The task runs for as long as anyone holds the result.
+    pub fn enter(&self, task: String) -> Arc<Progress> {
+        let (progress, Tasks { running, cancelled }) = (Arc::<Progress>::default(), &mut *self.tasks.lock());
+        cancelled.iter().filter(|job| task.contains(*job)).for_each(|_| progress.cancel());
+        running.push((task, progress.clone()));
+        progress
+    }
+
+    /// The new warnings of stages, each with its task's name. Those of a unit go with its report.
+    pub fn take_warnings(&self) -> Vec<(String, String)> {
+        let mut warnings = Vec::new();
+        self.tasks.lock().running.retain(|(task, progress)| {
+            let stays = is_running(progress);
+            let own = if task.ends_with(UNIT_SUFFIX) { Vec::new() } else { progress.take_warnings() };
+            warnings.extend(own.into_iter().map(|warning| (task.clone(), warning)));
+            stays
+        });
+        warnings
     }
 
     fn run(&self, task: String, order: &[u8], rows: Rows) -> io::Result<()> {
-        let progress = Arc::<Progress>::default();
-        {
-            let Tasks { running, cancelled } = &mut *lock(&self.tasks);
-            running.insert(task.clone(), progress.clone());
-            cancelled.iter().filter(|job| task.contains(*job)).for_each(|_| progress.cancel());
-        }
+        let progress = self.enter(task + UNIT_SUFFIX);
         let mut reply = BufWriter::with_capacity(PIECE_BYTES, rows);
         let report = attempt(order, self.perform, self.limits, &progress, &mut reply);
-        lock(&self.tasks).running.remove(&task);
+
         reply.into_inner()?.send(&packed(&report).map_err(io::Error::other)?)
     }
+}
+
+fn is_running(progress: &Arc<Progress>) -> bool {
+    Arc::strong_count(progress) > 1
 }
 
 struct Rows(SchemaRef, Sender<PlanResult<RecordBatch>>);
@@ -120,7 +136,7 @@ impl Write for Rows {
 
 pub struct Step {
     /// A packed [`Order`].
-    order: Arc<[u8]>,
+    pub order: Arc<[u8]>,
     bench: Option<Arc<Bench>>,
     properties: Arc<PlanProperties>,
 }
@@ -186,43 +202,5 @@ impl ExecutionPlan for Step {
         let thread = std::thread::Builder::new().name("firn-unit".into()).stack_size(STACK_BYTES);
         thread.spawn(move || bench.run(name, &order, rows))?;
         Ok(stream.build())
-    }
-}
-
-#[derive(Default)]
-pub struct Codec {
-    pub bench: Option<Arc<Bench>>,
-    pub ballista: BallistaPhysicalExtensionCodec,
-}
-
-impl fmt::Debug for Codec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Codec")
-    }
-}
-
-impl PhysicalExtensionCodec for Codec {
-    fn try_decode(
-        &self,
-        bytes: &[u8],
-        inputs: &[Arc<dyn ExecutionPlan>],
-        task: &TaskContext,
-        converter: &dyn PhysicalProtoConverterExtension,
-    ) -> PlanResult<Arc<dyn ExecutionPlan>> {
-        match bytes.strip_prefix(MARK) {
-            Some(order) => Ok(Arc::new(Step::new(order.into(), self.bench.clone()))),
-            None => self.ballista.try_decode(bytes, inputs, task, converter),
-        }
-    }
-
-    fn try_encode(
-        &self,
-        plan: Arc<dyn ExecutionPlan>,
-        bytes: &mut Vec<u8>,
-        converter: &dyn PhysicalProtoConverterExtension,
-    ) -> PlanResult<()> {
-        let Some(step) = plan.downcast_ref::<Step>() else { return self.ballista.try_encode(plan, bytes, converter) };
-        [MARK, &step.order].iter().for_each(|part| bytes.extend_from_slice(part));
-        Ok(())
     }
 }

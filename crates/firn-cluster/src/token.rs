@@ -2,8 +2,10 @@
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use ballista_core::extension::EndpointOverrideFn;
 use firn_types::{Error, Result};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 use serde::{Deserialize, Serialize};
@@ -78,6 +80,16 @@ impl Token {
             .connect_timeout(PATIENCE)
             .timeout(PATIENCE)
             .tls_config(tls.domain_name(NODE).timeout(PATIENCE))
+    }
+
+    /// Has Ballista reach a worker through the token, whatever scheme it chose.
+    pub fn securing(&self) -> EndpointOverrideFn {
+        let token = self.clone();
+        Arc::new(move |plain| {
+            let endpoint = token.endpoint(plain.uri().authority().map_or("", |address| address.as_str()))?;
+            // Rows from a worker that freezes would be waited for without end.
+            Ok(endpoint.http2_keep_alive_interval(PATIENCE / 5).keep_alive_timeout(PATIENCE))
+        })
     }
 
     fn identity(&self) -> Identity {

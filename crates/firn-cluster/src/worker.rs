@@ -17,8 +17,9 @@ use ballista_executor::executor::Executor;
 use ballista_executor::flight_service::BallistaFlightService;
 use ballista_executor::health::ExecutorHealth;
 use ballista_executor::metrics::LoggingMetricsCollector;
-use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionConfig;
+use datafusion_proto::protobuf::LogicalPlanNode;
+use firn_query::PlanCodec;
 use firn_types::fleet::Perform;
 use firn_types::{Error, Limits, Result};
 use tokio::net::{TcpListener, UdpSocket};
@@ -29,11 +30,14 @@ use tonic::transport::Channel;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Code, Request, Response, Status};
 
-use crate::door::{APPLICATION_HEADER, Application, VERSION_HEADER};
-use crate::step::{Bench, Codec};
+use crate::codec::{Codec, Stage};
+use crate::door::{APPLICATION_HEADER, Application, VERSION_HEADER, WARNINGS_HEADER};
+use crate::step::Bench;
 use crate::token::Token;
 use crate::{MOST_MESSAGE_BYTES, VERSION, mounts, root_cause};
 
+/// With one poll, in a header.
+const MOST_WARNINGS: usize = 16;
 const RETRY: Duration = Duration::from_secs(1);
 const HEALTH_CHECK: Duration = Duration::from_millis(200);
 /// How long cancelled units get to remove their files before the process ends.
@@ -92,9 +96,9 @@ impl Worker<'_> {
         let mut last_cause = String::new();
         loop {
             match self.join().await {
-                Ok((channel, executor)) => {
+                Ok((token, channel, executor)) => {
                     last_cause.clear();
-                    self.poll(channel, executor).await;
+                    self.poll(&token, channel, executor).await;
                     (self.announce)("Lost the coordinator, and will join again.");
                     self.joined = None;
                     self.stop_units().await;
@@ -111,7 +115,7 @@ impl Worker<'_> {
     }
 
     /// The token is read each time, since a coordinator that restarts may have another address.
-    async fn join(&mut self) -> Result<(Channel, ExecutorRegistration), Refusal> {
+    async fn join(&mut self) -> Result<(Token, Channel, ExecutorRegistration), Refusal> {
         let token = Token::read(&self.settings.token).map_err(Refusal::ForGood)?;
         let refused = |cause: &str| Error::storage(format!("join the coordinator at {}", token.address), cause);
         let unreached = |cause: &(dyn std::error::Error + 'static)| match root_cause(cause) {
@@ -150,7 +154,7 @@ impl Worker<'_> {
             "Joined warehouse {warehouse} at {} with {} thread(s)",
             token.address, limits.threads
         ));
-        Ok((channel, executor))
+        Ok((token, channel, executor))
     }
 
     /// Listens only on the address from which it reaches the coordinator.
@@ -182,25 +186,39 @@ impl Worker<'_> {
     }
 
     /// Until one poll fails. Ballista forgets what that poll carried, so only a fresh start is safe.
-    async fn poll(&self, channel: Channel, registration: ExecutorRegistration) {
+    async fn poll(&self, token: &Token, channel: Channel, registration: ExecutorRegistration) {
         let health = ExecutorHealth::new();
         health.mark_heartbeat_ok();
-        let known = health.clone();
-        let while_healthy =
-            move |request| if known.is_ready() { Ok(request) } else { Err(Status::aborted("an earlier poll failed")) };
+        let (known, bench) = (health.clone(), self.bench.clone());
+        let while_healthy = move |mut request: Request<()>| {
+            // Ballista has no place for them. They are here no later than the end of their task.
+            let mut warnings = bench.take_warnings();
+            warnings.truncate(MOST_WARNINGS);
+            if let Some(bytes) = (!warnings.is_empty()).then(|| serde_json::to_vec(&warnings).ok()).flatten() {
+                request.metadata_mut().insert_bin(WARNINGS_HEADER, MetadataValue::from_bytes(&bytes));
+            }
+            if known.is_ready() { Ok(request) } else { Err(Status::aborted("an earlier poll failed")) }
+        };
+        let (limits, secured) = (self.settings.limits, token.securing());
+        let config = move || {
+            let config =
+                SessionConfig::new_with_ballista().with_ballista_override_create_grpc_client_endpoint(secured.clone());
+            PlanCodec::limit(config, limits)
+        };
         let client =
             SchedulerGrpcClient::with_interceptor(channel, while_healthy).max_decoding_message_size(MOST_MESSAGE_BYTES);
         let executor = Executor::with_default_execution_engine(
             registration,
             &self.folder.display().to_string(),
-            Arc::new(|_| Ok(Arc::new(RuntimeEnv::default()))),
-            Arc::new(SessionConfig::new_with_ballista),
+            Arc::new(move |_| firn_query::runtime_env(limits.for_one_thread(), limits)),
+            Arc::new(config),
             Arc::default(),
             Arc::new(LoggingMetricsCollector::default()),
             self.settings.limits.threads,
         );
         let steps = Arc::new(Codec { bench: Some(self.bench.clone()), ..Codec::default() });
-        let codec: BallistaCodec = BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), steps);
+        let codec: BallistaCodec<LogicalPlanNode, Stage> =
+            BallistaCodec::new(Arc::new(BallistaLogicalExtensionCodec::default()), steps);
         // On a thread of the runtime, since dropping it waits for its tasks.
         let mut polling = JoinSet::new();
         polling.spawn(poll_loop(client, Arc::new(executor), codec, None, None, health.clone()));

@@ -7,7 +7,6 @@ use arrow::array::ArrayRef;
 use chrono::{DateTime, Utc};
 use firn_formats::{FileFormat, Mapping, Origin, Target, null_in_required_column};
 use firn_types::convert::Spelling;
-use firn_types::fleet::Fleet;
 use firn_types::{Code, Column, Error, Result, SqlType, Value};
 use serde::{Deserialize, Serialize};
 
@@ -46,25 +45,28 @@ pub trait Formula: Debug + Send + Sync {
     /// Gives values of the column's type, though text may be too long for it. A data error means that some row is bad.
     fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef>;
 
-    /// Whether another process could work it out too. One that counts rows would repeat its values.
-    fn is_portable(&self) -> bool;
+    /// The values of an [`Input::Drawn`] of its own.
+    fn draw(&self, call: usize, rows: usize) -> Result<ArrayRef>;
 
-    /// What a worker needs to bind the statement's formulas again, if that was kept.
-    fn transcript(&self, fleet: &dyn Fleet) -> Result<Option<Vec<u8>>>;
+    /// For [`crate::Decode`] on a worker. `None` if it can run only here, as NEXTVAL does.
+    fn encoded(&self) -> Option<Vec<u8>>;
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What a formula takes from a record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Input {
     Record(Origin, SqlType),
     Metadata(Metadata),
     /// A CSV record as an object with the keys `c1`, `c2`, ... Only a formula can read it.
     Fields,
+    /// A call such as RANDOM() whose value several formulas of a row share.
+    Drawn(usize, SqlType),
 }
 
 impl Input {
     pub fn sql_type(&self) -> SqlType {
         match self {
-            Input::Record(_, sql_type) => *sql_type,
+            Input::Record(_, sql_type) | Input::Drawn(_, sql_type) => *sql_type,
             Input::Metadata(metadata) => metadata.sql_type(),
             Input::Fields => SqlType::Variant,
         }
@@ -134,6 +136,13 @@ pub struct Exact {
 }
 
 impl Layout {
+    pub(crate) fn formula_with(&self, input: &Input) -> Option<&dyn Formula> {
+        self.columns.iter().find_map(|(_, source)| match source {
+            ColumnSource::Formula(formula) if formula.inputs().contains(input) => Some(&**formula),
+            _ => None,
+        })
+    }
+
     /// For reading these columns outside any load.
     pub fn of_columns(format: &FileFormat, columns: Vec<(Column, ColumnSource)>, started: DateTime<Utc>) -> Layout {
         let format = format.clone();
@@ -191,7 +200,7 @@ impl Wiring {
                         Input::Record(origin, sql_type) => {
                             Some(add(origin, Column::new(0, &column.name, sql_type), position))
                         }
-                        Input::Metadata(_) | Input::Fields => None,
+                        Input::Metadata(_) | Input::Fields | Input::Drawn(..) => None,
                     };
                     wiring.inputs.push((input.clone(), target));
                 }

@@ -56,7 +56,7 @@ pub use layout::{ColumnSource, Counter, Exact, Formula, Input, Layout, Metadata}
 pub use output::{BatchWriter, CLUSTERED_FILE_BYTES, FILE_BYTES, clustered_group_rows, write_error};
 pub use read::{Batches, first_record, parquet_fields, read_whole};
 pub use rejected::{KEPT_REJECTIONS, Rejected, Rejections};
-pub use remote::{Rebind, perform};
+pub use remote::{Decode, perform};
 pub use request::{CopyRequest, FileReport};
 pub use source::{checksum, read_failure};
 pub use stage::{GetRow, ListRow, PutRow, Stage, StagedFile};

@@ -1,6 +1,6 @@
 //! Runs a load's units on a warehouse's workers. [`Remote`] is the coordinator's end, and [`perform`] a worker's.
 //!
-//! Two things in a layout cannot be sent. A formula is bound again from its statement, and a counter gives way to
+//! Two things in a layout cannot be sent. A formula goes encoded, and a counter gives way to
 //! values that are reserved for each unit.
 
 use std::cell::RefCell;
@@ -15,7 +15,7 @@ use firn_types::fleet::{Fleet, Job, JobKind, Next, Order, packed, reply_with, un
 use firn_types::{Error, Limits, Progress, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::layout::{Counter, Input, Layout, Metadata};
+use crate::layout::{Counter, Formula, Layout};
 use crate::plan::Unit;
 use crate::rejected::Allowance;
 use crate::unit::{self, PieceResult, Recipe, Site, UnitResult};
@@ -24,20 +24,19 @@ use crate::{ColumnSource, StagedFile};
 const NUMBERS_LOCALLY: &str = "NEXTVAL and SEQ8 count on one machine, so the workers did not take part.";
 
 /// Makes again on a worker what takes the query engine.
-pub trait Rebind {
+pub trait Decode {
     /// With its cluster keys.
     fn table(&self, blueprint: Blueprint) -> Result<Table>;
 
-    /// Puts formulas at `places`, each of which comes with the METADATA$ column that it reads, if it reads only that.
-    fn formulas(&self, transcript: &[u8], layout: &mut Layout, places: &[(usize, Option<Metadata>)]) -> Result<()>;
+    fn formula(&self, encoded: &[u8]) -> Result<Arc<dyn Formula>>;
 }
 
 #[derive(Serialize, Deserialize)]
 struct Setup {
     recipe: Recipe,
     table: Blueprint,
-    formulas: Vec<(usize, Option<Metadata>)>,
-    transcript: Vec<u8>,
+    /// By the places of their columns.
+    formulas: Vec<(usize, Vec<u8>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,28 +73,23 @@ impl Remote {
         else {
             return Ok(None);
         };
-        let (mut layout, mut counters, mut formulas, mut last) = (Layout::clone(layout), Vec::new(), Vec::new(), None);
+        let (mut layout, mut counters, mut formulas) = (Layout::clone(layout), Vec::new(), Vec::new());
         for (place, (_, source)) in layout.columns.iter_mut().enumerate() {
             match std::mem::replace(source, ColumnSource::Constant(None)) {
                 ColumnSource::Counter(counter) => counters.push((place, counter)),
-                ColumnSource::Formula(formula) if !formula.is_portable() => {
-                    progress.warn(NUMBERS_LOCALLY);
-                    return Ok(None);
-                }
                 ColumnSource::Formula(formula) => {
-                    let read = if let [Input::Metadata(read)] = formula.inputs() { Some(*read) } else { None };
-                    formulas.push((place, read));
-                    last = Some(formula);
+                    let Some(encoded) = formula.encoded() else {
+                        progress.warn(NUMBERS_LOCALLY);
+                        return Ok(None);
+                    };
+                    formulas.push((place, encoded));
                 }
                 plain => *source = plain,
             }
         }
-        let Some(transcript) = last.map_or(Ok(Some(Vec::new())), |formula| formula.transcript(&*fleet))? else {
-            return Ok(None);
-        };
         files.iter().try_for_each(|file| file.check_reach(&*fleet))?;
         let plain = Recipe { layouts: vec![Arc::new(layout)], ..recipe.clone() };
-        let setup = packed(&Setup { recipe: plain.clone(), table: table.blueprint(&*fleet)?, formulas, transcript })?;
+        let setup = packed(&Setup { recipe: plain.clone(), table: table.blueprint(&*fleet)?, formulas })?;
         Ok(Some(Remote { fleet, plain, setup, counters, reserved: RefCell::default() }))
     }
 
@@ -146,22 +140,22 @@ impl Remote {
 
 pub fn perform(
     order: &Order,
-    rebind: &dyn Rebind,
+    decoder: &dyn Decode,
     limits: Limits,
     progress: &Progress,
     reply: &mut dyn Write,
 ) -> Result<()> {
-    let Setup { mut recipe, table, formulas, transcript } = unpacked(&order.setup[..])?;
+    let Setup { mut recipe, table, formulas } = unpacked(&order.setup[..])?;
     let Assignment::<Unit> { mut unit, allowance, numbers, rows } = unpacked(&order.unit[..])?;
     let layout = Arc::make_mut(&mut recipe.layouts[0]);
-    if !formulas.is_empty() {
-        rebind.formulas(&transcript, layout, &formulas)?;
+    for (place, formula) in formulas {
+        layout.columns[place].1 = ColumnSource::Formula(decoder.formula(&formula)?);
     }
     for Numbers { place, first, step } in numbers {
         layout.columns[place].1 = ColumnSource::Counter(Arc::new(Reserved { first, step, rows, taken: 0.into() }));
     }
     unit.threads = unit.threads.min(limits.threads);
-    let (table, allowance) = (&rebind.table(table)?, &Allowance::of(allowance));
+    let (table, allowance) = (&decoder.table(table)?, &Allowance::of(allowance));
     let site = Site { recipe: &recipe, table, limits, progress, allowance, is_abandoned: &|| false };
     let result = catch_unwind(AssertUnwindSafe(|| unit::run(&unit, &site)));
     let result = result.unwrap_or_else(|_| Err(Error::internal("a load thread panicked")))?;

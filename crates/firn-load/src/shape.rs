@@ -143,6 +143,9 @@ impl Shaping<'_> {
         let array = |(input, target): &(Input, Option<usize>)| match (input, target) {
             (Input::Metadata(metadata), _) => self.metadata(*metadata).view().to_array(input.sql_type()),
             (Input::Fields, _) => self.fields()?.view().to_array(input.sql_type()),
+            (Input::Drawn(call, _), _) if let Some(formula) = self.layout.formula_with(input) => {
+                formula.draw(*call, rows)
+            }
             (_, Some(target)) => self.run.columns[*target].to_array(input.sql_type()),
             (_, None) => Err(Error::internal("a formula's input is not read")),
         };

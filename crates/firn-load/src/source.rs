@@ -194,6 +194,12 @@ pub fn read_failure(name: &str, error: &io::Error) -> Error {
         io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => {
             Error::data(UNREADABLE_CONTENT, format!("Cannot read '{name}': {error}"))
         }
+        io::ErrorKind::OutOfMemory => {
+            Error::new(firn_types::ErrorKind::Statement, Code::OUT_OF_MEMORY, format!("Cannot read '{name}': {error}"))
+                .with_hint(
+                    "Raise --memory-limit. To load each element of an array as a row, set STRIP_OUTER_ARRAY = TRUE.",
+                )
+        }
         _ => Error::storage(format!("read '{name}'"), error),
     }
 }

@@ -1,167 +1,102 @@
 //! UPDATE, DELETE and MERGE. A query says what becomes of each row that is touched. New and updated rows go to new
 //! files, and the files that held updated or deleted rows are written again without them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
-use arrow::compute::{and, filter_record_batch, is_not_null, is_null};
-use arrow::datatypes::Int64Type;
 use firn_load::Counter;
 use firn_syntax::{Change, Merge, RowAction};
-use firn_table::{CommitOutcome, Table};
-use firn_types::{Code, Error, Result};
+use firn_table::{CommitOutcome, Operation, Table};
+use firn_types::Result;
 
-use crate::bind::{Binder, Fate, Relation};
-use crate::error::Explained;
+use crate::bind::{Binder, Relation};
 use crate::execute::on_deep_stack;
-use crate::rewrite::{NewFiles, Rewrite};
-use crate::scan::NumberedScan;
-use crate::sink::{Sink, Target};
-use crate::{Context, execute};
+use crate::plan::Plan;
+use crate::scan::TableScan;
+use crate::target::Target;
+use crate::write::{Kind, Writer};
+use crate::{Changed, Context, rewrite};
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Changed {
-    pub inserted: u64,
-    pub updated: u64,
-    pub deleted: u64,
-    /// The updated rows that joined more than one other row.
-    pub multi_joined: u64,
+pub struct BoundChange {
+    operation: Operation,
+    name: String,
+    kind: Kind,
+    /// The snapshot whose rows the plan numbers.
+    scan: Arc<TableScan>,
+    /// `None` deletes every row.
+    plan: Option<Plan>,
 }
 
-/// UPDATE or DELETE of `table`, which `statement` names, in one commit. `counters` is as for [`crate::insert`].
-pub fn change(
+/// UPDATE or DELETE of `table`, which `statement` names. `counters` is as for [`crate::bind_insert`].
+pub fn bind_change(
     context: &Context<'_>,
-    table: &mut Table,
+    table: &Table,
     statement: &Change,
     counters: &[Option<Arc<dyn Counter>>],
-) -> Result<Changed> {
-    let is_delete = statement.action == RowAction::Delete;
-    if is_delete && statement.condition.is_none() && statement.others.is_empty() {
-        return until_committed(context, table, "DELETE", |_, rewrite| {
-            Ok((Changed { deleted: rewrite.remove_all(), ..Changed::default() }, NewFiles::default()))
-        });
+) -> Result<BoundChange> {
+    let (is_delete, is_joined) = (statement.action == RowAction::Delete, !statement.others.is_empty());
+    let kind = if is_joined && !is_delete { Kind::JoinedUpdate } else { Kind::Change };
+    let bound = BoundChange::new(
+        if is_delete { Operation::Delete } else { Operation::Update },
+        kind,
+        table,
+        &statement.target,
+    )?;
+    if is_delete && statement.condition.is_none() && !is_joined {
+        return Ok(bound);
     }
-    let (name, operation) = (statement.target.table.to_string(), if is_delete { "DELETE" } else { "UPDATE" });
-    run(context, table, (operation, name), counters, |binder, target, scan| binder.changed(statement, target, scan))
+    bound.with_plan(context, table, counters, |binder, target, scan| binder.changed(statement, target, scan))
 }
 
-pub fn merge(
+pub fn bind_merge(
     context: &Context<'_>,
-    table: &mut Table,
+    table: &Table,
     statement: &Merge,
     counters: &[Option<Arc<dyn Counter>>],
-) -> Result<Changed> {
-    let name = statement.target.table.to_string();
-    run(context, table, ("MERGE", name), counters, |binder, target, scan| binder.merged(statement, target, scan))
+) -> Result<BoundChange> {
+    let bound = BoundChange::new(Operation::Merge, Kind::Merge, table, &statement.target)?;
+    bound.with_plan(context, table, counters, |binder, target, scan| binder.merged(statement, target, scan))
 }
 
-fn run(
-    context: &Context<'_>,
-    table: &mut Table,
-    (operation, name): (&str, String),
-    counters: &[Option<Arc<dyn Counter>>],
-    bind: impl Fn(&Binder<'_>, &Target<'_>, NumberedScan) -> Result<Relation>,
-) -> Result<Changed> {
-    until_committed(context, table, operation, |table, rewrite| {
+impl BoundChange {
+    fn new(operation: Operation, kind: Kind, table: &Table, target: &firn_syntax::Target) -> Result<BoundChange> {
+        Ok(BoundChange {
+            operation,
+            name: target.table.to_string(),
+            kind,
+            scan: Arc::new(TableScan::new(table)?),
+            plan: None,
+        })
+    }
+
+    fn with_plan(
+        self,
+        context: &Context<'_>,
+        table: &Table,
+        counters: &[Option<Arc<dyn Counter>>],
+        bind: impl Fn(&Binder<'_>, &Target<'_>, &Arc<TableScan>) -> Result<Relation>,
+    ) -> Result<BoundChange> {
         let (binder, target) =
-            (Binder::new(context, None), Target { table: name.clone(), schema: table.schema(), counters });
-        let plan = on_deep_stack(|| binder.finish(bind(&binder, &target, rewrite.scan())?))?;
-        let (mut sinks, mut tally) = ([(); 2].map(|()| Sink::new(context, table, &target)), Tally::default());
-        for batch in execute::run(context, plan)? {
-            let mut batch = batch?;
-            let is_written = tally.add(&batch, rewrite, operation == "MERGE")?;
-            let [places, _fates] = [(); 2].map(|()| batch.remove_column(0));
-            let is_updated = is_not_null(&places).and_then(|is_old| and(&is_old, &is_written));
-            for (sink, is_its) in sinks.iter_mut().zip([is_null(&places).explained()?, is_updated.explained()?]) {
-                if is_its.true_count() > 0 {
-                    sink.write(filter_record_batch(&batch, &is_its).explained()?.columns().to_vec())?;
-                }
-            }
-        }
-        let [inserted, updated] = sinks;
-        let inserted = inserted.finish()?;
-        let updated = updated.finish().inspect_err(|_| table.discard(&inserted))?;
-        Ok((tally.changed, NewFiles { inserted, updated }))
-    })
-}
-
-/// If a writer that takes no locks removes rows first, the statement starts again from what that left.
-fn until_committed(
-    context: &Context<'_>,
-    table: &mut Table,
-    operation: &str,
-    attempt: impl Fn(&Table, &mut Rewrite) -> Result<(Changed, NewFiles)>,
-) -> Result<Changed> {
-    let schema = table.schema().clone();
-    loop {
-        let mut rewrite = Rewrite::new(table)?;
-        let (changed, added) = attempt(table, &mut rewrite)?;
-        if rewrite.commit(context, table, operation, added)? == CommitOutcome::Committed {
-            return Ok(changed);
-        }
-        if *table.schema() != schema {
-            return Err(firn_table::altered_meanwhile());
-        }
+            (Binder::new(context, None), Target { table: self.name.clone(), schema: table.schema(), counters });
+        let plan = on_deep_stack(|| binder.finish(bind(&binder, &target, &self.scan)?))?;
+        Ok(BoundChange { plan: Some(plan), ..self })
     }
-}
 
-#[derive(Default)]
-struct Tally {
-    changed: Changed,
-    updated: Places,
-    multi_joined: Places,
-}
-
-impl Tally {
-    /// Takes note of rows whose first columns are their place and their fate. It says which of them are to be written.
-    fn add(&mut self, rows: &RecordBatch, rewrite: &mut Rewrite, is_merge: bool) -> Result<BooleanArray> {
-        let (places, fates) = (rows.column(0).as_primitive::<Int64Type>(), rows.column(1).as_primitive::<Int64Type>());
-        let is_written = |row: usize| {
-            if places.is_null(row) {
-                self.changed.inserted += 1;
-                return Ok(true);
+    /// Makes one commit. `None` if a writer that takes no locks removed some of the rows first, and nothing was changed.
+    pub fn run(&self, context: &Context<'_>, table: &mut Table) -> Result<Option<Changed>> {
+        let files = self.scan.files();
+        let (changed, outcome) = match &self.plan {
+            None if files.is_empty() => return Ok(Some(Changed::default())),
+            None => {
+                context.progress.check_cancelled()?;
+                let changed = Changed { deleted: files.iter().map(|file| file.rows).sum(), ..Changed::default() };
+                (changed, table.replace_files(self.operation, files, &[], 0)?)
             }
-            let (place, is_update) = (places.value(row), fates.value(row) == Fate::Update as i64);
-            let is_first = rewrite.remove(place)?;
-            match (is_first, is_update) {
-                (true, true) => self.changed.updated += u64::from(self.updated.insert(place)),
-                (true, false) => self.changed.deleted += 1,
-                // Deleting a row twice has one meaning.
-                (false, _) if is_merge && (is_update || self.updated.contains(place)) => {
-                    return Err(duplicate(rows, row));
-                }
-                (false, _) => self.changed.multi_joined += u64::from(is_update && self.multi_joined.insert(place)),
+            Some(plan) => {
+                let written =
+                    Writer { table, name: &self.name, kind: self.kind, counters: &[] }.write_all(context, plan)?;
+                (written.tally.changed(), rewrite::commit(context, table, self.operation, files, written)?)
             }
-            Ok(is_first && is_update)
         };
-        (0..rows.num_rows()).map(is_written).collect::<Result<Vec<_>>>().map(BooleanArray::from)
-    }
-}
-
-fn duplicate(rows: &RecordBatch, row: usize) -> Error {
-    let shown = |values: &arrow::array::ArrayRef| {
-        let text = arrow::util::display::array_value_to_string(values, row).unwrap_or_default();
-        firn_types::convert::excerpt(text.as_bytes())
-    };
-    let values = rows.columns()[2..].iter().take(12).map(shown).collect::<Vec<_>>().join(", ");
-    Error::data(Code::new(100090, "42P18"), format!("Duplicate row detected during DML action\nRow Values: [{values}]"))
-        .with_hint(
-            "Several source rows match one target row. Keep one of each, as with QUALIFY ROW_NUMBER() OVER (...) = 1.",
-        )
-}
-
-/// A set of rows, with a bit for each.
-#[derive(Default)]
-struct Places(HashMap<i64, u64>);
-
-impl Places {
-    fn contains(&self, place: i64) -> bool {
-        self.0.get(&(place >> 6)).is_some_and(|bits| bits >> (place & 63) & 1 == 1)
-    }
-
-    fn insert(&mut self, place: i64) -> bool {
-        let (bits, bit) = (self.0.entry(place >> 6).or_default(), 1 << (place & 63));
-        std::mem::replace(bits, *bits | bit) & bit == 0
+        Ok((outcome == CommitOutcome::Committed).then_some(changed))
     }
 }

@@ -13,7 +13,7 @@ use firn_types::{Code, Column, Error, Result, Schema};
 use crate::Context;
 use crate::bind::{Binder, Field, Scope};
 use crate::execute::on_deep_stack;
-use crate::transform::formula_over;
+use crate::formula::formula_over;
 use crate::typing::Typed;
 
 #[derive(Debug)]
@@ -32,7 +32,7 @@ impl ClusterKeys {
     pub fn new(context: &Context<'_>, schema: &Schema, keys: &[String]) -> Result<ClusterKeys> {
         // Rows are in one order whichever session writes them.
         let context = Context { formats: Default::default(), ..context.clone() };
-        let (binder, fields) = (Binder::new(&context, None), fields_by_place(schema));
+        let (binder, fields) = (Binder::for_formulas(&context, None), fields_by_place(schema));
         let key = |text: &String| {
             let value = binder.expression(&parse_expression(text)?, &Scope { fields: &fields, ..Scope::default() })?;
             if value.is_semi_structured() || value.expr.is_volatile() || !value.expr.any_column_refs() {

@@ -9,7 +9,7 @@ use firn_types::{DataFile, Result};
 
 use crate::bind::Binder;
 use crate::scan::TableScan;
-use crate::{Context, execute};
+use crate::{BATCH_ROWS, Context, execute};
 
 /// So many files of like size make one, so a row is written again only a few times on its way to a large file.
 const FAN_IN: usize = 8;
@@ -41,7 +41,8 @@ pub fn compact(context: &Context<'_>, table: &mut Table, old: &[DataFile]) -> Re
     let (binder, scan) = (Binder::new(context, None), TableScan::of_files(table, old.to_vec()));
     let plan = execute::on_deep_stack(|| binder.finish(binder.rows_in_order(Arc::new(scan))?))?;
     let mut writer = BatchWriter::new(table, context.limits);
-    execute::run(context, plan)?.try_for_each(|batch| writer.write(&batch?))?;
+    execute::run(&Context { batch_rows: BATCH_ROWS, ..context.clone() }, &plan)?
+        .try_for_each(|batch| writer.write(&batch?))?;
     let new = writer.finish()?;
     let is_done = match context.progress.check_cancelled() {
         Ok(()) if new.len() < old.len() => table.compact(old, &new).map(|outcome| outcome == CommitOutcome::Committed),

@@ -5,16 +5,17 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use chrono::{DateTime, Utc};
 use firn_formats::FileFormat;
+use firn_functions::Environment;
 use firn_load::{Counter, StagedFile};
-use firn_syntax::sqlparser::ast::{Expr, Query};
+use firn_syntax::sqlparser::ast::Expr;
 use firn_syntax::{ObjectName, StagedSource};
 use firn_table::foreign::Stored;
 use firn_table::{Point, Table};
 use firn_types::convert::TextFormats;
-use firn_types::{Column, DataFile, Limits, Progress, Result, Schema, SqlType};
+use firn_types::{Column, DataFile, Error, Limits, Progress, Result, Schema, SqlType};
 
-use crate::spread::{Asking, query_of};
-use crate::{TableCall, Transcript};
+use crate::TableCall;
+use crate::execute::{BATCH_ROWS, Settings, most_batch_bytes};
 
 /// Finds what the names in a FROM clause stand for. Errors need no span: the caller adds the name's.
 pub trait Sources {
@@ -31,11 +32,11 @@ pub trait Sources {
     /// A session variable, or a bound value if the name starts with a colon, as an array of one value.
     fn variable(&self, name: &str) -> Option<(ArrayRef, SqlType)>;
 
-    /// The value of a function such as GET_DDL or LAST_QUERY_ID.
+    /// The value of a function such as GET_DDL. Only those that cannot change in a statement are asked for while it is bound.
     fn session_function(&self, name: &str, arguments: &[String]) -> Result<Option<String>>;
 
-    /// Waits for the session's warehouse. Tables and files do so by themselves.
-    fn use_warehouse(&self) -> Result<()>;
+    /// Notes that the statement needs the session's warehouse. Tables and files say so by themselves.
+    fn needs_warehouse(&self);
 
     /// An external table or someone else's, if the name is that of one.
     fn file_table(&self, name: &ObjectName) -> Result<Option<FileTable>>;
@@ -57,7 +58,7 @@ pub struct StreamRows {
     pub offset: u64,
 }
 
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Clone)]
 pub struct StoredView {
     pub query: String,
     pub columns: Vec<String>,
@@ -109,18 +110,80 @@ pub struct Context<'a> {
     pub schema: Option<String>,
     /// When the statement started: the value of CURRENT_TIMESTAMP throughout it.
     pub now: DateTime<Utc>,
-    /// Kept only where the warehouse has workers.
-    pub transcript: Option<Arc<Transcript>>,
+    /// Those of the whole process.
+    pub machine: Limits,
+    /// False runs a query as it is written, to check the optimiser by.
+    pub optimizes: bool,
+    /// Fewer than [`BATCH_ROWS`] also has even a small query run in several partitions.
+    pub batch_rows: usize,
 }
 
 impl Context<'_> {
-    /// The sources, with their answers going into the transcript.
-    pub(crate) fn ask(&self) -> Asking<'_> {
-        Asking(self.sources, self.transcript.as_deref())
+    /// For work that names nothing, as on a worker.
+    pub(crate) fn detached(settings: &Settings) -> Context<'static> {
+        let Settings { limits, machine, progress, optimizes } = settings.clone();
+        let (formats, database, schema, now) = Default::default();
+        let (sources, script, batch_rows) = (&NoSources, "", BATCH_ROWS);
+        Context { sources, script, limits, progress, formats, database, schema, now, machine, optimizes, batch_rows }
     }
 
-    /// Whether a worker would find `query` in the transcript.
-    pub(crate) fn is_about(&self, query: &Query) -> bool {
-        self.transcript.as_ref().is_some_and(|transcript| query_of(&transcript.statement) == Some(query))
+    pub(crate) fn settings(&self) -> Settings {
+        let Context { limits, machine, optimizes, .. } = *self;
+        Settings { limits, machine, progress: self.progress.clone(), optimizes }
+    }
+
+    pub(crate) fn environment(&self) -> Arc<Environment> {
+        let Context { formats, progress, now, database, schema, limits, .. } = self.clone();
+        Arc::new(Environment { formats, progress, now, database, schema, most_batch_bytes: most_batch_bytes(limits) })
+    }
+}
+
+struct NoSources;
+
+fn no_session<T>() -> Result<T> {
+    Err(Error::internal("a name was looked up without a session"))
+}
+
+impl Sources for NoSources {
+    fn table(&self, _: &ObjectName, _: Option<&Point>) -> Result<Table> {
+        no_session()
+    }
+
+    fn stored_view(&self, _: &ObjectName) -> Result<Option<StoredView>> {
+        no_session()
+    }
+
+    fn stream(&self, _: &ObjectName) -> Result<Option<StreamRows>> {
+        no_session()
+    }
+
+    fn sequence(&self, _: &ObjectName) -> Result<Arc<dyn Counter>> {
+        no_session()
+    }
+
+    fn variable(&self, _: &str) -> Option<(ArrayRef, SqlType)> {
+        None
+    }
+
+    fn session_function(&self, _: &str, _: &[String]) -> Result<Option<String>> {
+        no_session()
+    }
+
+    fn needs_warehouse(&self) {}
+
+    fn file_table(&self, _: &ObjectName) -> Result<Option<FileTable>> {
+        no_session()
+    }
+
+    fn staged(&self, _: &StagedSource) -> Result<StagedFiles> {
+        no_session()
+    }
+
+    fn table_function(&self, _: &TableCall<'_>) -> Result<SuppliedRows> {
+        no_session()
+    }
+
+    fn built_in_view(&self, _: &ObjectName) -> Result<Option<SuppliedRows>> {
+        no_session()
     }
 }

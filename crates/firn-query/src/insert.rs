@@ -6,62 +6,58 @@ use datafusion::common::ScalarValue;
 use firn_load::Counter;
 use firn_syntax::sqlparser::ast::{self, SetExpr};
 use firn_syntax::{Insert, byte_span, parse_expression, quote_identifier};
-use firn_table::{CommitOutcome, Table};
-use firn_types::fleet::{Fleet, unpacked};
+use firn_table::{CommitOutcome, Operation, Table};
 use firn_types::{Column, DataFile, Error, Result, SqlType};
 
-use crate::bind::{Binder, Relation, Scope, single_row};
-use crate::error::{Explained, INSERT_COUNT, INSERT_TYPE, null_not_allowed, prefixed};
-use crate::execute::{Plan, on_deep_stack};
+use crate::Context;
+use crate::bind::{Binder, Relation, Scope};
+use crate::error::{INSERT_COUNT, INSERT_TYPE, null_not_allowed, prefixed};
+use crate::execute::on_deep_stack;
 use crate::functions::variant::PARSE_HINT;
-use crate::numbering::next_values;
-use crate::sink::{Sink, Target};
-use crate::spread::{Outlet, Root, Spread, falls_back};
+use crate::plan::Plan;
+use crate::target::Target;
 use crate::typing::{Typed, can_convert, cover};
-use crate::{Context, Rows, execute};
+use crate::value::evaluate;
+use crate::write::{Kind, Writer};
 
-/// Adds rows to `table`, which `statement` names, in one commit, and counts them. `counters` has an entry for each
-/// column, which is filled for those with AUTOINCREMENT.
-pub fn insert(
+pub struct BoundInsert {
+    name: String,
+    plan: Plan,
+    counters: Vec<(usize, Arc<dyn Counter>)>,
+    overwrites: bool,
+}
+
+/// `statement` names `table`. `counters` has an entry for each column, which is filled for those with AUTOINCREMENT.
+pub fn bind_insert(
     context: &Context<'_>,
-    table: &mut Table,
+    table: &Table,
     statement: &Insert,
     counters: &[Option<Arc<dyn Counter>>],
-) -> Result<u64> {
+) -> Result<BoundInsert> {
     let binder = Binder::new(context, Some(&statement.source));
     let target = Target { table: statement.table.to_string(), schema: table.schema(), counters };
     let listed = target.listed(&statement.columns)?;
-    let plan = plan(&binder, &target, &statement.source, &listed)?;
-    let root = |fleet: &dyn Fleet| {
-        let counted = counters.iter().map(Option::is_some).collect();
-        Ok(Root::Insert { table: Box::new(table.blueprint(fleet)?), name: target.table.clone(), counted })
-    };
-    let mut spread =
-        context.is_about(&statement.source).then(|| Spread::of(context, &plan, root)).transpose()?.flatten();
-    let numbers_rows = target.schema.columns.iter().any(|column| counter(&target, column, &listed).is_some());
-    let whole = spread.take_if(|spread| !numbers_rows && spread.is_whole(false));
-    let files = match whole.map(|spread| write_on_workers(&spread, table)) {
-        Some(Err(error)) if !falls_back(&error, &context.progress) => return Err(error),
-        Some(Ok(files)) => files,
-        _ => write(context, table, &target, execute::run_spread(context, plan, spread.as_ref())?, &listed)?,
-    };
-    let committed = context.progress.check_cancelled().and_then(|()| match statement.overwrites {
-        true => overwrite(table, &files),
-        false if files.is_empty() => Ok(()),
-        false => table.append(&files),
-    });
-    committed.inspect_err(|_| table.discard(&files)).map(|()| files.iter().map(|file| file.rows).sum())
+    let (plan, counters) = (plan(&binder, &target, &statement.source, &listed)?, unlisted_counters(&target, &listed));
+    Ok(BoundInsert { name: target.table.clone(), plan, counters, overwrites: statement.overwrites })
 }
 
-fn write_on_workers(spread: &Spread, table: &Table) -> Result<Vec<DataFile>> {
-    let mut files = Vec::new();
-    let outcome = spread.write(Outlet::Table, &mut |_, reply| unpacked(reply).map(|more: Vec<_>| files.extend(more)));
-    outcome.inspect_err(|_| table.discard(&files)).map(|()| files)
+impl BoundInsert {
+    /// Adds the rows in one commit, and counts them.
+    pub fn run(&self, context: &Context<'_>, table: &mut Table) -> Result<u64> {
+        let writer = Writer { table, name: &self.name, kind: Kind::Insert, counters: &self.counters };
+        let files = writer.write_all(context, &self.plan)?.inserted;
+        let committed = context.progress.check_cancelled().and_then(|()| match self.overwrites {
+            true => overwrite(table, &files),
+            false if files.is_empty() => Ok(()),
+            false => table.append(&files),
+        });
+        committed.inspect_err(|_| table.discard(&files)).map(|()| files.iter().map(|file| file.rows).sum())
+    }
 }
 
 fn overwrite(table: &mut Table, files: &[DataFile]) -> Result<()> {
     let schema = table.schema().clone();
-    while table.replace_files("OVERWRITE", &table.data_files()?, files, files.len())? == CommitOutcome::Raced {
+    while table.replace_files(Operation::Overwrite, &table.data_files()?, files, files.len())? == CommitOutcome::Raced {
         if *table.schema() != schema {
             return Err(firn_table::altered_meanwhile());
         }
@@ -81,11 +77,12 @@ pub fn rewritten_files(
         (Binder::new(context, None), Target { table: name.to_owned(), schema: new.schema(), counters });
     let listed: Vec<&Column> = old.schema().columns.iter().collect();
     let plan = completed(&binder, &target, binder.stored_rows(old)?, &listed)?;
-    write(context, new, &target, execute::run(context, plan)?, &listed)
+    let writer = Writer { table: new, name, kind: Kind::Insert, counters: &unlisted_counters(&target, &listed) };
+    Ok(writer.write_all(context, &plan)?.inserted)
 }
 
 /// The table's rows, given a query with the values of the `listed` columns.
-pub(crate) fn plan(binder: &Binder<'_>, target: &Target<'_>, query: &ast::Query, listed: &[&Column]) -> Result<Plan> {
+fn plan(binder: &Binder<'_>, target: &Target<'_>, query: &ast::Query, listed: &[&Column]) -> Result<Plan> {
     let source = on_deep_stack(|| match plain_values(query) {
         Some(rows) => values(binder, target, rows, listed),
         None => binder.query(query, &Scope::default()),
@@ -111,30 +108,10 @@ fn completed(binder: &Binder<'_>, target: &Target<'_>, source: Relation, listed:
     })
 }
 
-fn counter<'t>(target: &'t Target<'_>, column: &Column, listed: &[&Column]) -> Option<&'t Arc<dyn Counter>> {
-    target.counter(column).filter(|_| listed.iter().all(|listed| listed.id != column.id))
-}
-
-/// Rows are numbered as they arrive, so that ORDER BY counts.
-pub(crate) fn write(
-    context: &Context<'_>,
-    table: &Table,
-    target: &Target<'_>,
-    rows: Rows,
-    listed: &[&Column],
-) -> Result<Vec<DataFile>> {
-    let counters: Vec<_> = target.schema.columns.iter().map(|column| counter(target, column, listed)).collect();
-    let mut sink = Sink::new(context, table, target);
-    for batch in rows {
-        let (_, mut arrays, rows) = batch?.into_parts();
-        for ((column, counter), array) in target.schema.columns.iter().zip(&counters).zip(&mut arrays) {
-            if let Some(counter) = counter {
-                *array = next_values(&***counter, rows, column.sql_type)?;
-            }
-        }
-        sink.write(arrays)?;
-    }
-    sink.finish()
+fn unlisted_counters(target: &Target<'_>, listed: &[&Column]) -> Vec<(usize, Arc<dyn Counter>)> {
+    let columns = target.schema.columns.iter().enumerate();
+    let unlisted = columns.filter(|(_, column)| listed.iter().all(|listed| listed.id != column.id));
+    unlisted.filter_map(|(place, column)| Some((place, target.counter(column)?.clone()))).collect()
 }
 
 /// Each value is cast to its column's type on its own, so one row's types never affect another's.
@@ -213,18 +190,4 @@ pub fn check_default(context: &Context<'_>, name: &str, sql_type: SqlType, defau
         // Working NEXTVAL out would use a value up.
         if value.expr.is_volatile() { Ok(()) } else { evaluate(&binder, value).map(drop) }
     })
-}
-
-pub(crate) fn evaluate_in(context: &Context<'_>, value: Typed) -> Result<ScalarValue> {
-    evaluate(&Binder::new(context, None), value)
-}
-
-pub(crate) fn evaluate(binder: &Binder<'_>, value: Typed) -> Result<ScalarValue> {
-    if let Some(constant) = value.constant() {
-        return Ok(constant.clone());
-    }
-    let plan = binder.finish(binder.project(single_row()?, [(String::new(), value)])?)?;
-    let batch =
-        execute::run(binder.context, plan)?.next().ok_or_else(|| Error::internal("an expression with no value"))??;
-    ScalarValue::try_from_array(batch.column(0), 0).explained()
 }

@@ -1,12 +1,11 @@
-//! Queries and the statements that change rows, with Snowflake's meaning, on DataFusion. Start at [`query`], [`insert`]
-//! and [`change`]; every call blocks.
+//! Queries and the statements that change rows, with Snowflake's meaning, on DataFusion. Start at [`bind_query`],
+//! [`bind_insert`] and [`bind_change`]. Binding has no effects, and gives a value to run. Every call blocks.
 //!
-//! 1. `bind` turns the syntax tree into a logical plan, by Snowflake's rules for names and clauses.
-//! 2. `typing` and `functions` give its expressions Snowflake's types and results.
-//! 3. `scan` reads tables and staged files, and `flatten` makes rows of the parts of documents.
-//! 4. `execute` has DataFusion optimise and run the plan, and `error` puts its failures in the user's terms.
-//!
-//! Where a warehouse has workers, `spread` gives them the steps next to the largest scan.
+//! 1. `bind` turns the syntax tree into a `plan`, with the types and functions of firn-functions. `unnest` makes joins
+//!    of its subqueries.
+//! 2. `optimize` says which of DataFusion's rules apply.
+//! 3. `execute` runs it. `scan` reads tables and files, `flatten` opens documents, and `write` fills a table's files.
+//! 4. Where a warehouse has workers, `remote` sends them the plan.
 
 mod analyze;
 mod bind;
@@ -14,84 +13,44 @@ mod change;
 mod clustering;
 mod compact;
 mod context;
-mod error;
 mod execute;
 mod flatten;
-mod functions;
-mod held;
+mod formula;
 mod insert;
-mod numbering;
+mod operator;
+mod optimize;
 mod partitions;
+mod plan;
+mod query;
+mod remote;
 mod rewrite;
 mod scan;
-mod sink;
-mod spread;
+mod shared;
+mod tally;
+mod target;
 mod transform;
-mod typing;
 mod unload;
+mod unnest;
 mod value;
+mod write;
 
 pub use bind::{Argument, TableCall};
-pub use change::{Changed, change, merge};
+pub use change::{BoundChange, bind_change, bind_merge};
 pub use clustering::ClusterKeys;
 pub use compact::{compact, due_for_compaction};
 pub use context::{Context, FileColumns, FileTable, Sources, StagedFiles, StoredView, StreamRows, SuppliedRows};
-pub use execute::Rows;
-use firn_syntax::sqlparser::ast::{Expr, Query};
-use firn_types::{Result, Schema};
-pub use insert::{check_default, insert, rewritten_files};
+pub use execute::{BATCH_ROWS, Reservation, Rows, runtime_env};
+use firn_functions::{error, functions, numbering, typing};
+pub use insert::{BoundInsert, bind_insert, check_default, rewritten_files};
 pub use partitions::files_of_partitions;
-pub use spread::{Rebinder, Transcript, perform};
+pub use query::{BoundQuery, bind_query, bind_row, check_file_table, view_columns};
+pub use remote::{Decoder, PlanCodec, WorkerPlan, perform, reported_error};
+pub use tally::Changed;
 pub use transform::{default_source, metadata_source, transform};
-pub use unload::{unload, unloaded};
-pub use value::value;
+pub use unload::{BoundUnload, bind_unload};
+pub use value::{BoundValue, bind_value};
 
-use crate::bind::{Binder, Scope};
-use crate::spread::{Root, Spread};
-
-/// Starts a query.
-pub fn query(context: &Context<'_>, query: &Query) -> Result<Rows> {
-    let plan = plan(context, query)?;
-    let spread = context.is_about(query).then(|| Spread::of(context, &plan, |_| Ok(Root::Query))).transpose()?;
-    execute::run_spread(context, plan, spread.flatten().as_ref())
-}
-
-/// A query of one row, with these values.
-pub fn row(context: &Context<'_>, values: &[Expr]) -> Result<Rows> {
-    let plan = execute::on_deep_stack(|| {
-        let binder = Binder::new(context, None);
-        let values = values.iter().map(|value| Ok((String::new(), binder.expression(value, &Scope::default())?)));
-        binder.finish(binder.project(bind::single_row()?, values.collect::<Result<Vec<_>>>()?)?)
-    });
-    execute::run(context, plan?)
-}
-
-/// The columns that [`query`] would give. Nothing is run.
-pub fn columns(context: &Context<'_>, query: &Query) -> Result<Schema> {
-    plan(context, query).map(|plan| plan.columns)
-}
-
-/// The columns of a view with this query, in this database and schema.
-pub fn view_columns(context: &Context<'_>, query: &Query, namespace: (String, String)) -> Result<Schema> {
-    execute::on_deep_stack(|| {
-        let binder = Binder::new(context, None);
-        Ok(binder.finish(binder.query_in(query, namespace)?)?.columns)
-    })
-}
-
-/// The plan that [`query`] would run, one operator a line. With `analyzes` it is run, and the lines say what it read.
-pub fn explain(context: &Context<'_>, query: &Query, analyzes: bool) -> Result<Vec<String>> {
-    execute::explain(context, plan(context, query)?, analyzes)
-}
-
-/// Fails if no query could read the table, because of its expressions or of the names of its files.
-pub fn check_file_table(context: &Context<'_>, table: FileTable) -> Result<()> {
-    execute::on_deep_stack(|| Binder::new(context, None).file_table("", table).map(drop))
-}
-
-fn plan(context: &Context<'_>, query: &Query) -> Result<execute::Plan> {
-    execute::on_deep_stack(|| {
-        let binder = Binder::new(context, Some(query));
-        binder.finish(binder.query(query, &Scope::default())?)
-    })
+/// The registry, for SHOW FUNCTIONS.
+pub fn functions() -> impl Iterator<Item = &'static functions::Function> {
+    functions::all()
 }

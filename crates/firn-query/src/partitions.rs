@@ -9,11 +9,12 @@ use crate::Context;
 use crate::bind::{Binder, Scope};
 use crate::clustering::fields_by_place;
 use crate::execute::on_deep_stack;
+use crate::formula::formula_over;
 use crate::scan::array_of;
-use crate::transform::formula_over;
 
 pub fn files_of_partitions(context: &Context<'_>, table: &Table, condition: &ast::Expr) -> Result<Vec<DataFile>> {
-    let (schema, binder, partition_by) = (table.schema(), Binder::new(context, None), table.design().partition_by);
+    let (schema, binder, partition_by) =
+        (table.schema(), Binder::for_formulas(context, None), table.design().partition_by);
     let (formula, places) = on_deep_stack(|| {
         let value = binder.expression(condition, &Scope { fields: &fields_by_place(schema), ..Scope::default() })?;
         formula_over(binder.caster.cast(value, SqlType::Boolean)?.expr, schema)

@@ -1,153 +1,97 @@
 //! Removing rows from a table, by writing again the files that hold them.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::array::BooleanArray;
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::Int64Type;
 use firn_load::BatchWriter;
-use firn_table::{CommitOutcome, Table};
-use firn_types::{DataFile, Error, Limits, Result};
+use firn_table::{CommitOutcome, Operation, Table};
+use firn_types::fleet::JobKind;
+use firn_types::{DataFile, Error, Result};
+use serde::{Deserialize, Serialize};
 
+use crate::Context;
 use crate::bind::Binder;
 use crate::error::Explained;
-use crate::scan::{NumberedScan, TableScan};
-use crate::{Context, Rows, execute};
+use crate::execute::{self, Settings};
+use crate::scan::TableScan;
+use crate::tally::Places;
+use crate::write::{Written, first_cause, on_threads};
 
-/// One snapshot of a table, and the rows to take out of it. A statement that changes rows removes the old ones here,
-/// and hands the files of the new ones to [`Rewrite::commit`].
-pub(crate) struct Rewrite {
-    scan: Arc<TableScan>,
-    /// The places of each file's rows.
-    places: Vec<Range<u64>>,
-    /// For each file that loses some, a bit a row.
-    removed: Vec<Option<BooleanBufferBuilder>>,
-    counts: Vec<u64>,
+/// A file that loses some of its rows.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Thinned {
+    file: DataFile,
+    first_place: u64,
+    removed: Places,
 }
 
-/// Inserted rows have files of their own, since streams show only those.
-#[derive(Default)]
-pub(crate) struct NewFiles {
-    pub inserted: Vec<DataFile>,
-    pub updated: Vec<DataFile>,
+/// Removes the rows that `written` has tallied from `files`, and adds its files, in one commit. If that does not happen,
+/// the new files are deleted.
+pub(crate) fn commit(
+    context: &Context<'_>,
+    table: &mut Table,
+    operation: Operation,
+    files: &[DataFile],
+    Written { inserted: mut added, updated, tally }: Written,
+) -> Result<CommitOutcome> {
+    let (inserted, mut old, mut thinned, mut end) = (added.len(), Vec::new(), Vec::new(), 0);
+    added.extend(updated);
+    for file in files {
+        let places = end..end + file.rows;
+        end = places.end;
+        let count = tally.removed.count(places.clone());
+        old.extend((count > 0).then(|| file.clone()));
+        if (1..file.rows).contains(&count) {
+            thinned.push(Thinned {
+                file: file.clone(),
+                first_place: places.start,
+                removed: tally.removed.around(&places),
+            });
+        }
+    }
+    if old.is_empty() && added.is_empty() {
+        return Ok(CommitOutcome::Committed);
+    }
+    let written = write_kept(context, table, &thinned, &mut added).and_then(|()| context.progress.check_cancelled());
+    let outcome = written.and_then(|()| table.replace_files(operation, &old, &added, inserted));
+    if outcome != Ok(CommitOutcome::Committed) {
+        table.discard(&added);
+    }
+    outcome
 }
 
-impl Rewrite {
-    pub fn new(table: &Table) -> Result<Rewrite> {
-        let scan = Arc::new(TableScan::new(table)?);
-        let mut end = 0;
-        let next = |file: &DataFile| {
-            end += file.rows;
-            end - file.rows..end
-        };
-        let places: Vec<_> = scan.files().iter().map(next).collect();
-        Ok(Rewrite { removed: places.iter().map(|_| None).collect(), counts: vec![0; places.len()], places, scan })
+/// Each thread or worker takes a share of the files, and joins what stays of them.
+fn write_kept(context: &Context<'_>, table: &Table, thinned: &[Thinned], added: &mut Vec<DataFile>) -> Result<()> {
+    let shares = |count: usize| thinned.chunks(thinned.len().div_ceil(count).max(1)).collect::<Vec<_>>();
+    if let Some(fleet) = context.progress.fleet(thinned.iter().map(|thinned| thinned.file.size).sum())
+        && let Ok(blueprint) = table.blueprint(&*fleet)
+    {
+        let kept =
+            fleet.map::<Vec<DataFile>>(JobKind::Query, &blueprint, &shares(fleet.threads().max(1)), &context.progress);
+        return kept.map(|kept| added.extend(kept.concat()));
     }
+    let settings = Settings { limits: context.limits.for_one_thread(), ..context.settings() };
+    let kept = on_threads(shares(context.limits.threads), |share| keep(&settings, table, share));
+    first_cause(kept.into_iter().filter_map(|files| files.map(|files| added.extend(files)).err()).collect())
+}
 
-    /// A scan of every row with its place.
-    pub fn scan(&self) -> NumberedScan {
-        self.scan_of(0..self.places.len())
-    }
-
-    /// Returns false if the row was removed already.
-    pub fn remove(&mut self, place: i64) -> Result<bool> {
-        let (file, row) = self.locate(place)?;
-        let removed = self.removed[file].get_or_insert_with(|| {
-            let mut none = BooleanBufferBuilder::new(0);
-            none.append_n(self.scan.files()[file].rows as usize, false);
-            none
-        });
-        let is_new = !removed.get_bit(row);
-        removed.set_bit(row, true);
-        self.counts[file] += u64::from(is_new);
-        Ok(is_new)
-    }
-
-    /// Returns how many rows there were.
-    pub fn remove_all(&mut self) -> u64 {
-        self.counts = self.scan.files().iter().map(|file| file.rows).collect();
-        self.counts.iter().sum()
-    }
-
-    /// Removes the rows and adds the files in one commit. If that does not happen, the new files are deleted.
-    pub fn commit(
-        &self,
-        context: &Context<'_>,
-        table: &mut Table,
-        operation: &str,
-        NewFiles { inserted: mut added, updated }: NewFiles,
-    ) -> Result<CommitOutcome> {
-        let inserted = added.len();
-        added.extend(updated);
-        let touched = self.scan.files().iter().zip(&self.counts).filter(|(_, count)| **count > 0);
-        let old: Vec<DataFile> = touched.map(|(file, _)| file.clone()).collect();
-        if old.is_empty() && added.is_empty() {
-            return Ok(CommitOutcome::Committed);
-        }
-        let written = self.write_kept(context, table, &mut added).and_then(|()| context.progress.check_cancelled());
-        let outcome = written.and_then(|()| table.replace_files(operation, &old, &added, inserted));
-        if outcome != Ok(CommitOutcome::Committed) {
-            table.discard(&added);
-        }
-        outcome
-    }
-
-    /// Copies the rows that stay in files which lose some. Each thread takes a share of those files, and joins them.
-    fn write_kept(&self, context: &Context<'_>, table: &Table, added: &mut Vec<DataFile>) -> Result<()> {
-        let files = self.scan.files();
-        let thinned: Vec<usize> =
-            (0..files.len()).filter(|at| (1..files[*at].rows).contains(&self.counts[*at])).collect();
-        let Limits { threads, memory } = context.limits;
-        let alone = Context { limits: Limits { threads: 1, memory: memory / threads as u64 }, ..context.clone() };
-        let read = |share: &[usize]| {
-            let binder = Binder::new(&alone, None);
-            execute::run(&alone, binder.finish(binder.numbered("kept", self.scan_of(share.iter().copied()), 0)?)?)
-        };
-        let shares = thinned.chunks(thinned.len().div_ceil(threads).max(1)).map(read).collect::<Result<Vec<_>>>()?;
-        let limits = context.limits;
-        let written: Vec<_> = std::thread::scope(|scope| {
-            let writers: Vec<_> = shares
-                .into_iter()
-                .map(|rows| scope.spawn(firn_store::cancellable(move || self.write(rows, table, limits))))
-                .collect();
-            let join = |writer: std::thread::ScopedJoinHandle<'_, _>| writer.join();
-            writers.into_iter().map(join).collect()
-        });
-        let mut outcome = Ok(());
-        for files in written {
-            match files.unwrap_or_else(|_| Err(Error::internal("a thread that rewrites files panicked"))) {
-                Ok(files) => added.extend(files),
-                Err(error) => outcome = outcome.and(Err(error)),
-            }
-        }
-        outcome
-    }
-
-    fn write(&self, rows: Rows, table: &Table, limits: Limits) -> Result<Vec<DataFile>> {
-        let mut writer = BatchWriter::new(table, limits);
-        for batch in rows {
-            let mut batch: RecordBatch = batch?;
-            let places = batch.remove_column(batch.num_columns() - 1);
-            let stays = |place: &i64| {
-                let (file, row) = self.locate(*place)?;
-                Ok(self.removed[file].as_ref().is_none_or(|removed| !removed.get_bit(row)))
-            };
-            let stays = places.as_primitive::<Int64Type>().values().iter().map(stays).collect::<Result<Vec<_>>>()?;
+/// Copies the rows that stay.
+pub(crate) fn keep(settings: &Settings, table: &Table, share: &[Thinned]) -> Result<Vec<DataFile>> {
+    let (context, mut writer) = (Context::detached(settings), BatchWriter::new(table, settings.limits));
+    for Thinned { file, first_place, removed } in share {
+        let (binder, scan) = (Binder::new(&context, None), TableScan::of_files(table, vec![file.clone()]));
+        let mut place = *first_place;
+        for batch in execute::run(&context, &binder.finish(binder.rows_in_order(Arc::new(scan))?)?)? {
+            let batch = batch?;
+            let stays = BooleanBuffer::collect_bool(batch.num_rows(), |row| !removed.contains(place + row as u64));
+            place += batch.num_rows() as u64;
             writer.write(&filter_record_batch(&batch, &BooleanArray::from(stays)).explained()?)?;
         }
-        writer.finish()
+        if place - first_place != file.rows {
+            return Err(Error::storage(format!("read '{}'", file.path), "it has not as many rows as the log says"));
+        }
     }
-
-    fn scan_of(&self, files: impl Iterator<Item = usize>) -> NumberedScan {
-        NumberedScan { table: self.scan.clone(), files: files.map(|file| (file, self.places[file].start)).collect() }
-    }
-
-    /// The file, and the row in it.
-    fn locate(&self, place: i64) -> Result<(usize, usize)> {
-        let place = place.cast_unsigned();
-        let file = self.places.partition_point(|places| places.end <= place);
-        let places = self.places.get(file).ok_or_else(|| Error::internal("a file has more rows than the log says"))?;
-        Ok((file, (place - places.start) as usize))
-    }
+    writer.finish()
 }

@@ -8,34 +8,28 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field as ArrowField, Schema as ArrowSchema, SchemaRef};
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column as PlanColumn, DFSchema, ScalarValue};
 use datafusion::error::Result as PlanResult;
-use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::logical_expr::{Expr, ExprSchemable};
 use firn_formats::{FileFormat, Origin};
-use firn_load::{ColumnSource, Formula, Input, Metadata};
+use firn_load::{ColumnSource, Input, Metadata};
 use firn_syntax::Transformation;
 use firn_syntax::sqlparser::ast::{self, CastKind};
 use firn_types::convert::TextFormats;
 use firn_types::variant::Step;
 use firn_types::{Column, Error, Result, SqlType, Value};
 
-use firn_types::fleet::Fleet;
-
-use crate::bind::{Binder, Field, Output, Scope};
+use crate::Context;
+use crate::bind::{Binder, Field, Output, Scope, repeated_calls};
 use crate::error::{Explained, invalid_identifier};
 use crate::execute::on_deep_stack;
+use crate::formula::Expression;
 use crate::functions::variant::get::VariantGet;
-use crate::insert::{assign, check_count, default, default_failure, evaluate};
-use crate::numbering::counts_rows;
+use crate::insert::{assign, check_count, default, default_failure};
 use crate::typing::{TEXT, Typed};
-use crate::{Context, Transcript};
+use crate::unnest::is_subquery;
+use crate::value::evaluate;
 
 /// Where each of `columns` gets its values. Casts read text as the file format says, but as in Snowflake, its formats do
 /// not reach a call of TO_DATE or the like.
@@ -47,25 +41,28 @@ pub fn transform(
 ) -> Result<Vec<ColumnSource>> {
     check_count(columns.len(), transformation.values.len()).map_err(|error| error.at(transformation.span))?;
     let of_file = Context { formats: format.text_formats().clone(), ..context.clone() };
-    let [session_binder, binder] = [context, &of_file].map(|context| Binder::new(context, Some(&transformation.query)));
+    let [session_binder, binder] =
+        [context, &of_file].map(|context| Binder::for_formulas(context, Some(&transformation.query)));
     let table: Rc<[String]> = transformation.stage_alias.iter().cloned().collect();
     let staged = binder.staged_fields(format);
     let fields: Vec<Field> = staged.iter().map(|(field, _)| Field { table: table.clone(), ..field.clone() }).collect();
-    let record = Record(staged.into_iter().map(|(field, input)| (field.column.name, input)).collect());
+    let record = Record::of(staged.into_iter().map(|(field, input)| (field.column.name, input)).collect());
     on_deep_stack(|| {
-        let (mut outputs, mut sources) = (Vec::new(), Vec::new());
+        let (mut outputs, mut values) = (Vec::new(), Vec::new());
         for ((expr, alias), column) in transformation.values.iter().zip(columns) {
             let scope = Scope { fields: &fields, outputs: &outputs, ..Scope::default() };
             let bind = |expr| if calls_conversion(expr) { &session_binder } else { &binder }.expression(expr, &scope);
             let value = bind(expr).map_err(|error| explain_position(error, format))?;
             let uncast = cast_operand(expr, column).map(bind).transpose()?;
-            sources.push(match record.field(&uncast.as_ref().unwrap_or(&value).expr) {
-                Some(field) => ColumnSource::Record(field),
-                None => record.source(&binder, value.clone(), column, "")?,
-            });
+            values.push((record.field(&uncast.as_ref().unwrap_or(&value).expr), value.clone()));
             outputs.extend(alias.clone().map(|name| Output { name, value }));
         }
-        Ok(sources)
+        let record = record.drawing(values.iter().map(|(_, value)| &value.expr));
+        let source = |((field, value), column): ((Option<Origin>, Typed), &&Column)| match field {
+            Some(field) => Ok(ColumnSource::Record(field)),
+            None => record.source(&binder, value, column, ""),
+        };
+        values.into_iter().zip(columns).map(source).collect()
     })
 }
 
@@ -76,7 +73,7 @@ pub(crate) fn external_sources(
     columns: &[(Column, ast::Expr)],
 ) -> Result<Vec<(Column, ColumnSource)>> {
     let of_file = Context { formats: format.text_formats().clone(), ..context.clone() };
-    let binder = Binder::new(&of_file, None);
+    let binder = Binder::for_formulas(&of_file, None);
     columns.iter().for_each(|(_, expr)| binder.note_positions(expr));
     let whole = Column::new(0, "VALUE", SqlType::Variant);
     let value = Typed::new(Expr::Column(PlanColumn::new_unqualified(&whole.name)), whole.sql_type);
@@ -88,7 +85,7 @@ pub(crate) fn external_sources(
     let mut staged = binder.staged_fields(format);
     staged.push((Field::new(&whole.name, PlanColumn::new_unqualified(&whole.name), &value), input));
     let fields: Vec<Field> = staged.iter().map(|(field, _)| field.clone()).collect();
-    let record = Record(staged.into_iter().map(|(field, input)| (field.column.name, input)).collect());
+    let record = Record::of(staged.into_iter().map(|(field, input)| (field.column.name, input)).collect());
     let mut sources = vec![(whole.clone(), record.source(&binder, value, &whole, "")?)];
     for (column, expr) in columns {
         let value = binder.expression(expr, &Scope { fields: &fields, ..Scope::default() })?;
@@ -100,16 +97,18 @@ pub(crate) fn external_sources(
 /// For INCLUDE_METADATA.
 pub fn metadata_source(context: &Context<'_>, metadata: Metadata, column: &Column) -> Result<ColumnSource> {
     let value = Typed::new(Expr::Column(PlanColumn::new_unqualified(metadata.name())), metadata.sql_type());
-    let record = Record(HashMap::from([(metadata.name().to_owned(), Input::Metadata(metadata))]));
-    on_deep_stack(|| record.source(&Binder::new(context, None), value, column, ""))
+    let record = Record::of(HashMap::from([(metadata.name().to_owned(), Input::Metadata(metadata))]));
+    on_deep_stack(|| record.source(&Binder::for_formulas(context, None), value, column, ""))
 }
 
 /// For a column that a COPY does not load: its DEFAULT, or NULL.
 pub fn default_source(context: &Context<'_>, column: &Column) -> Result<ColumnSource> {
-    let (binder, failure) = (Binder::new(context, None), default_failure(column));
+    let (binder, failure) = (Binder::for_formulas(context, None), default_failure(column));
     let value = on_deep_stack(|| default(&binder, column))?;
     if value.expr.is_volatile() {
-        return on_deep_stack(|| Record::default().source(&binder, value, column, &failure));
+        return on_deep_stack(|| {
+            Record::default().drawing([&value.expr].into_iter()).source(&binder, value, column, &failure)
+        });
     }
     Ok(ColumnSource::Constant(match on_deep_stack(|| evaluate(&binder, assign(&binder, value, column, &failure)?))? {
         ScalarValue::Boolean(value) => value.map(Value::Boolean),
@@ -162,11 +161,30 @@ fn explain_position(error: Error, format: &FileFormat) -> Error {
 
 /// What the columns in a bound expression stand for, by name.
 #[derive(Default)]
-struct Record(HashMap<String, Input>);
+struct Record {
+    inputs: HashMap<String, Input>,
+    /// The calls of RANDOM and the like that stand more than once, and are to have one value in a row.
+    draws: Vec<Expr>,
+}
 
 impl Record {
+    fn of(inputs: HashMap<String, Input>) -> Record {
+        Record { inputs, draws: Vec::new() }
+    }
+
+    fn drawing<'e>(self, exprs: impl Iterator<Item = &'e Expr> + Clone) -> Record {
+        let (repeated, mut draws) = (repeated_calls(exprs.clone()), Vec::new());
+        let mut note = |part: &Expr| {
+            let is_repeated = matches!(part, Expr::ScalarFunction(call) if repeated.contains(&call.func));
+            draws.extend((is_repeated && !draws.contains(part)).then(|| part.clone()));
+            Ok(TreeNodeRecursion::Continue)
+        };
+        exprs.for_each(|expr| drop(expr.apply(&mut note)));
+        Record { draws, ..self }
+    }
+
     fn input(&self, expr: &Expr) -> Option<&Input> {
-        self.0.get(&expr.try_as_col()?.name)
+        self.inputs.get(&expr.try_as_col()?.name)
     }
 
     /// The CSV field that `expr` is.
@@ -182,9 +200,7 @@ impl Record {
         // The load checks the length of text, since TRUNCATECOLUMNS may have it cut.
         let sql_type = if matches!(column.sql_type, SqlType::Varchar { .. }) { TEXT } else { column.sql_type };
         let Typed { expr, span, .. } = assign(binder, value, &Column { sql_type, ..column.clone() }, failure)?;
-        let is_subquery =
-            |expr: &Expr| Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)));
-        if expr.exists(is_subquery).explained()? {
+        if expr.exists(|part| Ok(is_subquery(part))).explained()? {
             return Err(Error::unsupported("a subquery in a transformation").at(span));
         }
         let mut inputs = Vec::new();
@@ -194,8 +210,8 @@ impl Record {
                 ColumnSource::Record(origin.clone())
             }
             _ => {
-                let formula = Expression::new(expr, inputs).explained().map_err(|error| error.at(span))?;
-                ColumnSource::Formula(Arc::new(Expression { transcript: binder.context.transcript.clone(), ..formula }))
+                let formula = Expression::new(expr, inputs, &self.draws).explained().map_err(|error| error.at(span))?;
+                ColumnSource::Formula(Arc::new(formula))
             }
         })
     }
@@ -216,6 +232,10 @@ impl Record {
         };
         if let Some(input) = self.input(&expr) {
             return Ok(Transformed::yes(column(input.clone())));
+        }
+        if let Some(call) = self.draws.iter().position(|drawn| *drawn == expr) {
+            let is_text = expr.get_type(&DFSchema::empty())? == TEXT.arrow_type();
+            return Ok(Transformed::yes(column(Input::Drawn(call, if is_text { TEXT } else { SqlType::Integer }))));
         }
         let get = VariantGet::of(&expr).and_then(|(get, document)| Some((get, self.input(document)?)));
         if let Some((get, Input::Fields)) = get {
@@ -243,63 +263,4 @@ fn field_number(path: &[Step]) -> Option<usize> {
     let [Step::Key(key)] = path else { return None };
     let number: u16 = key.strip_prefix('c').filter(|digits| !digits.starts_with(['0', '+']))?.parse().ok()?;
     Some(usize::from(number) - 1)
-}
-
-/// An expression whose columns are named by their places in `schema`, and the places of the formula's inputs.
-pub(crate) fn formula_over(expr: Expr, schema: &firn_types::Schema) -> Result<(Arc<dyn Formula>, Vec<usize>)> {
-    let mut places = Vec::new();
-    let renumber = |part: Expr| {
-        let Some(place) = part.try_as_col().and_then(|column| column.name.parse::<usize>().ok()) else {
-            return Ok(Transformed::no(part));
-        };
-        places.push(place);
-        Ok(Transformed::yes(Expr::Column(PlanColumn::new_unqualified((places.len() - 1).to_string()))))
-    };
-    let expr = expr.transform_up(renumber).explained()?.data;
-    let inputs = places.iter().map(|place| Input::Record(Origin::Field(*place), schema.columns[*place].sql_type));
-    Ok((Arc::new(Expression::new(expr, inputs.collect()).explained()?), places))
-}
-
-#[derive(Debug)]
-struct Expression {
-    inputs: Vec<Input>,
-    schema: SchemaRef,
-    physical: Arc<dyn PhysicalExpr>,
-    counts_rows: bool,
-    transcript: Option<Arc<Transcript>>,
-}
-
-impl Expression {
-    fn new(expr: Expr, inputs: Vec<Input>) -> PlanResult<Expression> {
-        let field =
-            |(place, input): (usize, &Input)| ArrowField::new(place.to_string(), input.sql_type().arrow_type(), true);
-        let schema = Arc::new(ArrowSchema::new(inputs.iter().enumerate().map(field).collect::<Vec<_>>()));
-        let plan_schema = Arc::new(DFSchema::try_from(schema.clone())?);
-        let counts_rows = counts_rows(&expr);
-        // Some functions exist only to be rewritten as others.
-        let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(plan_schema.clone()).build());
-        let expr = simplifier.simplify(simplifier.coerce(expr, &plan_schema)?)?;
-        let physical = SessionStateBuilder::new().build().create_physical_expr(expr, &plan_schema)?;
-        Ok(Expression { inputs, schema, physical, counts_rows, transcript: None })
-    }
-}
-
-impl Formula for Expression {
-    fn inputs(&self) -> &[Input] {
-        &self.inputs
-    }
-
-    fn is_portable(&self) -> bool {
-        !self.counts_rows
-    }
-
-    fn transcript(&self, fleet: &dyn Fleet) -> Result<Option<Vec<u8>>> {
-        self.transcript.as_ref().map_or(Ok(None), |transcript| transcript.packed(fleet))
-    }
-
-    fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), inputs, &options).explained()?;
-        self.physical.evaluate(&batch).and_then(|values| values.into_array(rows)).explained()
-    }
 }

@@ -1,48 +1,68 @@
 //! The rows that COPY INTO a location writes.
 
+use arrow::array::RecordBatch;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use firn_load::export::{UnloadRequest, Written, unload_shared};
 use firn_syntax::{Unload, UnloadSource};
-use firn_types::fleet::unpacked;
 use firn_types::{Result, Schema};
 
 use crate::bind::{Binder, Scope};
-use crate::execute::{self, Plan, on_deep_stack};
-use crate::spread::{Outlet, Root, Spread, falls_back};
+use crate::execute::{self, Run, Settings, on_deep_stack};
+use crate::operator::Step;
+use crate::plan::Plan;
+use crate::remote::{Outlet, Writing};
 use crate::{Context, Rows};
 
-/// Writes the files, and lists them.
-pub fn unload(context: &Context<'_>, statement: &Unload, request: &UnloadRequest) -> Result<Vec<Written>> {
-    let (plan, options) = (plan(context, statement)?, &request.options);
-    let mut spread = Spread::of(context, &plan, |_| Ok(Root::Unload))?;
-    if let Some(spread) = spread.take_if(|spread| !options.single && spread.is_whole(options.is_partitioned)) {
-        let on_workers = |hidden| {
-            let mut units = std::collections::BTreeMap::new();
-            spread.write(Outlet::Stage(Box::new(hidden)), &mut |index, reply| {
-                unpacked(reply).map(|files| drop(units.insert(index, files)))
-            })?;
-            Ok(units.into_values().collect())
-        };
-        match unload_shared(
-            request,
-            &written_columns(&plan.columns, request),
-            &*spread.fleet,
-            &context.progress,
-            on_workers,
-        ) {
-            Err(error) if falls_back(&error, &context.progress) => {}
-            outcome => return outcome,
-        }
-    }
-    write(context, request, execute::run_spread(context, plan, spread.as_ref())?)
+pub struct BoundUnload {
+    plan: Plan,
+    is_partitioned: bool,
 }
 
-/// For VALIDATION_MODE.
-pub fn unloaded(context: &Context<'_>, statement: &Unload) -> Result<Rows> {
-    execute::run(context, plan(context, &Unload { partition_by: None, ..statement.clone() })?)
+pub fn bind_unload(context: &Context<'_>, statement: &Unload) -> Result<BoundUnload> {
+    Ok(BoundUnload { plan: plan(context, statement)?, is_partitioned: statement.partition_by.is_some() })
+}
+
+impl BoundUnload {
+    /// Writes the files, and lists them.
+    pub fn run(&self, context: &Context<'_>, request: &UnloadRequest) -> Result<Vec<Written>> {
+        let (plan, columns) = (&self.plan, self.written_columns());
+        // Each worker's share being sorted by partition is enough.
+        let arrange = |step: Step| match step.downcast_ref::<SortPreservingMergeExec>() {
+            Some(merge) if self.is_partitioned => Ok(merge.input().clone()),
+            _ => Ok(step),
+        };
+        execute::attempting(context, plan, |settings, attempt| {
+            let shares = attempt.uses_workers && !request.options.single;
+            let Some(job) = shares.then(|| Writing::plan(settings, plan, attempt, arrange)).transpose()?.flatten()
+            else {
+                let mut rows = Rows::start(&Run::plan(settings, plan, attempt, Ok)?, None, &plan.columns);
+                rows.read_ahead(1)?;
+                return write(settings, request, &columns, rows);
+            };
+            unload_shared(request, &columns, job.fleet(), &settings.progress, |hidden| {
+                job.run(Outlet::Stage { request: Box::new(hidden), columns: columns.clone() }, &settings.progress)
+            })
+        })
+    }
+
+    /// For VALIDATION_MODE.
+    pub fn rows(&self, context: &Context<'_>) -> Result<Rows> {
+        let columns = self.written_columns();
+        let kept = self.plan.logical.schema().columns().into_iter().take(columns.columns.len());
+        let logical = crate::bind::build(self.plan.logical.clone(), |plan| plan.project(kept.map(Expr::Column)))?;
+        execute::run(context, &Plan { logical, columns, ..self.plan.clone() })
+    }
+
+    fn written_columns(&self) -> Schema {
+        let mut schema = self.plan.columns.clone();
+        schema.columns.pop_if(|_| self.is_partitioned);
+        schema
+    }
 }
 
 /// Under PARTITION BY, the partition is one more column, by which the rows are sorted.
-pub(crate) fn plan(context: &Context<'_>, unload: &Unload) -> Result<Plan> {
+fn plan(context: &Context<'_>, unload: &Unload) -> Result<Plan> {
     on_deep_stack(|| {
         let query = if let UnloadSource::Query(query) = &unload.source { Some(&**query) } else { None };
         let binder = Binder::new(context, query);
@@ -57,18 +77,11 @@ pub(crate) fn plan(context: &Context<'_>, unload: &Unload) -> Result<Plan> {
     })
 }
 
-pub(crate) fn write(context: &Context<'_>, request: &UnloadRequest, rows: Rows) -> Result<Vec<Written>> {
-    firn_load::export::unload(
-        request,
-        &written_columns(rows.columns(), request),
-        rows,
-        context.limits,
-        &context.progress,
-    )
-}
-
-fn written_columns(columns: &Schema, request: &UnloadRequest) -> Schema {
-    let mut schema = columns.clone();
-    schema.columns.pop_if(|_| request.options.is_partitioned);
-    schema
+pub(crate) fn write(
+    settings: &Settings,
+    request: &UnloadRequest,
+    columns: &Schema,
+    rows: impl Iterator<Item = Result<RecordBatch>> + Send,
+) -> Result<Vec<Written>> {
+    firn_load::export::unload(request, columns, rows, settings.limits, &settings.progress)
 }

@@ -1,11 +1,12 @@
 //! What every request shares.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use firn_engine::{Account, Allowed, Remote, Session, User, Users};
 use firn_types::{Error, Limits, Result};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::logins::Logins;

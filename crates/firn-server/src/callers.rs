@@ -11,14 +11,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use firn_engine::{User, Users};
 use firn_types::Error;
-use serde_json::json;
 use uuid::Uuid;
 
 use crate::app::App;
 use crate::http::{Refusal, blocking};
 use crate::logins::Login;
-use crate::tokens::{Grant, Invalid};
-use crate::{lock, log};
+use crate::tokens::{Claim, Invalid};
 
 pub(crate) enum Credentials {
     Password {
@@ -61,7 +59,7 @@ impl App {
         // That thread keeps the turn and notes the failure, so hanging up gains nothing.
         let user = blocking(move || {
             let _turn = turn;
-            let claimed = lock(&app.users).claim(&name)?;
+            let claimed = app.users.lock().claim(&name)?;
             let user = match &credentials {
                 Credentials::Password { password, .. } => claimed.with_password(password),
                 Credentials::KeyPair(token) => claimed.with_token(token),
@@ -69,7 +67,7 @@ impl App {
             app.throttle.note(address, &name, user.is_some());
             if user.is_none() {
                 app.metrics.count_failed_login();
-                log::event("login_failed", json!({ "address": address.to_string() }));
+                tracing::info!(event = "login_failed", %address);
             }
             Ok::<_, Error>(user)
         });
@@ -78,7 +76,7 @@ impl App {
 
     /// A user who is dropped or disabled loses every token at once.
     pub fn active_user(&self, id: Uuid) -> Result<User, Refusal> {
-        let user = lock(&self.users).active(id)?;
+        let user = self.users.lock().active(id)?;
         user.ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, 390101, "The user has been dropped or disabled."))
     }
 
@@ -97,7 +95,7 @@ impl FromRequestParts<Arc<App>> for Driver {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Driver, Refusal> {
         match app.tokens.check(authorization(&parts.headers).map_or("", |(_, token)| token)) {
-            Ok(Grant::Session(id)) => app.open_login(id).map(Driver).map_err(Refusal::for_drivers),
+            Ok(Claim::Session(id)) => app.open_login(id).map(Driver).map_err(Refusal::for_drivers),
             Err(Invalid::Expired) => Err(Refusal::from(Invalid::Expired).for_drivers()),
             _ => Err(Invalid::Forged.into()),
         }
@@ -114,8 +112,8 @@ impl FromRequestParts<Arc<App>> for Caller {
         let token = authorization(&parts.headers).map_or("", |(_, token)| token);
         let credentials = match (basic_credentials(&parts.headers), app.tokens.check(token)) {
             (Some(credentials), _) => credentials,
-            (_, Ok(Grant::Session(id))) => return app.open_login(id).map(|login| Caller(login.user.clone())),
-            (_, Ok(Grant::User(id))) => return app.active_user(id).map(Caller),
+            (_, Ok(Claim::Session(id))) => return app.open_login(id).map(|login| Caller(login.user.clone())),
+            (_, Ok(Claim::User(id))) => return app.active_user(id).map(Caller),
             (_, Err(Invalid::Expired)) => return Err(Invalid::Expired.into()),
             _ if Users::named_in(token).is_some() => Credentials::KeyPair(token.to_owned()),
             _ => return Err(Invalid::Forged.into()),

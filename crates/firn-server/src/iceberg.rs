@@ -18,8 +18,7 @@ use serde_json::{Value, json};
 use crate::app::App;
 use crate::callers::{Caller, Credentials, basic_credentials};
 use crate::http::{self, Parameters, Refusal, Reply, blocking};
-use crate::lock;
-use crate::tokens::Grant;
+use crate::tokens::Claim;
 
 const ROOT: &str = "/iceberg/v1/";
 const SEPARATOR: char = '\u{1f}';
@@ -53,7 +52,7 @@ async fn token(
     };
     let lifetime = app.settings.token_lifetime;
     let body = json!({
-        "access_token": app.tokens.sign(Grant::User(user.id), lifetime)?,
+        "access_token": app.tokens.sign(Claim::User(user.id), lifetime)?,
         "token_type": "bearer",
         "expires_in": lifetime.as_secs(),
         "issued_token_type": "urn:ietf:params:oauth:token-type:access_token",
@@ -67,7 +66,7 @@ async fn config(State(app): State<Arc<App>>, _: Caller, url: Parameters) -> Repl
     if let Some(database) = database {
         // In hex, any name passes through a client's URL building unchanged.
         overrides["prefix"] = hex::encode(&database).into();
-        blocking(move || names(&lock(&app.browser), &[database])).await?;
+        blocking(move || names(&app.browser.lock(), &[database])).await?;
     }
     let paths = [
         "namespaces",
@@ -102,7 +101,7 @@ async fn browse(State(app): State<Arc<App>>, _: Caller, method: Method, uri: Uri
     let body = blocking(move || {
         let database = parts.first().and_then(|prefix| String::from_utf8(hex::decode(prefix).ok()?).ok());
         let parts: Vec<&str> = parts[database.iter().len()..].iter().map(String::as_str).collect();
-        describe(&mut lock(&app.browser), database, &parts, url.get("parent").unwrap_or_default())
+        describe(&mut app.browser.lock(), database, &parts, url.get("parent").unwrap_or_default())
     });
     let body = body.await?;
     Ok(if method == Method::HEAD { StatusCode::NO_CONTENT.into_response() } else { http::json(StatusCode::OK, &body) })

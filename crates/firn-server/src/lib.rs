@@ -33,8 +33,3 @@ mod wire;
 pub use app::Settings;
 pub use client::Client;
 pub use listen::serve;
-
-/// What a lock guards is whole even if a holder panicked.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

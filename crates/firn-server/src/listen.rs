@@ -21,7 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::app::App;
 use crate::http::{Refusal, Reply};
-use crate::{Settings, console, iceberg, lock, log, metrics, snowpipe, sql_api, wire};
+use crate::{Settings, console, iceberg, log, metrics, snowpipe, sql_api, wire};
 
 /// How long running statements may go on after SIGTERM, and then how long they get to notice that they are cancelled.
 const GRACE: Duration = Duration::from_secs(5);
@@ -40,11 +40,12 @@ pub fn serve(settings: Settings, announce: &dyn Fn(&str)) -> Result<()> {
         .enable_all()
         .build()
         .map_err(|cause| Error::storage("start threads", cause))?;
+    log::install();
     let app = Arc::new(App::open(settings)?);
     let outcome = runtime.block_on(run(&app, listener, announce));
     runtime.shutdown_timeout(Duration::from_secs(1));
     app.logins.close_where(|_| true);
-    log::event("stopped", json!({}));
+    tracing::info!(event = "stopped");
     log::flush();
     outcome
 }
@@ -82,9 +83,9 @@ async fn run(app: &Arc<App>, listener: TcpListener, announce: &dyn Fn(&str)) -> 
         (signal(SignalKind::terminate()).map_err(failed)?, signal(SignalKind::interrupt()).map_err(failed)?);
     let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().map_err(failed)?);
     give_first_password(app, announce)?;
-    let automation = Automation::start(&app.account, &app.remote, log::event)?;
+    let automation = Automation::start(&app.account, &app.remote)?;
     announce(&format!("Listening on {url}"));
-    log::event("started", json!({ "url": url, "version": env!("CARGO_PKG_VERSION") }));
+    tracing::info!(event = "started", url, version = env!("CARGO_PKG_VERSION"));
 
     let (handle, service) = (Handle::new(), routes(app).into_make_service_with_connect_info::<SocketAddr>());
     let mut server: Server<_, _> = axum_server::from_tcp(listener)
@@ -116,7 +117,7 @@ async fn run(app: &Arc<App>, listener: TcpListener, announce: &dyn Fn(&str)) -> 
 fn give_first_password(app: &App, announce: &dyn Fn(&str)) -> Result<()> {
     let given = app.settings.first_password.clone();
     let password = given.clone().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());
-    if lock(&app.users).give_first_password(&password)? && given.is_none() {
+    if app.users.lock().give_first_password(&password)? && given.is_none() {
         announce(&format!("The password of user ADMIN is shown only this once: {password}"));
     }
     Ok(())
@@ -133,7 +134,7 @@ fn sweep(app: &Arc<App>) {
 }
 
 async fn stop(app: &App) {
-    log::event("stopping", json!({ "running": app.statements.running() }));
+    tracing::info!(event = "stopping", running = app.statements.running());
     app.statements.refuse_more();
     for _ in 0..2 {
         let began = Instant::now();
@@ -174,9 +175,11 @@ async fn observe(State(app): State<Arc<App>>, request: Request, next: Next) -> R
     let status = response.status().as_u16();
     app.metrics.count_response(status);
     if status >= 400 && method != axum::http::Method::HEAD {
-        log::event(
-            "refused",
-            json!({ "method": method.as_str(), "route": route.as_ref().map(MatchedPath::as_str), "status": status }),
+        tracing::info!(
+            event = "refused",
+            method = method.as_str(),
+            route = route.as_ref().map(MatchedPath::as_str),
+            status = status
         );
     }
     response

@@ -1,19 +1,18 @@
 //! The open sessions.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use firn_engine::{Session, User};
 use firn_types::Setting;
-use serde_json::json;
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::app::App;
 use crate::http::Refusal;
 use crate::statements::Answer;
-use crate::{lock, log};
 
 /// A session that is silent for this many lifetimes of its token ends, as its renewal token does.
 const RENEWAL_LIFETIMES: u32 = 4;
@@ -57,12 +56,12 @@ impl Login {
 
     /// It also forgets the transfers whose time is up.
     pub fn is_abandoned(&self, app: &App) -> bool {
-        lock(&self.transfers).retain(|_, (until, _)| Instant::now() < *until);
-        let has_lost_user = matches!(lock(&app.users).active(self.user.id), Ok(None));
+        self.transfers.lock().retain(|_, (until, _)| Instant::now() < *until);
+        let has_lost_user = matches!(app.users.lock().active(self.user.id), Ok(None));
         if has_lost_user {
             app.statements.cancel_where(|statement| statement.user == self.user.id);
         }
-        has_lost_user || lock(&self.last_seen).elapsed() > app.renewal_lifetime()
+        has_lost_user || self.last_seen.lock().elapsed() > app.renewal_lifetime()
     }
 }
 
@@ -77,31 +76,31 @@ pub(crate) struct Logins(Mutex<HashMap<i64, Arc<Login>>>);
 
 impl Logins {
     pub fn add(&self, login: Arc<Login>, most: usize) -> Result<(), Refusal> {
-        let mut open = lock(&self.0);
+        let mut open = self.0.lock();
         if open.len() >= most {
             let message =
                 format!("The server has its limit of {most} open sessions. Close some, or raise --max-sessions.");
             return Err(Refusal::new(StatusCode::TOO_MANY_REQUESTS, 390429, message));
         }
-        log::event("session_opened", json!({ "session": login.id, "user": login.user.name }));
+        tracing::info!(event = "session_opened", session = login.id, user = login.user.name);
         open.insert(login.id, login);
         Ok(())
     }
 
     pub fn get(&self, id: i64) -> Option<Arc<Login>> {
-        lock(&self.0).get(&id).cloned().inspect(|login| *lock(&login.last_seen) = Instant::now())
+        self.0.lock().get(&id).cloned().inspect(|login| *login.last_seen.lock() = Instant::now())
     }
 
     pub fn count(&self) -> usize {
-        lock(&self.0).len()
+        self.0.lock().len()
     }
 
     /// It may roll back and delete files, so it blocks.
     pub fn close_where(&self, is_chosen: impl Fn(&Login) -> bool) {
-        let all: Vec<_> = lock(&self.0).values().cloned().collect();
+        let all: Vec<_> = self.0.lock().values().cloned().collect();
         for login in all.into_iter().filter(|login| is_chosen(login)) {
-            lock(&self.0).remove(&login.id);
-            log::event("session_closed", json!({ "session": login.id }));
+            self.0.lock().remove(&login.id);
+            tracing::info!(event = "session_closed", session = login.id);
         }
     }
 }

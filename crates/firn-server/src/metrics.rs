@@ -1,16 +1,16 @@
 //! `/metrics`, in Prometheus's text format.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use parking_lot::Mutex;
 
 use crate::app::App;
 use crate::callers::Caller;
-use crate::lock;
 
 const BUCKET_SECONDS: [f64; 8] = [0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 600.0];
 
@@ -30,15 +30,15 @@ struct Counts {
 
 impl Metrics {
     pub fn count_response(&self, status: u16) {
-        *lock(&self.0).responses.entry(status).or_default() += 1;
+        *self.0.lock().responses.entry(status).or_default() += 1;
     }
 
     pub fn count_failed_login(&self) {
-        lock(&self.0).failed_logins += 1;
+        self.0.lock().failed_logins += 1;
     }
 
     pub fn count_statement(&self, has_succeeded: bool, took: Duration, rows_loaded: u64) {
-        let (mut counts, seconds) = (lock(&self.0), took.as_secs_f64());
+        let (mut counts, seconds) = (self.0.lock(), took.as_secs_f64());
         *if has_succeeded { &mut counts.succeeded } else { &mut counts.failed } += 1;
         counts.within.iter_mut().zip(BUCKET_SECONDS).for_each(|(count, bound)| *count += u64::from(seconds <= bound));
         counts.seconds += seconds;
@@ -51,7 +51,7 @@ fn label(name: &str, value: impl ToString) -> String {
 }
 
 pub(crate) async fn show(State(app): State<Arc<App>>, _: Caller) -> impl IntoResponse {
-    let (counts, load, mut text) = (lock(&app.metrics.0).clone(), app.account.load(), String::new());
+    let (counts, load, mut text) = (app.metrics.0.lock().clone(), app.account.load(), String::new());
     let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, f64)>| {
         text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
         samples.iter().for_each(|(suffix, value)| text += &format!("{name}{suffix} {value}\n"));

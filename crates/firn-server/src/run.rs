@@ -9,14 +9,12 @@ use chrono::Utc;
 use firn_engine::{Binds, Outcome, Reply, Request, Session};
 use firn_syntax::Outline;
 use firn_types::{Code, Error, ErrorKind, Options, Progress, Result};
-use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::app::App;
 use crate::logins::Login;
 use crate::spool::Spool;
 use crate::statements::{Answer, Content, Ending, RequestKey, Statement};
-use crate::{lock, log};
 
 const STACK_BYTES: usize = 16 << 20;
 const MOST_STATEMENTS: usize = 5000;
@@ -84,18 +82,13 @@ impl Run {
             _ => None,
         };
         self.app.metrics.count_statement(ending.is_ok(), took, loaded.map_or(0, |(_, rows)| rows.cast_unsigned()));
-        log::event(
-            "statement",
-            json!({
-                "id": self.statement.id,
-                "session": self.login.id,
-                "user": self.login.user.name,
-                "type": ending.as_ref().ok().map(|answer| &answer.kind),
-                "error": ending.as_ref().err().map(|error| error.code().number),
-                "warnings": ending.as_ref().map_or(0, |answer| answer.warnings.len()),
-                "ms": took.as_micros() as f64 / 1000.0,
-            }),
-        );
+        tracing::info!(event = "statement", id = %self.statement.id,
+            session = self.login.id,
+            user = self.login.user.name,
+            "type" = ending.as_ref().ok().map(|answer| answer.kind.as_str()),
+            error = ending.as_ref().err().map(|error| error.code().number),
+            warnings = ending.as_ref().map_or(0, |answer| answer.warnings.len()),
+            ms = took.as_micros() as f64 / 1000.0);
         self.app.statements.end(&self.statement, ending);
     }
 
@@ -193,7 +186,7 @@ impl Run {
     }
 
     fn parameters(&self, session: &Session) -> Arc<Vec<firn_types::Setting>> {
-        let (now, mut latest) = (session.parameters(), lock(&self.login.parameters));
+        let (now, mut latest) = (session.parameters(), self.login.parameters.lock());
         if **latest != now {
             *latest = Arc::new(now);
         }

@@ -11,7 +11,7 @@ use axum::routing::{get, post};
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use firn_engine::{PipeReport, User};
 use firn_table::{LoadStatus, LoadedFile};
-use firn_types::{Code, Error, ErrorKind};
+use firn_types::{Error, ErrorKind, Reason};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -45,7 +45,7 @@ struct File {
 /// The clients try again after a 5xx, and only then.
 fn refusal(error: Error) -> Refusal {
     let status = match error.kind() {
-        _ if error.code().number == Code::NOT_FOUND.number => StatusCode::NOT_FOUND,
+        _ if error.is(Reason::NotFound) || error.is(Reason::TableNotFound) => StatusCode::NOT_FOUND,
         ErrorKind::Statement | ErrorKind::Data => StatusCode::BAD_REQUEST,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };

@@ -9,7 +9,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::routing::{get, post};
 use firn_engine::Place;
-use firn_types::{Code, Error, Result};
+use firn_types::{Code, Error, Reason, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -95,11 +95,8 @@ async fn answer(statement: Arc<Statement>, ending: Option<Ending>, url: &Paramet
     let answer = match ending {
         Some(Ok(answer)) => answer,
         Some(Err(error)) => {
-            let status = if *error.code() == Code::TIMED_OUT {
-                StatusCode::REQUEST_TIMEOUT
-            } else {
-                StatusCode::UNPROCESSABLE_ENTITY
-            };
+            let status =
+                if error.is(Reason::TimedOut) { StatusCode::REQUEST_TIMEOUT } else { StatusCode::UNPROCESSABLE_ENTITY };
             return Ok(respond(status, &statement, error.code(), &error.with_its_hint(), json!({})));
         }
         None => {

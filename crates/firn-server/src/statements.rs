@@ -1,8 +1,8 @@
 //! The statements that run or have lately ended, by id and by the id of their request.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -11,10 +11,10 @@ use firn_engine::{KeptResults, Place, ResultSet};
 use firn_load::stage::UploadOrder;
 use firn_load::{Stage, StagedFile};
 use firn_types::{Code, Error, ErrorKind, Progress, Result, Setting};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use crate::lock;
 use crate::spool::{self, Spool};
 
 const MOST_RUNNING: usize = 2000;
@@ -95,14 +95,14 @@ impl Statement {
     }
 
     pub fn cancel(&self) {
-        let (is_cancelled, progress) = &mut *lock(&self.control);
+        let (is_cancelled, progress) = &mut *self.control.lock();
         *is_cancelled = true;
         progress.cancel();
     }
 
     /// The progress of its next part.
     pub fn go_on(&self) -> Result<Arc<Progress>> {
-        let (is_cancelled, progress) = &mut *lock(&self.control);
+        let (is_cancelled, progress) = &mut *self.control.lock();
         *progress = Arc::default();
         if *is_cancelled { Err(Error::cancelled()) } else { Ok(progress.clone()) }
     }
@@ -138,7 +138,7 @@ struct Known {
 impl Statements {
     /// Gives the statement, and whether it is new. If its request came before, that one's statement is given instead.
     pub fn begin(&self, statement: Statement) -> Result<(Arc<Statement>, bool)> {
-        let mut known = lock(&self.known);
+        let mut known = self.known.lock();
         if let Some(earlier) = statement.request.as_ref().and_then(|key| known.by_id.get(known.by_request.get(key)?)) {
             return Ok((earlier.clone(), false));
         }
@@ -169,7 +169,7 @@ impl Statements {
     /// One of several in a request, which has ended.
     pub fn add_child(&self, child: Statement, ending: Ending) {
         child.ending.send_replace(Some((Utc::now(), ending)));
-        lock(&self.known).by_id.insert(child.id, Arc::new(child));
+        self.known.lock().by_id.insert(child.id, Arc::new(child));
     }
 
     /// Another user's is as good as missing.
@@ -181,16 +181,17 @@ impl Statements {
     }
 
     pub fn any(&self, id: Uuid) -> Option<Arc<Statement>> {
-        lock(&self.known).by_id.get(&id).cloned()
+        self.known.lock().by_id.get(&id).cloned()
     }
 
     pub fn of_request(&self, key: &RequestKey) -> Option<Arc<Statement>> {
-        let known = lock(&self.known);
+        let known = self.known.lock();
         known.by_id.get(known.by_request.get(key)?).cloned()
     }
 
     pub fn cancel_where(&self, is_chosen: impl Fn(&Statement) -> bool) {
-        lock(&self.known)
+        self.known
+            .lock()
             .by_id
             .values()
             .filter(|statement| is_chosen(statement))
@@ -210,7 +211,7 @@ impl Statements {
     }
 
     fn all(&self) -> Vec<Arc<Statement>> {
-        lock(&self.known).by_id.values().cloned().collect()
+        self.known.lock().by_id.values().cloned().collect()
     }
 
     pub fn kept_bytes(&self) -> u64 {
@@ -227,7 +228,7 @@ impl Statements {
         let mut ended: Vec<_> = self.all().into_iter().filter_map(ended).collect();
         ended.sort_by_key(|(is_awaited, ended, ..)| (*is_awaited, *ended));
         let (mut count, mut bytes) = (ended.len(), ended.iter().map(|(_, _, bytes, _)| bytes).sum::<u64>());
-        let (now, mut known) = (Utc::now(), lock(&self.known));
+        let (now, mut known) = (Utc::now(), self.known.lock());
         for (_, ended, size, statement) in &ended {
             if count > MOST_KEPT
                 || now - ended > KEPT_FOR

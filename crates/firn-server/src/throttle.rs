@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::lock;
+use parking_lot::Mutex;
 
 /// The failures that cost nothing: for one name from one address, and for all names from it.
 const FREE: [u32; 2] = [5, 50];
@@ -27,7 +26,7 @@ fn keys(address: IpAddr, name: &str) -> [Key; 2] {
 impl Throttle {
     /// How long the caller must still wait, if at all. Each further failure doubles the wait.
     pub fn wait(&self, address: IpAddr, name: &str) -> Option<Duration> {
-        let failures = lock(&self.0);
+        let failures = self.0.lock();
         let left = |(key, free): (Key, u32)| {
             let (count, last) = failures.get(&key)?;
             (FIRST_WAIT * (1 << count.checked_sub(free)?.min(16))).min(LONGEST_WAIT).checked_sub(last.elapsed())
@@ -36,7 +35,7 @@ impl Throttle {
     }
 
     pub fn note(&self, address: IpAddr, name: &str, has_succeeded: bool) {
-        let (mut failures, [own, any]) = (lock(&self.0), keys(address, name));
+        let (mut failures, [own, any]) = (self.0.lock(), keys(address, name));
         if has_succeeded {
             failures.remove(&own);
             return;
@@ -48,6 +47,6 @@ impl Throttle {
     }
 
     pub fn sweep(&self) {
-        lock(&self.0).retain(|_, (_, last)| last.elapsed() < FORGOTTEN_AFTER);
+        self.0.lock().retain(|_, (_, last)| last.elapsed() < FORGOTTEN_AFTER);
     }
 }

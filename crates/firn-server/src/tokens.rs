@@ -17,7 +17,7 @@ pub(crate) const EXPIRED: i32 = 390112;
 
 /// What a token lets its bearer do.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Grant {
+pub(crate) enum Claim {
     Session(i64),
     /// Gets new tokens for the session.
     Renewal(i64),
@@ -38,7 +38,7 @@ pub(crate) enum Grant {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Claims {
-    grant: Grant,
+    claim: Claim,
     until_ms: i64,
 }
 
@@ -73,14 +73,14 @@ impl Tokens {
         Ok(Tokens { signing, checking: DecodingKey::from_secret(&secret).map_err(Error::internal)?, validation })
     }
 
-    pub fn sign(&self, grant: Grant, lifetime: Duration) -> Result<String> {
-        let claims = Claims { grant, until_ms: (Utc::now() + lifetime).timestamp_millis() };
+    pub fn sign(&self, claim: Claim, lifetime: Duration) -> Result<String> {
+        let claims = Claims { claim, until_ms: (Utc::now() + lifetime).timestamp_millis() };
         jsonwebtoken::encode(&Header::default(), &claims, &self.signing).map_err(Error::internal)
     }
 
-    pub fn check(&self, token: &str) -> Result<Grant, Invalid> {
+    pub fn check(&self, token: &str) -> Result<Claim, Invalid> {
         let claims: Claims =
             jsonwebtoken::decode(token, &self.checking, &self.validation).map_err(|_| Invalid::Forged)?.claims;
-        if Utc::now().timestamp_millis() < claims.until_ms { Ok(claims.grant) } else { Err(Invalid::Expired) }
+        if Utc::now().timestamp_millis() < claims.until_ms { Ok(claims.claim) } else { Err(Invalid::Expired) }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, resolve_bucket_region};
@@ -14,6 +14,7 @@ use object_store::client::{HttpConnector, ReqwestConnector, SpawnedReqwestConnec
 use object_store::gcp::{GoogleCloudStorage, GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::list::PaginatedListStore;
 use object_store::{BackoffConfig, ClientOptions, ObjectStore, RetryConfig};
+use parking_lot::Mutex;
 
 use crate::access::{Encryption, endpoint_url};
 use crate::http::Connector;
@@ -35,7 +36,7 @@ pub(crate) enum Caller {
 pub(crate) fn client(address: &Address, access: &Access, caller: Caller) -> io::Result<Arc<dyn Client>> {
     type Key = (Provider, String, Access, Caller);
     static CLIENTS: LazyLock<Mutex<HashMap<Key, Arc<dyn Client>>>> = LazyLock::new(Mutex::default);
-    let clients = || CLIENTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let clients = || CLIENTS.lock();
     let key = (address.provider.clone(), address.bucket.clone(), access.clone(), caller);
     if let Some(known) = clients().get(&key) {
         return Ok(known.clone());

@@ -2,9 +2,9 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::Object;
 use crate::runtime::Pending;
@@ -73,7 +73,7 @@ impl Ranges {
     }
 
     fn held(&self) -> MutexGuard<'_, Vec<(u64, Bytes)>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        self.held.lock()
     }
 }
 

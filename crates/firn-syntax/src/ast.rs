@@ -342,6 +342,8 @@ pub enum Shown {
     Objects(ObjectKind),
     /// SHOW OBJECTS.
     TablesAndViews,
+    /// The built-in ones.
+    Functions,
     UserFunctions,
     Parameters,
     Columns,

@@ -34,6 +34,33 @@ macro_rules! as_in_snowflake {
 }
 
 /// Passes on everything of [`SnowflakeDialect`] that bears on queries. Compare the two when sqlparser is upgraded.
+/// Whether the token at `at` is followed by `((SELECT ...)` and more of a list, which sqlparser would take for one query.
+fn starts_list_in_parentheses(parser: &Parser, at: usize) -> bool {
+    use Keyword::{EXCEPT, FETCH, IN, INTERSECT, LIMIT, MINUS, OFFSET, ORDER, UNION};
+    let token = |place: usize| &parser.peek_nth_token_ref(at + place).token;
+    if !matches!((token(0), token(1), token(2)), (Token::Word(word), Token::LParen, Token::LParen) if word.keyword == IN)
+    {
+        return false;
+    }
+    let tokens = (parser.index()..).map(|index| &parser.token_at(index).token);
+    let mut tokens = tokens.filter(|token| !matches!(token, Token::Whitespace(_))).skip(at + 3);
+    let mut depth = 1;
+    while depth > 0 {
+        match tokens.next() {
+            Some(Token::LParen) => depth += 1,
+            Some(Token::RParen) => depth -= 1,
+            Some(Token::EOF) | None => return false,
+            Some(_) => {}
+        }
+    }
+    match tokens.next() {
+        Some(Token::Word(word)) => {
+            ![UNION, EXCEPT, INTERSECT, MINUS, ORDER, LIMIT, OFFSET, FETCH].contains(&word.keyword)
+        }
+        next => next != Some(&Token::RParen),
+    }
+}
+
 impl Dialect for BoundedSnowflake {
     fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
         let left = self.attempts.get();
@@ -43,7 +70,16 @@ impl Dialect for BoundedSnowflake {
 
     /// sqlparser gives IS DISTINCT FROM all that follows as its right side, AND and OR too.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
-        use Keyword::{DISTINCT, FROM, IS, NOT};
+        use Keyword::{DISTINCT, FROM, IN, IS, NOT};
+        let negated = parser.peek_keyword(NOT);
+        if starts_list_in_parentheses(parser, usize::from(negated))
+            && parser.parse_keywords(if negated { &[NOT, IN] } else { &[IN] })
+        {
+            parser.advance_token();
+            let list = parser.parse_comma_separated(Parser::parse_expr);
+            let list = list.and_then(|list| parser.expect_token(&Token::RParen).map(|_| list));
+            return Some(list.map(|list| Expr::InList { expr: Box::new(left.clone()), list, negated }));
+        }
         let comparison = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
             Expr::IsDistinctFrom
         } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {

@@ -1,8 +1,8 @@
-//! A table as another machine needs it, to read and write its data files without its log.
+//! A table as another machine needs it, to write its data files without its log.
 
 use firn_store::Location;
 use firn_types::fleet::Fleet;
-use firn_types::{DataFile, Host, Result, Schema};
+use firn_types::{Host, Result, Schema};
 use serde::{Deserialize, Serialize};
 
 use crate::delta::Head;
@@ -15,18 +15,14 @@ pub struct Blueprint {
     schema: Schema,
     design: Design,
     writer: Writer,
-    /// None, for a table that is only to be written.
-    pub files: Vec<DataFile>,
 }
 
 impl Table {
     /// It shows the columns of this handle, which may not be committed yet. Fails if `fleet` cannot reach the table.
     pub fn blueprint(&self, fleet: &dyn Fleet) -> Result<Blueprint> {
-        if let Location::Disk(url) = self.location() {
-            fleet.check_reach("The table", &crate::store::local_path(url)?)?;
-        }
+        check_reach(self.location(), fleet)?;
         let (location, schema) = (self.location().clone(), self.schema().clone());
-        Ok(Blueprint { location, schema, design: self.design(), writer: self.writer, files: Vec::new() })
+        Ok(Blueprint { location, schema, design: self.design(), writer: self.writer })
     }
 }
 
@@ -38,8 +34,14 @@ impl Blueprint {
         head.schema = self.schema;
         let store = Store::open(&self.location, &Host::of_process()?)?;
         let mut table = Table::new(self.location, store, head);
-        table.given_files = Some(self.files.into());
+
         table.write_as(self.writer);
         Ok(table)
     }
+}
+
+/// Fails if `fleet` cannot reach a table there.
+pub fn check_reach(location: &Location, fleet: &dyn Fleet) -> Result<()> {
+    let Location::Disk(url) = location else { return Ok(()) };
+    fleet.check_reach("The table", &crate::store::local_path(url)?)
 }

@@ -1,22 +1,16 @@
 //! How a planned commit gets into the log, and what must hold before it may.
 
-use std::collections::HashSet;
-use std::sync::{MutexGuard, PoisonError};
-
 use firn_types::{Code, DataFile, Error, ErrorKind, Result};
 
 use crate::delta::actions::Commit;
-use crate::delta::checkpoint;
 use crate::delta::log::{self, Outcome};
+use crate::delta::{Head, checkpoint};
 use crate::receipts::NewReceipt;
 use crate::store::{DATA, RECEIPTS};
 use crate::{Table, Writer, iceberg};
 
-/// Another writer has overtaken a change, which can therefore never be committed.
-pub const CONFLICT: Code = Code::new(625, "40001");
-
 pub(crate) fn conflict(message: String) -> Error {
-    Error::new(ErrorKind::Statement, CONFLICT, message)
+    Error::new(ErrorKind::Statement, Code::CONFLICT, message)
 }
 
 impl Table {
@@ -30,7 +24,7 @@ impl Table {
             None => Ok(()),
         });
         // If the table is gone, say that rather than which file is missing.
-        checked.map_err(|error| match self.head.clone().advance(&self.store) {
+        checked.map_err(|error| match Head::clone(&self.head).advance(&self.store) {
             Err(dropped) if dropped.kind() == ErrorKind::Statement => dropped,
             _ => error,
         })
@@ -45,7 +39,7 @@ impl Table {
     /// Plans a commit on the newest version, again and again until no other writer gets in first.
     pub(crate) fn commit(&mut self, mut plan: impl FnMut(&Table) -> Result<Option<Commit>>) -> Result<()> {
         loop {
-            self.head.advance(&self.store)?;
+            self.advance()?;
             let Some(commit) = plan(self)? else {
                 self.update_mirror(None);
                 return Ok(());
@@ -74,6 +68,9 @@ impl Table {
     /// Returns false if another writer has `version`.
     pub(crate) fn publish(&mut self, version: u64, mut commit: Commit, receipt: Option<NewReceipt>) -> Result<bool> {
         let store = &self.store;
+        if commit.info.statements.is_empty() {
+            commit.info.statements.extend(self.statement.clone());
+        }
         self.head.date(store, &mut commit.info)?;
         let receipt_path = receipt.as_ref().map(|receipt| receipt.path.clone());
         let write =
@@ -81,7 +78,7 @@ impl Table {
         let outcome =
             receipt.map_or(Ok(()), write).map_or_else(Outcome::Failed, |()| log::publish(store, version, &commit));
         match (&outcome, receipt_path) {
-            (Outcome::Won | Outcome::InDoubt(_), _) => self.published().extend(commit.new_files()),
+            (Outcome::Won | Outcome::InDoubt(_), _) => self.published.lock().extend(commit.new_files()),
             (Outcome::Lost | Outcome::Failed(_), Some(path)) => store.discard(&path),
             (Outcome::Lost | Outcome::Failed(_), None) => {}
         }
@@ -90,7 +87,9 @@ impl Table {
             Outcome::Lost => return Ok(false),
             Outcome::Failed(error) | Outcome::InDoubt(error) => return Err(error),
         }
-        self.head.apply(version, &commit)?;
+        let mut head = Head::clone(&self.head);
+        head.apply(version, &commit)?;
+        self.snapshot = self.with_head(head);
         self.proposal = None;
         self.update_mirror(Some(&commit));
         if let Err(error) = checkpoint::write_if_due(&self.store, version) {
@@ -98,10 +97,5 @@ impl Table {
                 .push(format!("No checkpoint was written; a later commit will write one. {}", error.message()));
         }
         Ok(true)
-    }
-
-    /// The data files that this handle and its clones have committed, or may have.
-    pub(crate) fn published(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.published.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

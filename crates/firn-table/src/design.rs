@@ -91,10 +91,6 @@ pub(crate) fn partition_columns<'a>(metadata: &Metadata, schema: &'a Schema) -> 
 }
 
 impl Table {
-    pub fn design(&self) -> Design {
-        Design::read(&self.head.metadata)
-    }
-
     pub fn sort_keys(&self) -> Option<&dyn SortKeys> {
         self.sort_keys.as_deref()
     }

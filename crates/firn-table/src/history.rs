@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 use firn_types::Result;
 
-use crate::Table;
 use crate::delta::{Head, log};
+use crate::{Intent, Snapshot, Table};
 
 /// A moment in a table's history.
 #[derive(Clone, Debug)]
@@ -14,6 +14,30 @@ pub struct Point {
     pub statement: Option<String>,
     /// What happened at the moment itself is left out.
     pub is_before: bool,
+}
+
+/// A moment at which all of a home's tables can be shown together.
+#[derive(Clone, Copy, Debug)]
+pub struct Cut {
+    pub time: DateTime<Utc>,
+    /// The last that the home had stored by then. Its commit, and those of earlier ones, may have come later.
+    pub last_intent: Intent,
+}
+
+impl Snapshot {
+    /// The last version that belongs before `cut`, from `least` up to this one.
+    pub fn back_to(&self, cut: Cut, least: u64) -> Result<Snapshot> {
+        let (application, mut kept) = (cut.last_intent.application(), least.min(self.version()));
+        for version in least + 1..=self.version() {
+            let commit = log::read_required(&self.store, version)?;
+            match commit.transaction.filter(|part| part.app_id == application) {
+                Some(part) if part.version > cut.last_intent.number => break,
+                None if commit.info.timestamp > cut.time.timestamp_millis() => {}
+                _ => kept = version,
+            }
+        }
+        Ok(if kept == self.version() { self.clone() } else { self.with_head(Head::at(&self.store, kept)?) })
+    }
 }
 
 impl Table {

@@ -1,4 +1,5 @@
-//! Tables: folders of Parquet files that are Delta Lake and Apache Iceberg tables at once. Start at [`Table`].
+//! Tables: folders of Parquet files that are Delta Lake and Apache Iceberg tables at once. Start at [`Snapshot`] to
+//! read one, and at [`Table`] to write one. The process keeps recent snapshots in a `cache`.
 //!
 //! A load goes through these steps, each durable before the next begins:
 //!
@@ -8,7 +9,7 @@
 //!    the load happens: the log is the only record.
 //! 4. Iceberg metadata is derived from the commit (`iceberg`), by this process or else by the next.
 //!
-//! In a transaction, steps 2 to 4 wait in a `draft`. `history` reads earlier versions, `inserted` what they added,
+//! In a `transaction`, steps 2 to 4 wait for its end. `history` reads earlier versions, `inserted` what they added,
 //! and `deletion` decides when a file may go, by the `writer` in its name. `commit` has the checks before step 3.
 //! `foreign` reads the Delta and Iceberg tables of other writers. A `blueprint` takes a table to a worker.
 //! `verify` checks all of a table but the content of its data files.
@@ -16,12 +17,12 @@
 mod alter;
 pub mod backup;
 mod blueprint;
+mod cache;
 mod commit;
 mod counters;
 mod deletion;
 mod delta;
 mod design;
-mod draft;
 pub mod foreign;
 mod history;
 mod iceberg;
@@ -33,25 +34,27 @@ mod proposal;
 mod receipts;
 mod rejections;
 mod rewrite;
+mod snapshot;
 mod store;
 mod table;
 #[cfg(test)]
 mod tests;
+mod transaction;
 mod verify;
 mod writer;
 
 pub use alter::altered_meanwhile;
-pub use blueprint::Blueprint;
-pub use commit::CONFLICT;
+pub use blueprint::{Blueprint, check_reach};
 pub use counters::SharedCounter;
 pub use deletion::{Garbage, Hold, Retention, is_table_file, time_in_name};
 pub use delta::other_files::unstored_partition_values;
 pub use design::{Design, SortKeys};
-pub use draft::{Changes, Draft, Intent};
-pub use history::Point;
+pub use history::{Cut, Point};
 pub use load_history::{FirstError, HistoryMark, LOAD_HISTORY_DAYS, LoadHistory, LoadStatus, LoadedFile, LoadsSince};
 pub use rejections::new_job;
+pub use snapshot::Snapshot;
 pub use store::{NewDataFile, enclosing_table};
 pub use table::{CommitOutcome, Table, Totals};
+pub use transaction::{Intent, Operation, Transaction, WriteSet};
 pub use verify::Inspection;
 pub use writer::{Writer, Writers};

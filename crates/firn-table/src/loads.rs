@@ -3,17 +3,17 @@
 use firn_types::{DataFile, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::commit::conflict;
 use crate::delta::actions::Commit;
 use crate::delta::{Head, kernel};
-use crate::draft::conflict;
 use crate::receipts::{self, ARCHIVE_CHAIN, COPY_CHAIN, NewReceipt, Receipts};
 use crate::rejections::{discard_rejections, with_rejections};
 use crate::store::LOG;
-use crate::{CommitOutcome, HistoryMark, LoadHistory, LoadedFile, LoadsSince, Table};
+use crate::{CommitOutcome, HistoryMark, LoadHistory, LoadedFile, LoadsSince, Operation, Snapshot, Table};
 
 /// What a transaction does to a table's load history.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct DraftLoads {
+pub(crate) struct PendingLoads {
     forgets_loads: bool,
     loaded: Vec<LoadedFile>,
     /// The history that its last TRUNCATE saw, or else its first load.
@@ -21,7 +21,7 @@ pub(crate) struct DraftLoads {
     seen_loads: Option<HistoryMark>,
 }
 
-impl DraftLoads {
+impl PendingLoads {
     pub fn is_empty(&self) -> bool {
         !self.forgets_loads && self.loaded.is_empty()
     }
@@ -29,7 +29,7 @@ impl DraftLoads {
     /// Adds them to `commit`, which is to follow `table`'s version.
     pub fn plan(&self, table: &Table, commit: &mut Commit) -> Result<Option<NewReceipt>> {
         self.check_rivals(table)?;
-        let mut head = table.head.clone();
+        let mut head = Head::clone(&table.head);
         let mut actions = if self.forgets_loads { receipts::clear(&head, COPY_CHAIN) } else { Vec::new() };
         head.domains.retain(|domain, _| actions.iter().all(|cleared| cleared.domain != *domain));
         let mut receipt = None;
@@ -98,10 +98,10 @@ impl Table {
 
     /// As the open transaction sees it, if there is one.
     pub fn load_history(&self) -> Result<LoadHistory> {
-        let draft = self.draft.as_ref().filter(|_| self.chain == COPY_CHAIN);
-        let drafted = draft.map(|draft| draft.with_loads(|loads| loads.clone())).unwrap_or_default();
-        let committed = if drafted.forgets_loads { LoadHistory::default() } else { self.receipts()?.history()? };
-        Ok(committed.with(drafted.loaded))
+        let transaction = self.transaction.as_ref().filter(|_| self.chain == COPY_CHAIN);
+        let pending = transaction.map(|transaction| transaction.with_loads(|loads| loads.clone())).unwrap_or_default();
+        let committed = if pending.forgets_loads { LoadHistory::default() } else { self.receipts()?.history()? };
+        Ok(committed.with(pending.loaded))
     }
 
     /// Makes the loads of this version durable. A writer that was killed may have left that undone.
@@ -116,9 +116,9 @@ impl Table {
             return self.append(added).map(|()| CommitOutcome::Committed);
         }
         let mark = self.history_mark()?;
-        if let Some(draft) = &self.draft {
-            draft.record(self, "WRITE", &[], (added, added.len()));
-            draft.with_loads(|loads| {
+        if let Some(transaction) = &self.transaction {
+            transaction.record(self, Operation::Write, &[], (added, added.len()));
+            transaction.with_loads(|loads| {
                 loads.seen_loads.get_or_insert(mark);
                 loads.loaded.extend_from_slice(loaded);
             });
@@ -126,7 +126,7 @@ impl Table {
         }
         self.sync_data_folder(added)?;
         loop {
-            self.head.advance(&self.store)?;
+            self.advance()?;
             let mut commit = self.appending(added)?;
             if self.history_mark()? != mark {
                 self.update_mirror(None);
@@ -148,15 +148,15 @@ impl Table {
         // A table whose receipts are damaged can still be truncated, which is the way to load it again.
         let jobs = |table: &Table| with_rejections(table.load_history().unwrap_or_default().files());
         let mut ended = Default::default();
-        if let Some(draft) = &self.draft {
+        if let Some(transaction) = &self.transaction {
             let seen_loads = Some(self.history_mark()?);
             ended = jobs(self);
-            draft.record(self, "TRUNCATE", &self.data_files()?, (&[], 0));
-            let emptied = DraftLoads { forgets_loads: true, loaded: Vec::new(), seen_loads };
-            draft.with_loads(|loads| std::mem::replace(loads, emptied)).discard(self);
+            transaction.record(self, Operation::Truncate, &self.data_files()?, (&[], 0));
+            let emptied = PendingLoads { forgets_loads: true, loaded: Vec::new(), seen_loads };
+            transaction.with_loads(|loads| std::mem::replace(loads, emptied)).discard(self);
         } else {
             self.commit(|table| {
-                let Table { store, head, .. } = table;
+                let Snapshot { store, head, .. } = &table.snapshot;
                 let mut commit = head.next_commit("TRUNCATE");
                 let files = kernel::files(store, head.version)?;
                 commit.removes = files.iter().map(|file| head.removing(file, commit.info.timestamp)).collect();

@@ -6,7 +6,7 @@ use crate::delta::actions::Commit;
 use crate::{Table, alter, delta};
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Proposal {
+pub(crate) struct SchemaChange {
     /// The columns that it changes.
     base: Schema,
     pub schema: Schema,
@@ -23,7 +23,7 @@ impl Table {
             alter::check(&self.head, &mut schema, || self.data_files())?;
             // Names that the log would refuse are found now, before the rows are written.
             delta::schema::write(&schema, &mut self.head.metadata.clone())?;
-            self.proposal = Some(Proposal { base: self.head.schema.clone(), schema });
+            self.proposal = Some(SchemaChange { base: self.head.schema.clone(), schema });
         }
         Ok(())
     }
@@ -46,18 +46,18 @@ impl Table {
             );
         }
         delta::schema::write(&schema, &mut self.head.metadata.clone())?;
-        self.proposal = (schema != self.head.schema).then(|| Proposal { base: self.head.schema.clone(), schema });
+        self.proposal = (schema != self.head.schema).then(|| SchemaChange { base: self.head.schema.clone(), schema });
         Ok(())
     }
 
     /// Goes back to the columns that the log has, or the transaction.
     pub fn withdraw_schema(&mut self) {
-        self.proposal = self.draft.as_ref().and_then(crate::Draft::proposal);
+        self.proposal = self.transaction.as_ref().and_then(crate::Transaction::proposal);
     }
 
     pub(crate) fn add_proposal(&self, commit: &mut Commit) -> Result<()> {
         match &self.proposal {
-            Some(Proposal { base, schema }) if !commit.adds.is_empty() && *schema != self.head.schema => {
+            Some(SchemaChange { base, schema }) if !commit.adds.is_empty() && *schema != self.head.schema => {
                 if *base != self.head.schema {
                     return Err(alter::altered_meanwhile());
                 }

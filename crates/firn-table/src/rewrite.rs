@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use firn_types::{DataFile, Result, Schema};
 
 use crate::delta::actions::{Add, Commit, InsertedFile, Remove, decode_path};
-use crate::delta::{self, kernel, log};
-use crate::{CommitOutcome, Design, Table, alter};
+use crate::delta::{self, Head, kernel, log};
+use crate::{CommitOutcome, Design, Operation, Snapshot, Table, alter};
 
 impl Table {
     /// Swaps files for others that hold the same rows. It is a lost race only if one of them has gone meanwhile.
@@ -22,7 +22,7 @@ impl Table {
                 return Ok(None);
             }
             let mut commit = table.head.next_commit("OPTIMIZE");
-            let (now, Table { head, .. }) = (commit.info.timestamp, table);
+            let (now, head) = (commit.info.timestamp, &table.head);
             commit.removes =
                 removed.iter().map(|file| Remove { data_change: false, ..head.removing(file, now) }).collect();
             let add = |file| Ok(Add { data_change: false, ..Add::of(file, &head.schema, &head.metadata, now)? });
@@ -39,16 +39,16 @@ impl Table {
     /// or the columns may have made the statement's reading stale, and is a lost race.
     pub fn replace_files(
         &mut self,
-        operation: &str,
+        operation: Operation,
         old: &[DataFile],
         new: &[DataFile],
         inserted: usize,
     ) -> Result<CommitOutcome> {
         if !old.is_empty() {
-            self.head.check_removable(operation)?;
+            self.head.check_removable(operation.name())?;
         }
-        if let Some(draft) = &self.draft {
-            draft.record(self, operation, old, (new, inserted));
+        if let Some(transaction) = &self.transaction {
+            transaction.record(self, operation, old, (new, inserted));
             return Ok(CommitOutcome::Committed);
         }
         self.sync_data_folder(new)?;
@@ -57,14 +57,14 @@ impl Table {
         removed.retain(|file| paths.contains(decode_path(&file.path).as_str()));
         loop {
             let seen = self.head.version;
-            self.head.advance(&self.store)?;
+            self.advance()?;
             for version in seen + 1..=self.head.version {
                 let rival = log::read_required(&self.store, version)?;
                 if !rival.removes.is_empty() || rival.metadata.is_some() || rival.changes_what_it_read() {
                     return self.refresh().map(|()| CommitOutcome::Raced);
                 }
             }
-            let mut commit = self.head.next_commit(operation);
+            let mut commit = self.head.next_commit(operation.name());
             commit.info.inserted = Some(InsertedFile::all(&new[..inserted]));
             let now = commit.info.timestamp;
             commit.removes = removed.iter().map(|file| self.head.removing(file, now)).collect();
@@ -87,7 +87,7 @@ impl Table {
         let new_columns = schema.columns.iter_mut().filter(|column| column.id == 0);
         let last_id = delta::schema::last_id(&self.head.schema, &self.head.metadata);
         (last_id + 1..).zip(new_columns).for_each(|(id, column)| column.id = id);
-        let (mut metadata, mut next) = (self.head.metadata.clone(), self.head.clone());
+        let (mut metadata, mut next) = (self.head.metadata.clone(), Head::clone(&self.head));
         delta::schema::keep_last_id(last_id, &mut metadata);
         design.write(&schema, &mut metadata)?;
         delta::schema::write(&schema, &mut metadata)?;
@@ -95,7 +95,8 @@ impl Table {
 
         let (version, files) = (self.head.version, write(&mut self.showing(next))?);
         let committed = self.sync_data_folder(&files).and_then(|()| {
-            self.commit(|Table { head, store, .. }| {
+            self.commit(|table| {
+                let Snapshot { head, store, .. } = &table.snapshot;
                 if head.version != version {
                     return Err(alter::altered_meanwhile());
                 }

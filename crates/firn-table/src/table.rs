@@ -1,12 +1,12 @@
-//! An open table, and the statements that change it.
+//! A handle through which a table is written.
 
 use std::collections::HashSet;
-use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::ops::Deref;
+use std::sync::Arc;
 
-use bytes::Bytes;
 use firn_store::Location;
-use firn_types::{Code, DataFile, Error, ErrorKind, Host, Result, Schema, VariantStorage};
+use firn_types::{Code, DataFile, Error, ErrorKind, Host, Reason, Result, Schema};
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::delta::actions::{Add, Commit};
@@ -14,10 +14,10 @@ use crate::delta::log;
 use crate::delta::{self, Head};
 use crate::iceberg::metadata::IcebergSchema;
 use crate::iceberg::{self, Mirror};
-use crate::proposal::Proposal;
+use crate::proposal::SchemaChange;
 use crate::receipts::COPY_CHAIN;
 use crate::store::{NewDataFile, Store};
-use crate::{Design, Draft, SortKeys, Writer, alter};
+use crate::{Design, Operation, Snapshot, SortKeys, Transaction, Writer, alter};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -49,24 +49,49 @@ impl std::ops::Add for Totals {
     }
 }
 
-/// A table as it was at one version. It moves on when it commits or is refreshed.
+/// A [`Snapshot`] to write on top of. Each write commits and moves it to a newer one, unless it has joined a
+/// [`Transaction`].
 #[derive(Clone, Debug)]
 pub struct Table {
-    pub(crate) location: Location,
-    pub(crate) store: Store,
-    pub(crate) head: Head,
-    pub(crate) proposal: Option<Proposal>,
-    pub(crate) draft: Option<Draft>,
+    pub(crate) snapshot: Snapshot,
+    /// The id of the statement that is using the table, for its commits.
+    pub(crate) statement: Option<String>,
+    pub(crate) proposal: Option<SchemaChange>,
+    pub(crate) transaction: Option<Transaction>,
     pub(crate) sort_keys: Option<Arc<dyn SortKeys>>,
     /// `None` while the Iceberg metadata is behind.
     pub(crate) mirror: Option<Mirror>,
-    /// On a worker, these stand in for the log's.
-    pub(crate) given_files: Option<Arc<[DataFile]>>,
     pub(crate) warnings: Vec<String>,
     /// The chain of receipts that loads read and add to.
     pub(crate) chain: String,
     pub(crate) writer: Writer,
+    /// The data files that this handle and its clones have committed, or may have.
     pub(crate) published: Arc<Mutex<HashSet<String>>>,
+}
+
+impl Deref for Table {
+    type Target = Snapshot;
+
+    fn deref(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}
+
+impl From<Snapshot> for Table {
+    fn from(snapshot: Snapshot) -> Table {
+        Table {
+            snapshot,
+            statement: None,
+            proposal: None,
+            transaction: None,
+            sort_keys: None,
+            mirror: None,
+            warnings: Vec::new(),
+            chain: COPY_CHAIN.to_owned(),
+            writer: Writer::new(Uuid::nil()),
+            published: Arc::default(),
+        }
+    }
 }
 
 impl Table {
@@ -97,8 +122,7 @@ impl Table {
     /// Opens the newest version, and brings the Iceberg metadata up to it if a writer did not.
     pub fn open(location: impl Into<Location>, host: &Host) -> Result<Table> {
         let mut table = Table::open_to_read(location, host)?;
-        table.update_mirror(None);
-        table.warnings.extend(iceberg::other_commits(&table.store, &table.head, table.mirror.as_ref()));
+        table.check_mirror();
         Ok(table)
     }
 
@@ -106,82 +130,39 @@ impl Table {
     pub fn open_to_read(location: impl Into<Location>, host: &Host) -> Result<Table> {
         let location = location.into();
         let store = Store::open(&location, host)?;
-        let head = Head::load(&store)?;
-        check_no_commit_is_lost(&store, &head)?;
-        let mut table = Table::new(location, store, head);
-        table.warnings = std::mem::take(&mut table.head.repairs);
-        Ok(table)
+        let (snapshot, _, warnings) = Snapshot::load(location, store)?;
+        Ok(Table { warnings, ..snapshot.into() })
     }
 
-    pub fn host(&self) -> &Host {
-        &self.store.host
+    /// Brings the Iceberg metadata up to this version, and warns of what Iceberg writers have done to it.
+    pub fn check_mirror(&mut self) {
+        self.update_mirror(None);
+        let others = iceberg::other_commits(&self.store, &self.head, self.mirror.as_ref());
+        self.warnings.extend(others);
     }
 
     pub(crate) fn new(location: Location, store: Store, head: Head) -> Table {
-        let (warnings, published) = Default::default();
-        Table {
-            location,
-            store,
-            head,
-            proposal: None,
-            draft: None,
-            sort_keys: None,
-            mirror: None,
-            given_files: None,
-            warnings,
-            chain: COPY_CHAIN.to_owned(),
-            writer: Writer::new(Uuid::nil()),
-            published,
+        Snapshot::new(location, store, head).into()
+    }
+
+    /// Reads the commits since this version. Fails if the table is gone, or another has taken its place.
+    pub(crate) fn advance(&mut self) -> Result<()> {
+        let mut head = Head::clone(&self.head);
+        head.advance(&self.store)?;
+        if head.version != self.version() {
+            self.snapshot = self.with_head(head);
         }
+        Ok(())
     }
 
     /// The same folder under another head.
     pub(crate) fn showing(&self, head: Head) -> Table {
-        Table { writer: self.writer, ..Table::new(self.location.clone(), self.store.clone(), head) }
+        Table { writer: self.writer, ..self.with_head(head).into() }
     }
 
+    /// With any change that is yet to be committed.
     pub fn schema(&self) -> &Schema {
         self.proposal.as_ref().map_or(&self.head.schema, |proposal| &proposal.schema)
-    }
-
-    /// How new files hold VARIANT, OBJECT and ARRAY columns.
-    pub fn variant_storage(&self) -> VariantStorage {
-        self.head.variant_storage()
-    }
-
-    /// The folder, as it was given.
-    pub fn location(&self) -> &Location {
-        &self.location
-    }
-
-    /// This version's Iceberg metadata file. Like every Iceberg path, it is not percent-encoded.
-    pub fn metadata_location(&self) -> String {
-        self.store.address_of(&iceberg::metadata_path(self.head.version))
-    }
-
-    /// The content of the file at [`Table::metadata_location`].
-    pub fn iceberg_metadata(&self) -> Result<Bytes> {
-        let path = iceberg::metadata_path(self.head.version);
-        self.store.read(&path)?.ok_or_else(|| self.store.damaged(&path, "it is missing"))
-    }
-
-    /// Another table that is made in the same folder has another.
-    pub fn id(&self) -> Option<Uuid> {
-        self.head.metadata.id.parse().ok()
-    }
-
-    /// Whether it is certain that it was not created with `id`.
-    pub fn is_other_than(&self, id: Uuid) -> bool {
-        self.head.is_other_than(id)
-    }
-
-    pub fn version(&self) -> u64 {
-        self.head.version
-    }
-
-    /// When this version was committed.
-    pub fn changed_at(&self) -> Option<chrono::DateTime<chrono::Utc>> {
-        chrono::DateTime::from_timestamp_millis(self.head.info.timestamp)
     }
 
     /// The value for `iceberg.schema` in a data file's footer.
@@ -196,23 +177,18 @@ impl Table {
 
     /// Moves to the newest version.
     pub fn refresh(&mut self) -> Result<()> {
-        self.head.advance(&self.store)?;
+        self.advance()?;
         self.update_mirror(None);
         Ok(())
     }
 
-    /// In the order they were added. A file has no statistics for a column added after it was written.
+    /// The snapshot's files, with the transaction's changes.
     pub fn data_files(&self) -> Result<Vec<DataFile>> {
-        if let Some(files) = &self.given_files {
-            return Ok(files.to_vec());
+        let mut files = self.files()?.to_vec();
+        if let Some(transaction) = &self.transaction {
+            transaction.show_in_files(&mut files);
         }
-        let mut files = self.head.data_files(&self.store)?;
-        self.draft.iter().for_each(|draft| draft.show_in_files(&mut files));
         Ok(files)
-    }
-
-    pub fn read_data(&self, file: &DataFile, range: Range<u64>) -> Result<Bytes> {
-        self.store.read_range(&file.path, range)
     }
 
     pub fn totals(&self) -> Result<Totals> {
@@ -238,8 +214,8 @@ impl Table {
     }
 
     pub fn append(&mut self, added: &[DataFile]) -> Result<()> {
-        if let Some(draft) = &self.draft {
-            draft.record(self, "WRITE", &[], (added, added.len()));
+        if let Some(transaction) = &self.transaction {
+            transaction.record(self, Operation::Write, &[], (added, added.len()));
             return Ok(());
         }
         self.sync_data_folder(added)?;
@@ -293,26 +269,15 @@ impl Table {
     }
 
     pub(crate) fn update_mirror(&mut self, own: Option<&Commit>) {
-        match iceberg::catch_up(&self.store, &self.head, self.mirror.take(), own) {
+        let known = self.mirror.take();
+        match iceberg::catch_up(&self.store, &self.head, known, own) {
             Ok(mirror) => self.mirror = Some(mirror),
             // No statement will get past this.
-            Err(error) if *error.code() == Code::UNSUPPORTED => self.warnings.push(error.with_its_hint()),
+            Err(error) if error.is(Reason::Unsupported) => self.warnings.push(error.with_its_hint()),
             Err(error) => self.warnings.push(format!(
                 "The table's Iceberg metadata is behind; the next statement on the table will update it. {}",
                 error.message()
             )),
         }
     }
-}
-
-/// Iceberg metadata is written after its commit, so it tells of a newest commit that has gone.
-pub(crate) fn check_no_commit_is_lost(store: &Store, head: &Head) -> Result<()> {
-    let (Some(witness), next) = (iceberg::shows_later_commit(store, head)?, head.version + 1) else { return Ok(()) };
-    if log::read(store, next)?.is_some() || log::oldest(store)? > next {
-        return Ok(());
-    }
-    Err(store.damaged(&log::commit_path(next), "the newest commit is missing").with_hint(format!(
-        "Put the file back from a backup. To go on without what it changed, delete '{}' and any later metadata file.",
-        store.address_of(&witness).trim_start_matches("file://")
-    )))
 }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Display;
 
-use crate::table::check_no_commit_is_lost;
+use crate::snapshot::check_no_commit_is_lost;
 use firn_store::{Location, block_on, retrying};
 use firn_types::{DataFile, Error, Host, Progress, Result};
 use object_store::ObjectStoreExt;
@@ -56,7 +56,7 @@ impl Table {
             found.repairs.append(&mut head.repairs);
             found.note(check_no_commit_is_lost(&store, &head));
             found.newest = head.version;
-            found.table.head = head;
+            found.table = found.table.showing(head);
             found.check_newest_version();
         }
         let checkpoints = versions(&names, ".checkpoint.parquet").chain([found.oldest]).collect();
@@ -99,7 +99,7 @@ impl Inspection {
     fn check_newest_version(&mut self) {
         // Each chain by itself, so that a break in one does not hide the others.
         for (domain, chain) in self.table.head.domains.clone() {
-            let head = Head { domains: BTreeMap::from([(domain, chain)]), ..self.table.head.clone() };
+            let head = Head { domains: BTreeMap::from([(domain, chain)]), ..Head::clone(&self.table.head) };
             self.note(self.table.receipts_of(&head));
         }
         let Some(files) = self.note(self.table.data_files()) else { return };

@@ -22,27 +22,58 @@ pub enum ErrorKind {
     Internal,
 }
 
-/// Snowflake's error number and SQLSTATE, which scripts branch on.
+/// What went wrong, for code that handles it. Snowflake's numbers cannot tell: one stands for several of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    /// Another writer has overtaken a change, which can therefore never be committed.
+    Conflict,
+    /// The table's columns changed while the statement ran, and it changed nothing.
+    ColumnsChanged,
+    LockTimeout,
+    Deadlock,
+    OutOfMemory,
+    /// Someone stopped the statement.
+    Cancelled,
+    TimedOut,
+    TableNotFound,
+    /// Any other kind of object is missing.
+    NotFound,
+    Unsupported,
+}
+
+/// Snowflake's error number and SQLSTATE, which scripts branch on. firn's own code asks [`Error::is`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Code {
     pub number: i32,
     pub sqlstate: Cow<'static, str>,
+    /// It is part of the code, so that an error keeps it when it is reworded or comes from a worker.
+    #[serde(default)]
+    reason: Option<Reason>,
 }
 
 impl Code {
-    pub const UNSUPPORTED: Code = Code::new(2, "0A000");
+    pub const UNSUPPORTED: Code = Code::because(Reason::Unsupported, 2, "0A000");
     pub const INTERNAL: Code = Code::new(603, "XX000");
-    pub const CANCELLED: Code = Code::new(604, "57014");
-    pub const TIMED_OUT: Code = Code::new(630, "57014");
+    pub const CANCELLED: Code = Code::because(Reason::Cancelled, 604, "57014");
+    pub const CONFLICT: Code = Code::because(Reason::Conflict, 625, "40001");
+    pub const COLUMNS_CHANGED: Code = Code::because(Reason::ColumnsChanged, 625, "57014");
+    pub const LOCK_TIMEOUT: Code = Code::because(Reason::LockTimeout, 625, "57014");
+    pub const DEADLOCK: Code = Code::because(Reason::Deadlock, 625, "57014");
+    pub const TIMED_OUT: Code = Code::because(Reason::TimedOut, 630, "57014");
     pub const SYNTAX: Code = Code::new(1003, "42000");
     pub const INVALID_VALUE: Code = Code::new(1008, "22023");
     pub const ALREADY_EXISTS: Code = Code::new(2002, "42710");
-    pub const COLUMNS_CHANGED: Code = Code::new(625, "57014");
-    pub const NOT_FOUND: Code = Code::new(2003, "02000");
+    pub const NOT_FOUND: Code = Code::because(Reason::NotFound, 2003, "02000");
+    pub const TABLE_NOT_FOUND: Code = Code::because(Reason::TableNotFound, 2003, "42S02");
+    pub const OUT_OF_MEMORY: Code = Code::because(Reason::OutOfMemory, 100082, "53200");
     pub const STORAGE: Code = Code::new(100089, "58030");
 
     pub const fn new(number: i32, sqlstate: &'static str) -> Code {
-        Code { number, sqlstate: Cow::Borrowed(sqlstate) }
+        Code { number, sqlstate: Cow::Borrowed(sqlstate), reason: None }
+    }
+
+    const fn because(reason: Reason, number: i32, sqlstate: &'static str) -> Code {
+        Code { number, sqlstate: Cow::Borrowed(sqlstate), reason: Some(reason) }
     }
 }
 
@@ -130,6 +161,10 @@ impl Error {
         self.0.kind
     }
 
+    pub fn is(&self, reason: Reason) -> bool {
+        self.0.code.reason == Some(reason)
+    }
+
     pub fn code(&self) -> &Code {
         &self.0.code
     }
@@ -160,3 +195,18 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_with_one_public_code_are_told_apart() {
+        let [locked, altered] =
+            [Code::LOCK_TIMEOUT, Code::COLUMNS_CHANGED].map(|code| Error::new(ErrorKind::Statement, code, "no"));
+        assert_eq!(locked.to_string(), altered.to_string());
+        assert!(altered.is(Reason::ColumnsChanged) && !locked.is(Reason::ColumnsChanged));
+        let sent: Error = crate::fleet::unpacked(&crate::fleet::packed(&locked).unwrap()[..]).unwrap();
+        assert!(sent.is(Reason::LockTimeout));
+    }
+}

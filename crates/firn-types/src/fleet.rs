@@ -3,6 +3,7 @@
 //! A job is units that can run anywhere, in any order, and more than once. Its bytes pass only between processes of one
 //! version, and are never stored.
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::io::{BufRead, Read, Write};
 use std::path::Path;
@@ -11,13 +12,14 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Limits, Progress, Result};
+use crate::{Code, Error, Limits, Progress, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum JobKind {
     /// The pass before a load that counts or hashes.
     Survey,
     Load,
+    /// The copying of the rows that stay, when a statement removes others from their files.
     Query,
     Pack,
 }
@@ -54,6 +56,12 @@ pub enum Next {
     SkipLater,
 }
 
+/// A `WorkerPlan` of firn-query, which this crate cannot name.
+pub type Plan = Arc<dyn Any + Send + Sync>;
+
+/// The workers could not finish a plan, for a cause that the coordinator may not meet.
+pub const BEYOND_WORKERS: Code = Code::new(603, "XX001");
+
 /// The workers of one warehouse.
 pub trait Fleet: Debug + Send + Sync {
     fn threads(&self) -> usize;
@@ -67,6 +75,12 @@ pub trait Fleet: Debug + Send + Sync {
     /// Gives `take` one reply for each unit, as they come. The first error ends the job.
     fn run(&self, job: &Job<'_>, progress: &Progress, take: &mut dyn FnMut(usize, Reply) -> Result<Next>)
     -> Result<()>;
+
+    /// The rows of each of the plan's partitions in turn, in Arrow's stream format.
+    fn execute(&self, plan: Plan, progress: &Arc<Progress>) -> Result<Reply>;
+
+    /// The lines of EXPLAIN for the stages that it is cut into.
+    fn stages(&self, plan: Plan) -> Result<Vec<String>>;
 }
 
 impl dyn Fleet + '_ {

@@ -22,7 +22,7 @@ pub mod variant;
 pub use column_view::{Carrier, ColumnView, Extent, Values};
 pub use convert::calendar::{Civil, offset_of_local};
 pub use data_file::{ColumnStats, DataFile, Packing, VariantStorage};
-pub use error::{Code, Error, ErrorKind, Result, Span};
+pub use error::{Code, Error, ErrorKind, Reason, Result, Span};
 pub use host::{Clock, Host, SystemClock};
 pub use options::{OptionValue, Options, Setting};
 pub use owned_column::OwnedColumn;

@@ -1,6 +1,7 @@
 //! Runs the cases in `cases/*.toml`. Editing them needs no build.
 //!
 //! Each case gets an empty home and an external stage `@s` over a folder of its files. Each step is a new process.
+//! Every case runs twice: as a user would, and with batches of two rows in several partitions.
 //! `FIRN_CASES=copy/purge cargo test cases` runs only the cases whose `file/name` contains that text.
 
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use std::sync::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::sandbox::{Finished, Sandbox};
+use crate::sandbox::{Finished, Sandbox, is_ordered};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,7 +70,8 @@ fn cases() {
     let (queue, failures) = (Mutex::new(cases.iter()), Mutex::new(Vec::new()));
     let work = || {
         for case in std::iter::from_fn(|| queue.lock().unwrap().next()) {
-            if let Err(reason) = case.run() {
+            let in_small_batches = || case.run(true).map_err(|reason| format!("{reason}\n  (with FIRN_BATCH_ROWS=2)"));
+            if let Err(reason) = case.run(false).and_then(|()| in_small_batches()) {
                 let basis = case.basis.as_deref().unwrap_or("firn");
                 failures.lock().unwrap().push(format!("{} ({basis}): {}\n{reason}", case.name, case.rule));
             }
@@ -96,15 +98,18 @@ fn read_cases() -> Vec<Case> {
 }
 
 impl Case {
-    fn run(&self) -> Result<(), String> {
+    fn run(&self, has_small_batches: bool) -> Result<(), String> {
         let sandbox = Sandbox::new();
         self.files.iter().for_each(|(name, text)| sandbox.write(name, compressed_as_named(name, text.as_bytes())));
         self.hex.iter().for_each(|(name, digits)| sandbox.write(name, hex::decode(digits).unwrap()));
         let fill = |text: &str| text.replace("{dir}", sandbox.files().to_str().unwrap());
         sandbox.sql(&fill("create stage s url = 'file://{dir}/'"));
         self.step.iter().try_for_each(|step| {
-            let finished = Finished::of(sandbox.start(&fill(&step.sql)));
-            step.check(&finished, fill).map_err(|reason| format!("  {}\n  {reason}", step.sql))
+            let mut command = sandbox.command(&["sql", "--format", "json", "-q", &fill(&step.sql)]);
+            command.env("FIRN_BATCH_ROWS", if has_small_batches { "2" } else { "0" });
+            let finished = Finished::of(command.spawn().unwrap());
+            let is_unordered = step.sorted || (has_small_batches && !is_ordered(&step.sql));
+            step.check(&finished, is_unordered, fill).map_err(|reason| format!("  {}\n  {reason}", step.sql))
         })
     }
 }
@@ -121,7 +126,7 @@ fn compressed_as_named(name: &str, mut text: &[u8]) -> Vec<u8> {
 }
 
 impl Step {
-    fn check(&self, finished: &Finished, fill: impl Fn(&str) -> String) -> Result<(), String> {
+    fn check(&self, finished: &Finished, is_unordered: bool, fill: impl Fn(&str) -> String) -> Result<(), String> {
         let (code, fragments) = if self.error.is_some() { (1, &self.error) } else { (0, &self.warning) };
         let stderr = finished.stderr.to_lowercase();
         let has_all = fragments.iter().flatten().all(|fragment| stderr.contains(&fill(fragment).to_lowercase()));
@@ -140,7 +145,9 @@ impl Step {
         }
         let Some(expected) = self.rows.as_deref().map(fill) else { return Ok(()) };
         let found = records.iter().map(|record| self.pick(record)).collect::<Result<Vec<_>, _>>()?;
-        if self.comparable(&found) != self.comparable(&serde_json::from_str::<Vec<_>>(&expected).unwrap()) {
+        if comparable(&found, is_unordered)
+            != comparable(&serde_json::from_str::<Vec<_>>(&expected).unwrap(), is_unordered)
+        {
             return Err(format!("wanted {expected}, got {}", serde_json::to_string(&found).unwrap()));
         }
         Ok(())
@@ -154,15 +161,15 @@ impl Step {
         };
         columns.iter().map(value).collect()
     }
+}
 
-    fn comparable(&self, rows: &[Vec<&RawValue>]) -> Vec<Vec<String>> {
-        let mut rows: Vec<Vec<_>> =
-            rows.iter().map(|row| row.iter().map(|value| canonical(value.get())).collect()).collect();
-        if self.sorted {
-            rows.sort();
-        }
-        rows
+fn comparable(rows: &[Vec<&RawValue>], is_unordered: bool) -> Vec<Vec<String>> {
+    let mut rows: Vec<Vec<_>> =
+        rows.iter().map(|row| row.iter().map(|value| canonical(value.get())).collect()).collect();
+    if is_unordered {
+        rows.sort();
     }
+    rows
 }
 
 /// The fields of each row, in column order and with numbers as they were printed.

@@ -86,3 +86,11 @@ impl Finished {
         self.stdout.lines().last().unwrap_or_default()
     }
 }
+
+/// Whether the last statement of a script has an ORDER BY of its own. Other rows come in any order from several partitions.
+pub fn is_ordered(script: &str) -> bool {
+    let last = firn_syntax::statements(script).map_while(Result::ok).last();
+    last.is_some_and(
+        |parsed| matches!(parsed.statement, firn_syntax::Statement::Query(query) if query.order_by.is_some()),
+    )
+}

@@ -6,7 +6,8 @@ use firn_store::{Access, Identity};
 use firn_syntax::{ObjectKind, ObjectName};
 use firn_types::{Code, Error, OptionValue, Options, Result, Setting};
 
-use crate::Session;
+use crate::state::Session;
+use crate::state::allow_list::canonical;
 
 const INTEGRATION: &str = "STORAGE_INTEGRATION";
 
@@ -65,7 +66,7 @@ fn integration(session: &Session, options: &Options) -> Result<Option<Options>> 
     check_enabled(&object.name, options).map(|()| Some(options.clone())).map_err(|error| error.at(setting.span))
 }
 
-pub(super) fn check_enabled(name: &str, options: &Options) -> Result<()> {
+pub(crate) fn check_enabled(name: &str, options: &Options) -> Result<()> {
     if options.get("ENABLED").map_or(Ok(true), Setting::boolean)? {
         return Ok(());
     }
@@ -87,13 +88,4 @@ fn check_allowed(session: &Session, options: &Options, stage: &Stage, prefix: &s
     };
     let message = format!("Location '{}{prefix}' is not allowed by the storage integration.", stage.url());
     Err(Error::compilation(Code::new(3127, "42501"), message).with_hint(hint))
-}
-
-/// One spelling for each folder, with a final slash. `*` stays.
-pub(crate) fn canonical(url: &str) -> Result<String> {
-    Ok(match firn_store::Address::parse(url)? {
-        _ if url == "*" => url.to_owned(),
-        Some(address) => format!("{}/", address.canonical().trim_end_matches('/')),
-        None => Stage::external(url, &Access::default())?.url().to_owned(),
-    })
 }

@@ -10,11 +10,12 @@ use firn_syntax::{Expression, ObjectName, parse_expression};
 use firn_types::{Code, ColumnStats, DataFile, Error, Result, Schema, Value};
 use serde_json::json;
 
-use super::table::{self, Writing};
-use crate::execution::Execution;
+use super::table;
+use crate::state::execution::Execution;
+use crate::state::locks::Writing;
 
 /// The keys as a table keeps them.
-pub(super) fn checked(run: &Execution, schema: &Schema, keys: &[Expression]) -> Result<Vec<String>> {
+pub(crate) fn checked(run: &Execution, schema: &Schema, keys: &[Expression]) -> Result<Vec<String>> {
     let text = |key: &Expression| {
         columns(run, schema, std::slice::from_ref(&key.text))
             .map(|_| key.text.clone())
@@ -24,12 +25,12 @@ pub(super) fn checked(run: &Execution, schema: &Schema, keys: &[Expression]) -> 
 }
 
 /// The places of the columns that each key uses.
-pub(super) fn columns(run: &Execution, schema: &Schema, keys: &[String]) -> Result<Vec<Vec<usize>>> {
+pub(crate) fn columns(run: &Execution, schema: &Schema, keys: &[String]) -> Result<Vec<Vec<usize>>> {
     Ok(ClusterKeys::new(&run.query_context(), schema, keys)?.columns().map(<[_]>::to_vec).collect())
 }
 
 /// The keys once the column at `position` is called `name`.
-pub(super) fn renamed(
+pub(crate) fn renamed(
     run: &Execution,
     schema: &Schema,
     keys: &[String],
@@ -50,7 +51,7 @@ pub(super) fn renamed(
 }
 
 /// ALTER TABLE ... CLUSTER BY. It orders the rows that are written from now on.
-pub(super) fn set(run: &Execution, name: &ObjectName, keys: &[Expression]) -> Result<()> {
+pub(crate) fn set(run: &Execution, name: &ObjectName, keys: &[Expression]) -> Result<()> {
     let (_, mut table) = table::open(run, name, Writing::Columns)?;
     let keys = checked(run, table.schema(), keys)?;
     table.alter_design(|design| {
@@ -62,7 +63,7 @@ pub(super) fn set(run: &Execution, name: &ObjectName, keys: &[Expression]) -> Re
 }
 
 /// As SHOW TABLES has them.
-pub(super) fn shown(keys: &[String]) -> String {
+pub(crate) fn shown(keys: &[String]) -> String {
     if keys.is_empty() { String::new() } else { format!("LINEAR({})", keys.join(", ")) }
 }
 

@@ -2,18 +2,17 @@
 
 use firn_catalog::{Definition, Keys, Kind, Storage};
 use firn_syntax::sqlparser::ast::Expr;
-use firn_syntax::{ColumnDefinition, Expression, Identity, ObjectName};
-use firn_types::{Column, Result, Schema, SqlType, Zone};
+use firn_syntax::{ColumnDefinition, Expression, Identifier, Identity, ObjectName};
+use firn_types::{Code, Column, Error, Result, Schema, SqlType, Zone};
 use serde_json::json;
 
 use super::scope::{Found, Like};
-use super::table;
-use crate::execution::Execution;
+use super::{counter, table};
+use crate::state::Outcome;
+use crate::state::execution::Execution;
+use crate::state::outcome::Listing;
 
-use crate::outcome::Listing;
-use crate::{Outcome, counter};
-
-pub(super) fn new_schema(run: &Execution, definitions: &[ColumnDefinition]) -> Result<Schema> {
+pub(crate) fn new_schema(run: &Execution, definitions: &[ColumnDefinition]) -> Result<Schema> {
     let column = |(id, definition): (i32, &ColumnDefinition)| {
         let mut column = Column {
             nullable: definition.nullable,
@@ -30,7 +29,7 @@ pub(super) fn new_schema(run: &Execution, definitions: &[ColumnDefinition]) -> R
     Ok(Schema { columns: (1..).zip(definitions).map(column).collect::<Result<_>>()? })
 }
 
-pub(super) fn set_default(run: &Execution, column: &mut Column, default: &Expression) -> Result<()> {
+pub(crate) fn set_default(run: &Execution, column: &mut Column, default: &Expression) -> Result<()> {
     firn_query::check_default(&run.query_context(), &column.name, column.sql_type, &default.expr)
         .map_err(|error| error.at(default.span))?;
     column.default = Some(match &*default.expr {
@@ -45,13 +44,13 @@ pub(super) fn set_default(run: &Execution, column: &mut Column, default: &Expres
     Ok(())
 }
 
-pub(super) fn add_keys(keys: &mut Keys, id: i32, definition: &ColumnDefinition) {
+pub(crate) fn add_keys(keys: &mut Keys, id: i32, definition: &ColumnDefinition) {
     keys.primary.extend(definition.primary_key.then_some(id));
     keys.unique.extend(definition.unique.then_some(id));
 }
 
 /// DESCRIBE TABLE.
-pub(super) fn describe(run: &Execution, name: &ObjectName) -> Result<Outcome> {
+pub(crate) fn describe(run: &Execution, name: &ObjectName) -> Result<Outcome> {
     let object = run.session.object(Kind::Table, name)?;
     // If it has just been replaced, the name now stands for another.
     let Some(schema) = table::columns(run, &object)? else { return describe(run, name) };
@@ -82,7 +81,7 @@ pub(super) fn describe(run: &Execution, name: &ObjectName) -> Result<Outcome> {
 }
 
 /// SHOW COLUMNS.
-pub(super) fn show(run: &Execution, tables: &[Found], like: &Like) -> Result<Outcome> {
+pub(crate) fn show(run: &Execution, tables: &[Found], like: &Like) -> Result<Outcome> {
     let mut columns = Vec::new();
     for found in tables {
         if let Some(schema) = table::columns(run, &found.object)? {
@@ -127,4 +126,21 @@ fn data_type(column: &Column) -> String {
     };
     shown["nullable"] = column.nullable.into();
     shown.to_string()
+}
+
+/// A query's columns as those of a table or a view, under `names` if there are any.
+pub(crate) fn named(result: Schema, names: &[Identifier]) -> Result<Schema> {
+    if !names.is_empty() && names.len() != result.columns.len() {
+        let message = format!("there are {} column names for a query of {} columns", names.len(), result.columns.len());
+        return Err(Error::compilation(Code::new(2026, "42601"), message).at(names[0].span));
+    }
+    let column = |(place, column): (usize, Column)| {
+        // Text of unknown length gets the usual one.
+        let is_unsized = column.sql_type == SqlType::Varchar { length: firn_types::MAX_VARCHAR_LENGTH };
+        (
+            names.get(place).map_or(column.name, |name| name.name.clone()),
+            if is_unsized { SqlType::VARCHAR } else { column.sql_type },
+        )
+    };
+    Ok(Schema::of(result.columns.into_iter().enumerate().map(column)))
 }

@@ -6,14 +6,14 @@ use firn_types::Result;
 
 use super::OWNER;
 use super::scope::Found;
-use crate::names::cannot_perform;
-use crate::outcome::Listing;
-use crate::{Outcome, Session};
+use crate::state::names::cannot_perform;
+use crate::state::outcome::Listing;
+use crate::state::{Outcome, Session};
 
 const FIRST_SCHEMA: &str = "PUBLIC";
 
 /// The schema that a new database starts with.
-pub(super) fn first_schema(database: &Object) -> Object {
+pub(crate) fn first_schema(database: &Object) -> Object {
     Object { transient: database.transient, ..Object::new(database.id, FIRST_SCHEMA, Definition::Schema) }
 }
 
@@ -24,19 +24,19 @@ pub(crate) fn switch_to(session: &mut Session, name: &ObjectName) -> Result<()> 
 }
 
 /// Makes a database current, with its schema PUBLIC if it still has one.
-pub(super) fn enter(session: &mut Session, database: Object) -> Result<()> {
+pub(crate) fn enter(session: &mut Session, database: Object) -> Result<()> {
     session.schema = session.catalog.find(database.id, Kind::Schema, FIRST_SCHEMA)?.map(|schema| schema.name);
     session.database = Some(database.name);
     Ok(())
 }
 
-pub(super) fn leave(session: &mut Session, dropped: &Object) {
+pub(crate) fn leave(session: &mut Session, dropped: &Object) {
     if session.database.as_ref() == Some(&dropped.name) {
         (session.database, session.schema) = (None, None);
     }
 }
 
-pub(super) fn show(session: &Session, databases: &[Found]) -> Outcome {
+pub(crate) fn show(session: &Session, databases: &[Found]) -> Outcome {
     Listing::of(databases)
         .instant("created_on", |found| found.object.created_on)
         .text("name", |found| &found.object.name)

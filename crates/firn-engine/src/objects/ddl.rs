@@ -5,7 +5,8 @@ use firn_syntax::{Identity, ObjectName, quote_identifier, quote_text};
 use firn_types::{Column, Error, Result, VariantStorage};
 
 use super::{sequence, table, view};
-use crate::execution::Execution;
+use crate::state::bound::Privilege;
+use crate::state::execution::Execution;
 
 /// The arguments are a kind, a name, and perhaps whether to write the name in full.
 pub(crate) fn of(run: &Execution, arguments: &[String]) -> Result<String> {
@@ -18,7 +19,7 @@ pub(crate) fn of(run: &Execution, arguments: &[String]) -> Result<String> {
         }
     };
     let name = ObjectName::parse(&arguments[1], None)?;
-    let object = run.session.object(kind, &name)?;
+    let object = run.object(kind, &name, Privilege::Monitor)?;
     let is_qualified = arguments.get(2).is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
     let shown =
         if is_qualified { run.session.qualified(object.parent, &object.name)? } else { quote_identifier(&object.name) };

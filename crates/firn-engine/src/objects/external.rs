@@ -7,15 +7,16 @@ use firn_catalog::{External, ExternalColumn, FormatName, Kind, Object};
 use firn_formats::{DocumentKind, FileFormat};
 use firn_load::{Stage, StagedFile};
 use firn_query::{FileColumns, FileTable, StagedFiles};
-use firn_syntax::{Content, Create, FormatSpec, StageKind, StageRef, parse_expression};
+use firn_syntax::{Create, FormatSpec, StageKind, StageRef, parse_expression};
 use firn_types::{Code, Column, Error, Options, Result, Schema, Setting, SqlType};
 
 use super::integration::{missing, required};
-use super::{file_format, stage, template};
-use crate::Outcome;
-use crate::execution::Execution;
-use crate::names::invalid_identifier;
-use crate::outcome::Listing;
+use super::template::DerivedColumn;
+use super::{file_format, stage};
+use crate::state::Outcome;
+use crate::state::execution::Execution;
+use crate::state::names::invalid_identifier;
+use crate::state::outcome::Listing;
 
 const VALUE: &str = "VALUE";
 
@@ -23,7 +24,12 @@ const VALUE: &str = "VALUE";
 type Registered = (String, u64, DateTime<Utc>, String);
 
 /// Takes its own options out of `options`. It also gives the files to register.
-pub(super) fn define(run: &Execution, create: &Create, options: &mut Options) -> Result<(External, String)> {
+pub(crate) fn define(
+    run: &Execution,
+    create: &Create,
+    derived: &[DerivedColumn],
+    options: &mut Options,
+) -> Result<(External, String)> {
     let refused =
         ["PARTITION_TYPE", "TABLE_FORMAT", "AWS_SNS_TOPIC", "INTEGRATION"].iter().find_map(|name| options.get(name));
     if let Some(setting) = refused {
@@ -47,7 +53,7 @@ pub(super) fn define(run: &Execution, create: &Create, options: &mut Options) ->
         folder: if path.is_empty() || path.ends_with('/') { path } else { path + "/" },
         format: file_format::resolve(run.session, &format)?,
         pattern: options.remove("PATTERN").map(|pattern| pattern.text().map(str::to_owned)).transpose()?,
-        columns: columns(run, create)?,
+        columns: columns(create, derived)?,
         partition_by: create.partition_by.iter().map(|column| column.name.clone()).collect(),
         auto_refresh,
     };
@@ -62,7 +68,7 @@ pub(super) fn define(run: &Execution, create: &Create, options: &mut Options) ->
     Ok((external, registered))
 }
 
-fn columns(run: &Execution, create: &Create) -> Result<Vec<ExternalColumn>> {
+fn columns(create: &Create, derived: &[DerivedColumn]) -> Result<Vec<ExternalColumn>> {
     let mut columns = Vec::new();
     for (id, definition) in (1..).zip(&create.columns) {
         let name = &definition.name;
@@ -78,8 +84,8 @@ fn columns(run: &Execution, create: &Create) -> Result<Vec<ExternalColumn>> {
         let column = Column { comment: definition.comment.clone(), ..Column::new(id, &name.name, definition.sql_type) };
         columns.push(ExternalColumn { column, expression: expression.text.clone() });
     }
-    let items = if let Content::Template(query) = &create.content { template::items(run, query)? } else { Vec::new() };
-    for (column, expression) in items {
+
+    for (column, expression) in derived.iter().cloned() {
         let expression = expression
             .ok_or_else(|| Error::compilation(Code::INVALID_VALUE, "invalid template: an item has no EXPRESSION"))?;
         columns.push(ExternalColumn { column: Column { nullable: true, ..column }, expression });
@@ -91,7 +97,7 @@ fn columns(run: &Execution, create: &Create) -> Result<Vec<ExternalColumn>> {
     Ok(columns)
 }
 
-pub(super) fn schema(external: &External) -> Schema {
+pub(crate) fn schema(external: &External) -> Schema {
     let columns = external.columns.iter().map(|own| own.column.clone());
     Schema { columns: [Column::new(0, VALUE, SqlType::Variant)].into_iter().chain(columns).collect() }
 }
@@ -102,7 +108,7 @@ fn open_stage(run: &Execution, external: &External) -> Result<Stage> {
     stage.is_external().then_some(stage).ok_or_else(|| Error::unsupported("an external table over an internal stage"))
 }
 
-pub(super) fn location(run: &Execution, external: &External) -> Result<String> {
+pub(crate) fn location(run: &Execution, external: &External) -> Result<String> {
     Ok(open_stage(run, external)?.shown_name(&external.folder, ""))
 }
 
@@ -152,7 +158,7 @@ fn over(run: &Execution, external: &External, files: Vec<StagedFile>) -> Result<
     })
 }
 
-pub(super) fn file_table(run: &Execution, object: &Object, external: &External) -> Result<FileTable> {
+pub(crate) fn file_table(run: &Execution, object: &Object, external: &External) -> Result<FileTable> {
     over(
         run,
         external,
@@ -161,7 +167,7 @@ pub(super) fn file_table(run: &Execution, object: &Object, external: &External) 
 }
 
 /// ALTER EXTERNAL TABLE ... REFRESH, of the files whose names start with `below`.
-pub(super) fn refresh(run: &Execution, object: &Object, external: &External, below: &str) -> Result<Outcome> {
+pub(crate) fn refresh(run: &Execution, object: &Object, external: &External, below: &str) -> Result<Outcome> {
     let (found, prefix) =
         (list(run, external, below)?, format!("{}{}", external.folder, below.trim_start_matches('/')));
     let changes = run.session.catalog.write(|catalog| {

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::OWNER;
 use super::scope::Found;
-use crate::outcome::Listing;
-use crate::{Outcome, Session};
+use crate::state::outcome::Listing;
+use crate::state::{Outcome, Session};
 
 /// The statement's own format if it has one, else the stored default, else CSV. They are never merged.
 pub(crate) fn choose(session: &Session, own: Option<&FormatSpec>, stored: Option<&FormatChoice>) -> Result<FileFormat> {
@@ -23,18 +23,20 @@ pub(crate) fn choose(session: &Session, own: Option<&FormatSpec>, stored: Option
         }
         merged.extend(overrides.iter().cloned());
     }
-    FileFormat::from_options(&merged, &session.formats)
+    let mut format = FileFormat::from_options(&merged, &session.formats)?;
+    format.fit_memory(session.limits.memory);
+    Ok(format)
 }
 
 /// Pins the name in a FILE_FORMAT clause to a schema, so that it means the same in every session.
-pub(super) fn resolve(session: &Session, spec: &FormatSpec) -> Result<FormatChoice> {
+pub(crate) fn resolve(session: &Session, spec: &FormatSpec) -> Result<FormatChoice> {
     let format = spec.name.as_ref().map(|name| session.object(Kind::FileFormat, name)).transpose()?;
     let named = format.map(|format| FormatName { schema: format.parent, name: format.name });
     Ok(FormatChoice { named, options: spec.options.clone() })
 }
 
 /// Fails if `object` is a file format whose options do not work, alone or together.
-pub(super) fn check(session: &Session, object: &Object) -> Result<()> {
+pub(crate) fn check(session: &Session, object: &Object) -> Result<()> {
     match &object.definition {
         Definition::FileFormat { options } => FileFormat::from_options(options, &session.formats).map(drop),
         _ => Ok(()),
@@ -42,7 +44,7 @@ pub(super) fn check(session: &Session, object: &Object) -> Result<()> {
 }
 
 /// Fails if `new` would give a file format that has the options `old` another TYPE.
-pub(super) fn check_same_type(old: &Options, new: &Options) -> Result<()> {
+pub(crate) fn check_same_type(old: &Options, new: &Options) -> Result<()> {
     let (from, to) = (FileFormat::type_name(old)?, FileFormat::type_name(new)?);
     if from == to {
         return Ok(());
@@ -55,14 +57,14 @@ pub(super) fn check_same_type(old: &Options, new: &Options) -> Result<()> {
     .at(new.get("TYPE").and_then(|setting| setting.span)))
 }
 
-pub(super) fn options(format: &Object) -> Options {
+pub(crate) fn options(format: &Object) -> Options {
     match &format.definition {
         Definition::FileFormat { options } => options.clone(),
         _ => Options::default(),
     }
 }
 
-pub(super) fn show(formats: &[Found]) -> Result<Outcome> {
+pub(crate) fn show(formats: &[Found]) -> Result<Outcome> {
     let described = formats.iter().map(|found| Ok((found, as_json(&options(&found.object))?)));
     let formats = described.collect::<Result<Vec<_>>>()?;
     Ok(Listing::of(&formats)
@@ -101,7 +103,7 @@ fn as_json(options: &Options) -> Result<Value> {
     Ok(FileFormat::describe(options)?.iter().map(|property| (property.name, value(property))).collect())
 }
 
-pub(super) fn describe(format: &Object) -> Result<Outcome> {
+pub(crate) fn describe(format: &Object) -> Result<Outcome> {
     Ok(Listing::of(&FileFormat::describe(&options(format))?)
         .text("property", |property| property.name)
         .text("property_type", |property| property.kind)

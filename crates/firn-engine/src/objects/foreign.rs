@@ -11,10 +11,10 @@ use firn_types::{Code, Error, Options, Result, Setting};
 use super::access;
 use super::integration::{missing, required};
 use super::volume::{self, Volume};
-use crate::execution::Execution;
+use crate::state::execution::Execution;
 
 /// Reads the table once, so that what firn cannot honour is refused now.
-pub(super) fn define(
+pub(crate) fn define(
     run: &Execution,
     create: &Create,
     catalog: &Setting,
@@ -57,7 +57,7 @@ pub(super) fn define(
 }
 
 /// ALTER ICEBERG TABLE ... REFRESH.
-pub(super) fn refreshed(run: &Execution, old: &Foreign, path: Option<&str>) -> Result<Foreign> {
+pub(crate) fn refreshed(run: &Execution, old: &Foreign, path: Option<&str>) -> Result<Foreign> {
     let invalid = |message: &str| Err(Error::compilation(Code::INVALID_VALUE, message));
     let snapshot = match (old.snapshot.clone(), path) {
         (Snapshot::Iceberg { folder, .. }, Some(path)) => Snapshot::Iceberg { folder, path: path.to_owned() },
@@ -73,7 +73,7 @@ pub(super) fn refreshed(run: &Execution, old: &Foreign, path: Option<&str>) -> R
 }
 
 /// The table, and the URL of its metadata file or its folder.
-pub(super) fn read(run: &Execution, foreign: &Foreign) -> Result<(ForeignTable, Stage, String)> {
+pub(crate) fn read(run: &Execution, foreign: &Foreign) -> Result<(ForeignTable, Stage, String)> {
     let stage = volume::open(run.session, &foreign.volume)?.stage;
     let below = |parts: &[&str]| {
         parts.iter().map(|part| part.trim_matches('/')).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
@@ -96,7 +96,7 @@ pub(super) fn read(run: &Execution, foreign: &Foreign) -> Result<(ForeignTable, 
     Ok((table, stage, url))
 }
 
-pub(super) fn file_table(run: &Execution, foreign: &Foreign) -> Result<FileTable> {
+pub(crate) fn file_table(run: &Execution, foreign: &Foreign) -> Result<FileTable> {
     let (table, stage, _) = read(run, foreign)?;
     let file = |file: &ForeignFile| Ok(stage.known_file(&inside(&stage, &file.url)?, file.size, run.started, ""));
     let format = DocumentFormat {

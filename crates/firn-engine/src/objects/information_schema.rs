@@ -6,9 +6,9 @@ use firn_types::{Column, Error, Result, SqlType};
 
 use super::scope::{self, Found};
 use super::{OWNER, clustering, retention, sequence, table, view};
-use crate::Outcome;
-use crate::execution::Execution;
-use crate::outcome::Listing;
+use crate::state::Outcome;
+use crate::state::execution::Execution;
+use crate::state::outcome::Listing;
 
 pub(crate) fn rows(run: &Execution, name: &ObjectName) -> Result<Outcome> {
     let database = name.database.clone().map(|name| ObjectName { database: None, schema: None, name, span: None });

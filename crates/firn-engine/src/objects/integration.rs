@@ -4,16 +4,16 @@ use firn_catalog::{Definition, Object};
 use firn_store::Access;
 use firn_types::{Code, Error, OptionValue, Options, Progress, Result, Setting};
 
-use super::access::canonical;
 use super::scope::Found;
-use crate::Outcome;
-use crate::outcome::Listing;
+use crate::state::Outcome;
+use crate::state::allow_list::canonical;
+use crate::state::outcome::Listing;
 
 /// They tell Snowflake's account whom to act as. firn acts as whoever its environment says.
 const PRINCIPALS: [&str; 3] = ["STORAGE_AWS_ROLE_ARN", "STORAGE_AWS_EXTERNAL_ID", "AZURE_TENANT_ID"];
-pub(super) const PROVIDERS: [&str; 7] = ["S3", "S3GOV", "S3CHINA", "S3COMPAT", "GCS", "AZURE", "LOCAL"];
+pub(crate) const PROVIDERS: [&str; 7] = ["S3", "S3GOV", "S3CHINA", "S3COMPAT", "GCS", "AZURE", "LOCAL"];
 
-pub(super) fn warn_of_principals(options: &Options, progress: &Progress) {
+pub(crate) fn warn_of_principals(options: &Options, progress: &Progress) {
     for setting in options.iter() {
         if PRINCIPALS.contains(&setting.name.as_str()) {
             let name = &setting.name;
@@ -29,20 +29,20 @@ pub(super) fn warn_of_principals(options: &Options, progress: &Progress) {
     }
 }
 
-pub(super) fn one_of<'a>(setting: &Setting, names: &[&'a str]) -> Result<&'a str> {
+pub(crate) fn one_of<'a>(setting: &Setting, names: &[&'a str]) -> Result<&'a str> {
     setting.choice(&names.iter().map(|name| (*name, *name)).collect::<Vec<_>>())
 }
 
-pub(super) fn required<'a>(options: &'a Options, name: &str) -> Result<&'a Setting> {
+pub(crate) fn required<'a>(options: &'a Options, name: &str) -> Result<&'a Setting> {
     options.get(name).ok_or_else(|| missing(name))
 }
 
-pub(super) fn missing(name: &str) -> Error {
+pub(crate) fn missing(name: &str) -> Error {
     Error::compilation(Code::new(2029, "42601"), format!("Missing option(s): {name}"))
 }
 
 /// An option of a storage integration or of a volume's location that says how to reach the store.
-pub(super) fn check_common(setting: &Setting) -> Result<()> {
+pub(crate) fn check_common(setting: &Setting) -> Result<()> {
     match setting.name.as_str() {
         "STORAGE_PROVIDER" => one_of(setting, &PROVIDERS).map(drop),
         "USE_PRIVATELINK_ENDPOINT" if !setting.boolean()? => Ok(()),
@@ -57,7 +57,7 @@ pub(super) fn check_common(setting: &Setting) -> Result<()> {
     }
 }
 
-pub(super) fn check_storage(options: &Options) -> Result<()> {
+pub(crate) fn check_storage(options: &Options) -> Result<()> {
     for setting in options.iter() {
         match setting.name.as_str() {
             "TYPE" => drop(one_of(setting, &["EXTERNAL_STAGE"])?),
@@ -75,7 +75,7 @@ pub(super) fn check_storage(options: &Options) -> Result<()> {
     required(options, "STORAGE_ALLOWED_LOCATIONS").map(drop)
 }
 
-pub(super) fn check_catalog(options: &Options) -> Result<()> {
+pub(crate) fn check_catalog(options: &Options) -> Result<()> {
     let source = required(options, "CATALOG_SOURCE")?;
     if source.keyword().as_deref() != Some("OBJECT_STORE") {
         return Err(Error::unsupported(format!("CATALOG_SOURCE = {}", source.value))
@@ -98,7 +98,7 @@ fn options(object: &Object) -> Options {
     }
 }
 
-pub(super) fn show(integrations: &[Found]) -> Outcome {
+pub(crate) fn show(integrations: &[Found]) -> Outcome {
     let is_storage = |found: &Found| matches!(found.object.definition, Definition::StorageIntegration { .. });
     Listing::of(integrations)
         .text("name", |found| &found.object.name)
@@ -111,7 +111,7 @@ pub(super) fn show(integrations: &[Found]) -> Outcome {
 }
 
 /// A setting's type and value for DESCRIBE. Nested lists, where keys are, are never shown.
-pub(super) fn shown(setting: &Setting) -> (&'static str, String) {
+pub(crate) fn shown(setting: &Setting) -> (&'static str, String) {
     match (&setting.value, setting.boolean()) {
         (_, Ok(flag)) => ("Boolean", flag.to_string()),
         (OptionValue::Nested(_), _) => ("String", "(hidden)".to_owned()),
@@ -120,7 +120,7 @@ pub(super) fn shown(setting: &Setting) -> (&'static str, String) {
     }
 }
 
-pub(super) fn describe(object: &Object) -> Outcome {
+pub(crate) fn describe(object: &Object) -> Outcome {
     let settings: Vec<Setting> = options(object).iter().cloned().collect();
     Listing::of(&settings)
         .text("property", |setting| &setting.name)

@@ -6,7 +6,7 @@ use firn_syntax::FormatSpec;
 use firn_types::{OptionValue, Options, Result, Setting};
 
 use super::file_format;
-use crate::Session;
+use crate::state::Session;
 
 pub(crate) fn of(object: &Object) -> LoadDefaults {
     match &object.definition {
@@ -15,14 +15,14 @@ pub(crate) fn of(object: &Object) -> LoadDefaults {
     }
 }
 
-pub(super) fn set_file_format(session: &Session, defaults: &mut LoadDefaults, setting: &Setting) -> Result<()> {
+pub(crate) fn set_file_format(session: &Session, defaults: &mut LoadDefaults, setting: &Setting) -> Result<()> {
     let choice = file_format::resolve(session, &FormatSpec::from_setting(setting)?)?;
     file_format::choose(session, None, Some(&choice))?;
     defaults.file_format = Some(choice);
     Ok(())
 }
 
-pub(super) fn set_copy_options(defaults: &mut LoadDefaults, setting: &Setting) -> Result<()> {
+pub(crate) fn set_copy_options(defaults: &mut LoadDefaults, setting: &Setting) -> Result<()> {
     defaults.copy_options = match &setting.value {
         OptionValue::Nested(options) => options.clone(),
         OptionValue::List(items) if items.is_empty() => Options::default(),

@@ -7,7 +7,7 @@ use firn_store::{Address, Location};
 use firn_types::{Code, Error, Result};
 
 use super::table;
-use crate::Session;
+use crate::state::Session;
 
 /// A folder as text that is the same however it was spelt, and that ends with a slash.
 fn spelling(url: &str) -> Result<String> {
@@ -61,7 +61,7 @@ fn claims_its_folder(session: &Session, table: &Object) -> Result<bool> {
 }
 
 /// For a table that is to get its name, or to get it back.
-pub(super) fn check(session: &Session, object: &Object) -> Result<()> {
+pub(crate) fn check(session: &Session, object: &Object) -> Result<()> {
     let Some(url) = url_of(object) else { return Ok(()) };
     for other in tables_at(session, url)? {
         if other.id != object.id && claims_its_folder(session, &other)? {

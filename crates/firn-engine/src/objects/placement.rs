@@ -5,14 +5,14 @@ use firn_load::Stage;
 use firn_store::{Access, Identity, Location};
 use firn_syntax::{Create, ObjectKind};
 use firn_table::Table;
-use firn_types::{Code, Error, Options, Result};
+use firn_types::{Code, Error, Options, Reason, Result};
 
-use super::{access, foreign, overlap, table, volume};
-use crate::execution::Execution;
-use crate::{Session, holds};
+use super::{access, foreign, holds, overlap, table, volume};
+use crate::state::Session;
+use crate::state::execution::Execution;
 
 /// Takes the options that place a table out of `options`.
-pub(super) fn choose(run: &Execution, create: &Create, object: &Object, options: &mut Options) -> Result<Storage> {
+pub(crate) fn choose(run: &Execution, create: &Create, object: &Object, options: &mut Options) -> Result<Storage> {
     if let Some(location) = options.remove("LOCATION") {
         if object.temporary {
             return Err(Error::unsupported("a temporary table with a LOCATION"));
@@ -72,7 +72,7 @@ fn located(session: &Session, url: &str) -> Result<Stage> {
 }
 
 /// Whether a new table's LOCATION has anything in it.
-pub(super) fn holds_files(run: &Execution, object: &Object) -> Result<bool> {
+pub(crate) fn holds_files(run: &Execution, object: &Object) -> Result<bool> {
     let Storage::Located { url } = table::storage(object) else { return Ok(false) };
     Ok(!located(run.session, url)?.list_if_there("", run.progress)?.is_empty())
 }
@@ -118,7 +118,7 @@ pub(crate) fn check_owned(session: &Session, object: &Object) -> Result<()> {
 }
 
 /// Deletes whatever firn wrote for a dropped object.
-pub(super) fn remove_data(run: &Execution, object: &Object) -> Result<()> {
+pub(crate) fn remove_data(run: &Execution, object: &Object) -> Result<()> {
     let session = &*run.session;
     let is_own = match table::storage(object) {
         Storage::Home { .. } => object.kind() == Kind::Table,
@@ -130,7 +130,7 @@ pub(super) fn remove_data(run: &Execution, object: &Object) -> Result<()> {
             false
         }
         Storage::Volume { volume, .. } => match volume::open(session, volume) {
-            Err(error) if *error.code() == Code::NOT_FOUND => false,
+            Err(error) if error.is(Reason::NotFound) => false,
             volume => volume?.allows_writes,
         },
         Storage::Located { url } => {

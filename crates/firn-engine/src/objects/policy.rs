@@ -3,17 +3,18 @@
 use firn_syntax::ObjectName;
 use firn_types::{Options, Result};
 
-use super::table::{self, Writing};
-use crate::execution::Execution;
+use super::table;
+use crate::state::execution::Execution;
+use crate::state::locks::Writing;
 
-pub(super) const SETTING: &str = "STORAGE_SERIALIZATION_POLICY";
+pub(crate) const SETTING: &str = "STORAGE_SERIALIZATION_POLICY";
 
 /// Whether it is OPTIMIZED, if it is given.
-pub(super) fn chosen(options: &Options) -> Result<Option<bool>> {
+pub(crate) fn chosen(options: &Options) -> Result<Option<bool>> {
     options.get(SETTING).map(|setting| setting.choice(&[("COMPATIBLE", false), ("OPTIMIZED", true)])).transpose()
 }
 
-pub(super) fn set(run: &Execution, name: &ObjectName, is_optimized: Option<bool>) -> Result<()> {
+pub(crate) fn set(run: &Execution, name: &ObjectName, is_optimized: Option<bool>) -> Result<()> {
     let Some(is_optimized) = is_optimized else { return Ok(()) };
     let (_, mut table) = table::open(run, name, Writing::Columns)?;
     table.alter_design(|design| {

@@ -1,11 +1,13 @@
 //! The `NAME = value` properties of objects. Each is stored, already describes firn, or is refused by name.
 
 use firn_catalog::{Definition, Kind, Object, Storage};
-use firn_syntax::Identifier;
+use firn_syntax::{Identifier, ObjectName};
 use firn_types::{Error, OptionValue, Options, Result, Setting};
 
-use super::{file_format, integration, load_defaults, retention, stage, user, variant, volume, warehouse};
-use crate::{Session, pipes};
+use super::{file_format, integration, load_defaults, retention, stage, user, variant, volume};
+use crate::state::{Session, warehouse};
+
+const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
 
 /// Snowflake's properties of tables, schemas and databases, and the value under which each asks for what firn does.
 const FIXED: &[(&str, Option<&str>)] = &[
@@ -32,11 +34,11 @@ const FIXED: &[(&str, Option<&str>)] = &[
     ("VARIANT_SHREDDING", None),
 ];
 
-pub(super) fn set(session: &Session, object: &mut Object, options: &Options) -> Result<()> {
+pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> Result<()> {
     for setting in options.iter() {
         match (&mut object.definition, setting.name.as_str()) {
             (_, "COMMENT") => object.comment = Some(setting.text()?.to_owned()),
-            (Definition::Pipe(pipe), pipes::PAUSED) => pipe.is_paused = setting.boolean()?,
+            (Definition::Pipe(pipe), PAUSED) => pipe.is_paused = setting.boolean()?,
             (
                 Definition::Table { storage: Storage::View(_), .. }
                 | Definition::Sequence { .. }
@@ -94,7 +96,7 @@ pub(super) fn set(session: &Session, object: &mut Object, options: &Options) -> 
     }
 }
 
-pub(super) fn unset(object: &mut Object, names: &[Identifier]) -> Result<()> {
+pub(crate) fn unset(object: &mut Object, names: &[Identifier]) -> Result<()> {
     let kind = object.kind();
     for Identifier { name, span } in names {
         match (&mut object.definition, name.as_str()) {
@@ -111,7 +113,7 @@ pub(super) fn unset(object: &mut Object, names: &[Identifier]) -> Result<()> {
                 drop(options.remove(name))
             }
             (Definition::Table { .. }, "CHANGE_TRACKING") => {}
-            (Definition::Pipe(pipe), pipes::PAUSED) => pipe.is_paused = false,
+            (Definition::Pipe(pipe), PAUSED) => pipe.is_paused = false,
             (Definition::User { password, .. }, "PASSWORD") => *password = None,
             (Definition::User { options, .. } | Definition::Warehouse { options }, _)
                 if options.get(name).is_some() =>
@@ -129,7 +131,7 @@ pub(super) fn unset(object: &mut Object, names: &[Identifier]) -> Result<()> {
 }
 
 /// Refuses what CREATE may set but ALTER may not.
-pub(super) fn check_alterable(object: &Object, options: &Options) -> Result<()> {
+pub(crate) fn check_alterable(object: &Object, options: &Options) -> Result<()> {
     match (&object.definition, options.get("URL")) {
         (Definition::Stage { url: None, .. }, Some(url)) => Err(Error::unsupported("SET URL on an internal stage")
             .with_hint("Its files would be out of reach. Create another stage with the URL.")
@@ -152,4 +154,18 @@ fn check_fixed(setting: &Setting) -> Result<()> {
         Some((_, None)) => Err(setting.unsupported()),
         None => Err(setting.unknown()),
     }
+}
+
+/// Reads, edits and stores an object under the catalog's lock, so that no other session's change is lost.
+pub(crate) fn change(
+    session: &Session,
+    kind: Kind,
+    name: &ObjectName,
+    edit: impl FnOnce(&mut Object) -> Result<()>,
+) -> Result<()> {
+    session.catalog.write(|catalog| {
+        let mut object = session.object(kind, name)?;
+        edit(&mut object)?;
+        catalog.update(&object)
+    })
 }

@@ -6,11 +6,10 @@ use firn_table::{Design, Table};
 use firn_types::{Code, Column, Error, Result, Schema, SqlType};
 
 use super::column::{add_keys, new_schema, set_default};
-use super::table::Writing;
-use super::{clustering, lifecycle, table};
-use crate::counter;
-use crate::execution::Execution;
-use crate::names::invalid_identifier;
+use super::{clustering, counter, properties, table};
+use crate::state::execution::Execution;
+use crate::state::locks::Writing;
+use crate::state::names::invalid_identifier;
 
 /// A table under the lock of its columns, and what it is to become.
 struct Reshaping<'a> {
@@ -46,7 +45,7 @@ impl<'a> Reshaping<'a> {
         let Reshaping { run, object, mut table, schema, design, rewrites } = self;
         let old = table.clone();
         let outcome = if rewrites {
-            crate::streams::check_consumed(run, &object, &old)?;
+            crate::objects::streams::check_consumed(run, &object, &old)?;
             table.alter_rewriting(schema, &design, |new| {
                 table::make_ready(run, new)?;
                 let counters = counter::all(run, &object, new.schema());
@@ -66,7 +65,7 @@ impl<'a> Reshaping<'a> {
     }
 }
 
-pub(super) fn add(run: &Execution, name: &ObjectName, definitions: &[ColumnDefinition], if_new: bool) -> Result<()> {
+pub(crate) fn add(run: &Execution, name: &ObjectName, definitions: &[ColumnDefinition], if_new: bool) -> Result<()> {
     let (mut change, mut keyed) = (Reshaping::of(run, name)?, Vec::new());
     for (column, definition) in new_schema(run, definitions)?.columns.into_iter().zip(definitions) {
         match change.check_free(&definition.name) {
@@ -82,7 +81,7 @@ pub(super) fn add(run: &Execution, name: &ObjectName, definitions: &[ColumnDefin
     if keyed.is_empty() {
         return Ok(());
     }
-    lifecycle::change(run.session, Kind::Table, name, |object| {
+    properties::change(run.session, Kind::Table, name, |object| {
         if let Definition::Table { keys, .. } = &mut object.definition {
             keyed.iter().for_each(|(at, definition)| add_keys(keys, table.schema().columns[*at].id, definition));
         }
@@ -90,7 +89,7 @@ pub(super) fn add(run: &Execution, name: &ObjectName, definitions: &[ColumnDefin
     })
 }
 
-pub(super) fn drop_columns(run: &Execution, name: &ObjectName, columns: &[Identifier], if_exists: bool) -> Result<()> {
+pub(crate) fn drop_columns(run: &Execution, name: &ObjectName, columns: &[Identifier], if_exists: bool) -> Result<()> {
     let mut change = Reshaping::of(run, name)?;
     for column in columns {
         let position = match change.position(column) {
@@ -108,7 +107,7 @@ pub(super) fn drop_columns(run: &Execution, name: &ObjectName, columns: &[Identi
     change.commit().map(drop)
 }
 
-pub(super) fn alter(run: &Execution, name: &ObjectName, changes: &[(Identifier, ColumnChange)]) -> Result<()> {
+pub(crate) fn alter(run: &Execution, name: &ObjectName, changes: &[(Identifier, ColumnChange)]) -> Result<()> {
     let mut table = Reshaping::of(run, name)?;
     for (name, change) in changes {
         let position = table.position(name)?;

@@ -6,19 +6,19 @@ use firn_syntax::{ObjectKind, ObjectName};
 use firn_table::{Point, Table};
 use firn_types::{Code, Error, ErrorKind, Result, Setting};
 
-use super::{lifecycle, overlap, placement, table};
-use crate::execution::Execution;
-use crate::names::{catalog_kind, label};
-use crate::{Outcome, Session, intents};
+use super::{intents, overlap, placement, table};
+use crate::state::execution::Execution;
+use crate::state::names::{already_exists, catalog_kind, label};
+use crate::state::{Outcome, Session};
 
-pub(super) const SETTING: &str = "DATA_RETENTION_TIME_IN_DAYS";
+pub(crate) const SETTING: &str = "DATA_RETENTION_TIME_IN_DAYS";
 const DEFAULT_DAYS: u32 = 1;
 
 fn most_days(object: &Object) -> u32 {
     if object.temporary || object.transient { 1 } else { 90 }
 }
 
-pub(super) fn set(object: &mut Object, setting: &Setting) -> Result<()> {
+pub(crate) fn set(object: &mut Object, setting: &Setting) -> Result<()> {
     let days = setting.count().ok().and_then(|days| u32::try_from(days).ok()).filter(|days| *days <= most_days(object));
     object.retention_days = Some(days.ok_or_else(|| setting.invalid(format!("from 0 to {} days", most_days(object))))?);
     Ok(())
@@ -42,7 +42,7 @@ pub(crate) fn undrop(run: &Execution, kind: ObjectKind, name: &ObjectName) -> Re
     run.session.catalog.write(|catalog| {
         let parent = run.session.parent(kind, name)?;
         if catalog.find(parent, kind, &name.name)?.is_some() {
-            return Err(lifecycle::already_exists(name).with_hint("Rename that one first."));
+            return Err(already_exists(name).with_hint("Rename that one first."));
         }
         let missing =
             || Error::compilation(Code::NOT_FOUND, format!("{} {name} did not exist or was purged.", label(kind)));

@@ -6,9 +6,9 @@ use firn_types::Result;
 
 use super::scope::Found;
 use super::{OWNER, database};
-use crate::names::cannot_perform;
-use crate::outcome::Listing;
-use crate::{Outcome, Session};
+use crate::state::names::cannot_perform;
+use crate::state::outcome::Listing;
+use crate::state::{Outcome, Session};
 
 /// USE SCHEMA.
 pub(crate) fn switch_to(session: &mut Session, name: &ObjectName) -> Result<()> {
@@ -18,14 +18,14 @@ pub(crate) fn switch_to(session: &mut Session, name: &ObjectName) -> Result<()> 
 }
 
 /// A session whose schema is dropped falls back to its database.
-pub(super) fn leave(session: &mut Session, dropped: &Object) -> Result<()> {
+pub(crate) fn leave(session: &mut Session, dropped: &Object) -> Result<()> {
     match session.catalog.get(dropped.parent)? {
         Some(holder) if is_current(session, &holder.name, &dropped.name) => database::enter(session, holder),
         _ => Ok(()),
     }
 }
 
-pub(super) fn show(session: &Session, schemas: &[Found]) -> Outcome {
+pub(crate) fn show(session: &Session, schemas: &[Found]) -> Outcome {
     Listing::of(schemas)
         .instant("created_on", |found| found.object.created_on)
         .text("name", |found| &found.object.name)

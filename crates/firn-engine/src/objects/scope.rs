@@ -5,8 +5,8 @@ use firn_syntax::Scope;
 use firn_types::{Code, Error, Result};
 use regex::{Regex, RegexBuilder};
 
-use crate::Session;
-use crate::names::cannot_perform;
+use crate::state::Session;
+use crate::state::names::cannot_perform;
 
 /// An object, and the names of the database and schema that hold it, where they do.
 pub(crate) struct Found {

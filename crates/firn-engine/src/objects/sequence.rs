@@ -4,10 +4,10 @@ use firn_catalog::{Definition, Object};
 use firn_syntax::Identity;
 use firn_types::Result;
 
-use super::OWNER;
 use super::scope::Found;
-use crate::outcome::Listing;
-use crate::{Outcome, Session, counter};
+use super::{OWNER, counter};
+use crate::state::outcome::Listing;
+use crate::state::{Outcome, Session};
 
 pub(crate) fn numbering(sequence: &Object) -> Identity {
     match sequence.definition {
@@ -16,7 +16,7 @@ pub(crate) fn numbering(sequence: &Object) -> Identity {
     }
 }
 
-pub(super) fn show(session: &Session, sequences: &[Found]) -> Result<Outcome> {
+pub(crate) fn show(session: &Session, sequences: &[Found]) -> Result<Outcome> {
     let rows = sequences
         .iter()
         .map(|found| Ok((found, counter::peek(session, &found.object)?)))

@@ -9,8 +9,10 @@ use firn_types::{OptionValue, Options, Result, Setting};
 
 use super::scope::Found;
 use super::{OWNER, access, load_defaults};
-use crate::outcome::Listing;
-use crate::{Outcome, Session};
+use crate::state::bound::{Access, Privilege, Securable};
+use crate::state::execution::Execution;
+use crate::state::outcome::Listing;
+use crate::state::{Outcome, Session};
 
 pub(crate) struct OpenStage {
     pub stage: Stage,
@@ -32,8 +34,20 @@ pub(crate) fn open(session: &Session, reference: &StageRef) -> Result<OpenStage>
     Ok(OpenStage { stage, defaults: owner.as_ref().map(load_defaults::of).unwrap_or_default(), owner })
 }
 
+impl OpenStage {
+    pub fn access(&self, privilege: Privilege) -> Access {
+        self.owner.as_ref().map_or(Access { on: Securable::Session, privilege }, |owner| Access::of(owner, privilege))
+    }
+}
+
+/// Opens a stage that the statement uses in this way.
+pub(crate) fn bind(run: &Execution, reference: &StageRef, privilege: Privilege) -> Result<OpenStage> {
+    let opened = open(run.session, reference)?;
+    run.uses(opened.access(privilege)).map(|()| opened)
+}
+
 /// A named stage, or the stage of a table.
-pub(super) fn of_object(session: &Session, owner: &Object) -> Result<Stage> {
+pub(crate) fn of_object(session: &Session, owner: &Object) -> Result<Stage> {
     Ok(match &owner.definition {
         Definition::Stage { url: Some(url), access, .. } => access::stage(session, url, access)?,
         Definition::Stage { .. } => Stage::internal(session.home.stage_folder(owner), owner.name.to_lowercase()),
@@ -42,7 +56,7 @@ pub(super) fn of_object(session: &Session, owner: &Object) -> Result<Stage> {
 }
 
 /// Checks a stage's location and the way in to it together, and makes its URL absolute. No request is made.
-pub(super) fn settle(session: &Session, url: &mut Option<String>, access: &Options, typed: &Options) -> Result<()> {
+pub(crate) fn settle(session: &Session, url: &mut Option<String>, access: &Options, typed: &Options) -> Result<()> {
     match (url, access.iter().next()) {
         (Some(url), _) => {
             let stage = access::stage(session, url, access)
@@ -59,7 +73,7 @@ pub(super) fn settle(session: &Session, url: &mut Option<String>, access: &Optio
 }
 
 /// The properties that only stages have.
-pub(super) fn set_property(url: &mut Option<String>, access: &mut Options, setting: &Setting) -> Result<()> {
+pub(crate) fn set_property(url: &mut Option<String>, access: &mut Options, setting: &Setting) -> Result<()> {
     let only_says = |name: &str, value: &str| match &setting.value {
         OptionValue::Nested(options) => {
             options.iter().all(|inner| inner.name == name && inner.keyword().as_deref() == Some(value))
@@ -99,7 +113,7 @@ fn shown(stage: &Object, name: &str) -> Option<String> {
     access.get(name).map(|setting| super::integration::shown(setting).1)
 }
 
-pub(super) fn show(stages: &[Found]) -> Outcome {
+pub(crate) fn show(stages: &[Found]) -> Outcome {
     Listing::of(stages)
         .instant("created_on", |found| found.object.created_on)
         .text("name", |found| &found.object.name)
@@ -124,7 +138,7 @@ pub(super) fn show(stages: &[Found]) -> Outcome {
         .finish()
 }
 
-pub(super) fn describe(session: &Session, stage: &Object) -> Result<Outcome> {
+pub(crate) fn describe(session: &Session, stage: &Object) -> Result<Outcome> {
     let defaults = load_defaults::of(stage);
     let text = |name, value| Property { name, kind: "String", value, default: String::new() };
     let format = match defaults.file_format {

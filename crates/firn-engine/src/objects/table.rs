@@ -3,41 +3,23 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use firn_catalog::{Definition, Kind, Object, Snapshot, Storage};
+use firn_catalog::{Definition, Kind, Object, Storage};
 use firn_query::{ClusterKeys, FileTable};
 use firn_syntax::{ObjectKind, ObjectName};
-use firn_table::{Design, Table, Totals};
+use firn_table::{Design, Snapshot, Table, Totals};
 use firn_types::{Code, DataFile, Error, Result, Schema};
 
 pub(crate) use super::placement::check_writable;
 use super::scope::Found;
-use super::{OWNER, clustering, external, foreign, lifecycle, placement, retention, variant};
-use crate::execution::Execution;
-use crate::locks::Aspect;
-use crate::names::is_a;
-use crate::outcome::Listing;
-use crate::{Outcome, Session, intents, transaction};
-
-pub(crate) fn storage(object: &Object) -> &Storage {
-    match &object.definition {
-        Definition::Table { storage, .. } => storage,
-        _ => &Storage::Home { is_iceberg: false },
-    }
-}
-
-/// What a statement does to a table, which decides whom it waits for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Writing {
-    Append,
-    Load,
-    /// Removes or changes rows.
-    Rows,
-    Truncate,
-    Columns,
-    /// Moves rows to other files.
-    Optimize,
-    Vacuum,
-}
+use super::{OWNER, clustering, external, foreign, intents, placement, properties, retention, snapshot, variant};
+use crate::state::bound::{Access, Privilege};
+use crate::state::execution::Execution;
+use crate::state::locks::Writing;
+use crate::state::names::is_a;
+pub(crate) use crate::state::names::storage;
+use crate::state::outcome::Listing;
+use crate::state::runner::{MOST_ATTEMPTS, out_of_attempts};
+use crate::state::{Outcome, Session, transaction};
 
 /// The table that a name stands for, which must be one that firn may write.
 pub(crate) fn writable(run: &Execution, name: &ObjectName) -> Result<Object> {
@@ -45,44 +27,53 @@ pub(crate) fn writable(run: &Execution, name: &ObjectName) -> Result<Object> {
     check_writable(run.session, &object).map(|()| object).map_err(|error| error.at(name.span))
 }
 
-/// The newest version of a table, once the locks for `writing` are held.
+/// Binds the table that a statement writes rows to. It is locked afterwards, and then [`begin_writing`] gives it again.
+pub(crate) fn bind_target(run: &Execution, name: &ObjectName, writing: Writing) -> Result<(Object, Table)> {
+    // A statement reads the table whose rows it changes.
+    let (object, table) = snapshot::table_named(run, name, writing == Writing::Rows)?;
+    check_writable(run.session, &object)
+        .and_then(|()| check_plain_types(&table))
+        .map_err(|error| error.at(name.span))?;
+    Ok((object, table))
+}
+
+pub(crate) fn begin_writing(run: &Execution, target: &Object) -> Result<Table> {
+    let table = snapshot::table(run, target, false, false)?;
+    let mut table = table.ok_or_else(|| Error::internal("a target that was not bound"))?;
+    table.check_mirror();
+    pass_on_warnings(run, &mut table);
+    transaction::join(run.session, target, &mut table, true);
+    make_ready(run, &mut table).map(|()| table)
+}
+
+fn check_plain_types(table: &Table) -> Result<()> {
+    let Some(column) = table.schema().columns.iter().find(|column| column.structure.is_some()) else { return Ok(()) };
+    let feature = format!("changing a table with an archive's types, as {} is {}", column.name, column.stored());
+    Err(Error::unsupported(feature).with_hint("firn archive adds to it. CREATE TABLE AS makes an ordinary copy."))
+}
+
+/// For work that is running and has bound no columns: the newest version of a table, once the locks are held.
 pub(crate) fn open(run: &Execution, name: &ObjectName, writing: Writing) -> Result<(Object, Table)> {
-    let changes_values = !matches!(writing, Writing::Optimize | Writing::Vacuum);
     // Another session may replace the table, or swap it, while this one waits.
-    loop {
+    for _ in 0..MOST_ATTEMPTS {
         let object = writable(run, name)?;
         if let Some(mut table) = open_object(run, &object, writing)?
             && writable(run, name)?.id == object.id
         {
-            if let Some(column) =
-                table.schema().columns.iter().find(|column| column.structure.is_some() && changes_values)
-            {
-                let feature =
-                    format!("changing a table with an archive's types, as {} is {}", column.name, column.stored());
-                return Err(Error::unsupported(feature)
-                    .with_hint("firn archive adds to it. CREATE TABLE AS makes an ordinary copy.")
-                    .at(name.span));
+            if !matches!(writing, Writing::Optimize | Writing::Vacuum) {
+                check_plain_types(&table).map_err(|error| error.at(name.span))?;
             }
             transaction::join(run.session, &object, &mut table, true);
             return make_ready(run, &mut table).map(|()| (object, table));
         }
     }
+    Err(out_of_attempts())
 }
 
 pub(crate) fn open_object(run: &Execution, object: &Object, writing: Writing) -> Result<Option<Table>> {
-    let (locks, is_in_transaction) = (&run.session.locks, run.session.is_in_transaction());
-    let take = |aspect, is_alone| locks.take(object, aspect, is_alone, run.progress);
     run.session.lease()?;
-    take(Aspect::Columns, writing == Writing::Columns)?;
-    match writing {
-        Writing::Append | Writing::Columns => {}
-        Writing::Load => take(Aspect::Loads, is_in_transaction)?,
-        Writing::Rows | Writing::Optimize => take(Aspect::Rows, true)?,
-        Writing::Truncate => take(Aspect::Rows, true).and_then(|()| take(Aspect::Loads, is_in_transaction))?,
-        Writing::Vacuum => take(Aspect::Vacuum, true)?,
-    }
-    // A statement reads the table that it changes.
-    if writing == Writing::Rows { open_for_query(run, object) } else { open_unless_dropped(run, object) }
+    run.session.locks.take_for(object, writing, run.session.is_in_transaction(), run.progress)?;
+    open_unless_dropped(run, object)
 }
 
 /// Gives a table what writing it takes: the statement's id and writer, and its cluster keys as functions.
@@ -96,60 +87,74 @@ pub(crate) fn make_ready(run: &Execution, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
-/// All the tables that one statement opens like this show a transaction, or none does.
-fn open_for_query(run: &Execution, object: &Object) -> Result<Option<Table>> {
-    transaction::check_untorn(run)?;
-    let table = open_unless_dropped(run, object)?;
-    transaction::check_untorn(run).map(|()| table)
+/// The table as the statement's snapshot has it.
+pub(crate) fn open_to_read(run: &Execution, name: &ObjectName) -> Result<(Object, Table)> {
+    let (object, table) = snapshot::table_named(run, name, true)?;
+    run.uses(Access::of(&object, Privilege::Select)).map(|()| (object, table))
 }
 
-pub(crate) fn open_to_read(run: &Execution, name: &ObjectName) -> Result<(Object, Table)> {
-    // Another session may replace the table between the two steps. Then the name is looked up again.
-    loop {
-        let object = run.session.object(Kind::Table, name)?;
-        placement::location(run.session, &object).map_err(|error| error.at(name.span))?;
-        if let Some(table) = open_for_query(run, &object)? {
-            return Ok((object, table));
+/// The newest version, whatever the statement has pinned. It is also `None` for a table over someone else's files.
+pub(crate) fn open_unless_dropped(run: &Execution, object: &Object) -> Result<Option<Table>> {
+    let Some(mut table) = newest(run, object)?.map(Table::from) else { return Ok(None) };
+    if !run.is_binding() {
+        table.check_mirror();
+        if !warn_unless_dropped(run, object, table.take_warnings())? {
+            return Ok(None);
         }
     }
+    transaction::join(run.session, object, &mut table, false);
+    Ok(Some(table))
 }
 
-/// Also `None` for a table over someone else's files.
-pub(crate) fn open_unless_dropped(run: &Execution, object: &Object) -> Result<Option<Table>> {
+/// The same as a snapshot, which has every transaction that was decided by now.
+pub(crate) fn newest(run: &Execution, object: &Object) -> Result<Option<Snapshot>> {
     run.progress.check_cancelled()?;
     if matches!(storage(object), Storage::Foreign(_) | Storage::External(_) | Storage::View(_)) {
         return Ok(None);
     }
-    match intents::settle(run, object.id).and_then(|()| open_as_it_is(run.session, object)) {
-        Ok(mut table) => {
-            transaction::join(run.session, object, &mut table, false);
-            let warnings = table.take_warnings();
-            if !warnings.is_empty() && run.session.catalog.get(object.id)?.is_none() {
-                return Ok(None);
-            }
-            warnings.into_iter().for_each(|warning| run.progress.warn(warning));
-            Ok(Some(table))
-        }
+    let open = || {
+        intents::settle(run, object.id)?;
+        let (snapshot, repairs) = Snapshot::open(placement::location(run.session, object)?, &run.session.account.host)?;
+        check_is_own(object, &snapshot).map(|()| (snapshot, repairs))
+    };
+    match open() {
+        Ok((snapshot, repairs)) => Ok(warn_unless_dropped(run, object, repairs)?.then_some(snapshot)),
         Err(_) if run.session.catalog.get(object.id)?.is_none() => Ok(None),
         Err(error) => Err(error),
     }
 }
 
+/// Returns false if the cause of the warnings is that the table is being deleted.
+pub(crate) fn warn_unless_dropped(run: &Execution, object: &Object, warnings: Vec<String>) -> Result<bool> {
+    if !warnings.is_empty() && run.session.catalog.get(object.id)?.is_none() {
+        return Ok(false);
+    }
+    warnings.into_iter().for_each(|warning| run.progress.warn(warning));
+    Ok(true)
+}
+
 /// With no regard for transactions, stored or open.
 pub(crate) fn open_as_it_is(session: &Session, object: &Object) -> Result<Table> {
     let table = Table::open(placement::location(session, object)?, &session.account.host)?;
+    check_is_own(object, &table).map(|()| table)
+}
+
+fn check_is_own(object: &Object, table: &Snapshot) -> Result<()> {
     match storage(object) {
         // The home that this one is a copy of may have dropped it.
         Storage::Volume { url, .. } if table.is_other_than(object.id) => {
             Err(Error::storage(format!("open table {}", object.name), format!("another table is now at '{url}'")))
         }
-        _ => Ok(table),
+        _ => Ok(()),
     }
 }
 
 /// `None` unless the name is that of a table over someone else's files.
 pub(crate) fn over_files(run: &Execution, name: &ObjectName) -> Result<Option<FileTable>> {
     let Ok(Some(object)) = run.session.object_if(true, Kind::Table, name) else { return Ok(None) };
+    if matches!(storage(&object), Storage::External(_) | Storage::Foreign(_)) {
+        run.uses(Access::of(&object, Privilege::Select))?;
+    }
     match storage(&object) {
         Storage::External(external) => external::file_table(run, &object, external).map(Some),
         Storage::Foreign(foreign) => foreign::file_table(run, foreign).map(Some),
@@ -158,7 +163,7 @@ pub(crate) fn over_files(run: &Execution, name: &ObjectName) -> Result<Option<Fi
 }
 
 /// The columns of a table of any kind, unless it has been dropped.
-pub(super) fn columns(run: &Execution, object: &Object) -> Result<Option<Schema>> {
+pub(crate) fn columns(run: &Execution, object: &Object) -> Result<Option<Schema>> {
     Ok(match storage(object) {
         Storage::External(external) => Some(external::schema(external)),
         Storage::View(view) => Some(Schema { columns: view.columns.clone() }),
@@ -170,7 +175,7 @@ pub(super) fn columns(run: &Execution, object: &Object) -> Result<Option<Schema>
 }
 
 /// ALTER TABLE ... REFRESH.
-pub(super) fn refresh(run: &Execution, name: &ObjectName, path: Option<&str>) -> Result<Outcome> {
+pub(crate) fn refresh(run: &Execution, name: &ObjectName, path: Option<&str>) -> Result<Outcome> {
     let object = run.session.object(Kind::Table, name)?;
     let newer = match storage(&object) {
         Storage::External(external) => return external::refresh(run, &object, external, path.unwrap_or_default()),
@@ -180,7 +185,7 @@ pub(super) fn refresh(run: &Execution, name: &ObjectName, path: Option<&str>) ->
             return Err(Error::compilation(Code::INVALID_VALUE, message).at(name.span));
         }
     };
-    lifecycle::change(run.session, Kind::Table, name, |now| match &mut now.definition {
+    properties::change(run.session, Kind::Table, name, |now| match &mut now.definition {
         Definition::Table { storage, .. } if now.id == object.id => {
             *storage = Storage::Foreign(newer);
             Ok(())
@@ -208,7 +213,7 @@ pub(crate) fn truncate(run: &Execution, name: &ObjectName, if_exists: bool) -> R
     Ok(Outcome::executed())
 }
 
-pub(super) struct ShownTable<'a> {
+pub(crate) struct ShownTable<'a> {
     pub found: &'a Found,
     pub retention_days: u32,
     /// These are missing for a table that cannot be read, and where its kind has none.
@@ -231,7 +236,7 @@ impl ShownTable<'_> {
                 let (table, _, url) = foreign::read(run, foreign)?;
                 self.rows = table.files.iter().map(|file| file.rows).sum();
                 self.bytes = Some(table.files.iter().map(|file| file.size).sum());
-                let is_file = matches!(foreign.snapshot, Snapshot::Iceberg { .. });
+                let is_file = matches!(foreign.snapshot, firn_catalog::Snapshot::Iceberg { .. });
                 *if is_file { &mut self.metadata_location } else { &mut self.location } = Some(url);
             }
             Storage::View(_) => {}
@@ -259,7 +264,7 @@ fn sorted_by(schema: &Schema, files: &[DataFile], rows: u64) -> Option<String> {
     (2 * sorted.map(|file| file.rows).sum::<u64>() > rows).then(|| names.join(", "))
 }
 
-pub(super) fn inspect<'a>(run: &Execution, found: &'a Found) -> Result<ShownTable<'a>> {
+pub(crate) fn inspect<'a>(run: &Execution, found: &'a Found) -> Result<ShownTable<'a>> {
     let (location, rows, bytes, metadata_location, design, last_changed, sorted_by) = Default::default();
     let retention_days = retention::days(run.session, &found.object)?;
     let mut shown =
@@ -271,7 +276,7 @@ pub(super) fn inspect<'a>(run: &Execution, found: &'a Found) -> Result<ShownTabl
     Ok(shown)
 }
 
-pub(super) fn show(run: &Execution, tables: &[Found]) -> Result<Outcome> {
+pub(crate) fn show(run: &Execution, tables: &[Found]) -> Result<Outcome> {
     let tables = tables.iter().map(|found| inspect(run, found)).collect::<Result<Vec<_>>>()?;
     Ok(Listing::of(&tables)
         .instant("created_on", |table| table.found.object.created_on)

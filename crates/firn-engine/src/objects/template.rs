@@ -1,21 +1,25 @@
 //! CREATE TABLE ... USING TEMPLATE, whose query describes the columns in an array of objects.
 
 use arrow::array::{Array, AsArray};
+use firn_query::BoundQuery;
 use firn_syntax::sqlparser::ast::{Query, Spanned};
 use firn_syntax::{byte_span, parse_type};
 use firn_types::variant::{Node, Variant};
 use firn_types::{Code, Column, Error, Result, Schema};
 
-use crate::execution::Execution;
+use crate::state::execution::Execution;
 
-pub(super) fn columns(run: &Execution, query: &Query) -> Result<Schema> {
-    Ok(Schema { columns: items(run, query)?.into_iter().map(|(column, _)| column).collect() })
+/// A column that comes from a query, and its EXPRESSION if a template gives one.
+pub(crate) type DerivedColumn = (Column, Option<String>);
+
+pub(crate) fn schema_of(columns: &[DerivedColumn]) -> Schema {
+    Schema { columns: columns.iter().map(|(column, _)| column.clone()).collect() }
 }
 
-/// Each column, and its EXPRESSION if it has one.
-pub(super) fn items(run: &Execution, query: &Query) -> Result<Vec<(Column, Option<String>)>> {
+/// `bound` is `query`.
+pub(crate) fn items(run: &Execution, query: &Query, bound: BoundQuery) -> Result<Vec<DerivedColumn>> {
     let read = || {
-        let value = only_value(run, query)?;
+        let value = only_value(run, bound)?;
         let Node::Array(items) = Variant::packed(&value).node() else { return Err(invalid("it is not an array")) };
         if items.is_empty() {
             return Err(no_columns());
@@ -25,8 +29,8 @@ pub(super) fn items(run: &Execution, query: &Query) -> Result<Vec<(Column, Optio
     read().map_err(|error| error.at(byte_span(query.span())))
 }
 
-fn only_value(run: &Execution, query: &Query) -> Result<Vec<u8>> {
-    let rows = firn_query::query(&run.query_context(), query)?;
+fn only_value(run: &Execution, query: BoundQuery) -> Result<Vec<u8>> {
+    let rows = query.run(&run.query_context())?;
     if !matches!(&rows.columns().columns[..], [column] if column.sql_type.is_semi_structured()) {
         return Err(invalid("its query does not give one column of type ARRAY"));
     }
@@ -42,7 +46,7 @@ fn only_value(run: &Execution, query: &Query) -> Result<Vec<u8>> {
     value.flatten().ok_or_else(no_columns)
 }
 
-fn column(id: i32, item: Variant<'_>) -> Result<(Column, Option<String>)> {
+fn column(id: i32, item: Variant<'_>) -> Result<DerivedColumn> {
     let Node::Object(members) = item.node() else { return Err(invalid(&format!("item {id} is not an object"))) };
     let member = |key: &str| members.get(key.as_bytes()).map(Variant::node);
     let text = |key: &str| match member(key) {

@@ -1,15 +1,14 @@
 //! Users. Only ADMIN manages them, and the others may change their own password.
 
 use firn_catalog::{ADMIN, Definition, Kind, Object, ROOT};
-use firn_syntax::{Alter, AlterAction, Create, CreateMode, ObjectKind, ObjectName};
+use firn_syntax::{ObjectKind, ObjectName};
 use firn_types::{Code, Error, ErrorKind, OptionValue, Options, Result, Setting};
 
+use super::OWNER;
 use super::scope::Found;
-use super::{OWNER, lifecycle};
-use crate::credentials::{self, KEYS, PublicKey};
-use crate::execution::Execution;
-use crate::outcome::Listing;
-use crate::{Outcome, Session};
+use crate::state::credentials::{self, KEYS, PublicKey, is_disabled, login_name, property, text};
+use crate::state::outcome::Listing;
+use crate::state::{Outcome, Session};
 
 /// What is kept and shown, and has no other effect.
 const LABELS: [&str; 8] = [
@@ -23,7 +22,7 @@ const LABELS: [&str; 8] = [
     "TYPE",
 ];
 
-pub(super) fn set_property(password: &mut Option<String>, options: &mut Options, setting: &Setting) -> Result<()> {
+pub(crate) fn set_property(password: &mut Option<String>, options: &mut Options, setting: &Setting) -> Result<()> {
     match setting.name.as_str() {
         "PASSWORD" => {
             *password = match &setting.value {
@@ -37,8 +36,8 @@ pub(super) fn set_property(password: &mut Option<String>, options: &mut Options,
             };
             return Ok(());
         }
-        name if KEYS.contains(&name) => PublicKey::of(setting).map(std::mem::drop)?,
-        "DISABLED" => setting.boolean().map(std::mem::drop)?,
+        name if KEYS.contains(&name) => PublicKey::of(setting).map(drop)?,
+        "DISABLED" => setting.boolean().map(drop)?,
         "MUST_CHANGE_PASSWORD" if !setting.boolean()? => {}
         "LOGIN_NAME" | "DEFAULT_WAREHOUSE" | "DEFAULT_NAMESPACE" if !text(setting).is_empty() => {}
         name if LABELS.contains(&name) => {}
@@ -51,29 +50,13 @@ pub(super) fn set_property(password: &mut Option<String>, options: &mut Options,
     Ok(())
 }
 
-pub(super) fn is_property(name: &str) -> bool {
+pub(crate) fn is_property(name: &str) -> bool {
     let others = ["DISABLED", "MUST_CHANGE_PASSWORD", "LOGIN_NAME", "DEFAULT_WAREHOUSE", "DEFAULT_NAMESPACE"];
     LABELS.iter().chain(&KEYS).chain(&others).any(|known| *known == name)
 }
 
-fn text(setting: &Setting) -> &str {
-    if let OptionValue::Text(text) | OptionValue::Word(text) = &setting.value { text } else { "" }
-}
-
-pub(crate) fn property<'a>(user: &'a Object, name: &str) -> Option<&'a str> {
-    if let Definition::User { options, .. } = &user.definition { options.get(name).map(text) } else { None }
-}
-
-pub(crate) fn is_disabled(user: &Object) -> bool {
-    property(user, "DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("TRUE"))
-}
-
-pub(crate) fn login_name(user: &Object) -> String {
-    property(user, "LOGIN_NAME").unwrap_or(&user.name).to_uppercase()
-}
-
 /// No two users log in under one name, and ADMIN is never locked out.
-pub(super) fn check(session: &Session, user: &Object) -> Result<()> {
+pub(crate) fn check(session: &Session, user: &Object) -> Result<()> {
     if user.id == ADMIN && is_disabled(user) {
         return Err(refusal("ADMIN cannot be disabled."));
     }
@@ -91,44 +74,18 @@ pub(super) fn check(session: &Session, user: &Object) -> Result<()> {
     }
 }
 
-fn refusal(reason: &str) -> Error {
+pub(crate) fn refusal(reason: &str) -> Error {
     let message = format!("SQL access control error:\nInsufficient privileges. {reason}");
     Error::new(ErrorKind::Statement, Code::new(3001, "42501"), message)
 }
 
-fn require_admin(session: &Session) -> Result<()> {
-    (session.user.id == ADMIN).then_some(()).ok_or_else(|| refusal("Only ADMIN manages users."))
-}
-
-fn spare_admin(name: &ObjectName, verb: &str) -> Result<()> {
-    if name.name == "ADMIN" { Err(refusal(&format!("ADMIN cannot be {verb}."))) } else { Ok(()) }
-}
-
-pub(super) fn create(run: &mut Execution, create: &Create) -> Result<Outcome> {
-    require_admin(run.session)?;
-    if create.mode == CreateMode::OrReplace {
-        spare_admin(&create.name, "replaced")?;
+/// ADMIN stays, whoever asks.
+pub(crate) fn spare_admin(kind: ObjectKind, name: &ObjectName, verb: &str) -> Result<()> {
+    if kind == ObjectKind::User && name.name == "ADMIN" {
+        Err(refusal(&format!("ADMIN cannot be {verb}.")))
+    } else {
+        Ok(())
     }
-    lifecycle::create(run, create)
-}
-
-pub(super) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
-    let (mut alter, own) = (alter.clone(), run.session.catalog.get(run.session.user.id)?.map(|own| own.name));
-    if alter.name.name.is_empty() {
-        alter.name.name = own.clone().unwrap_or_default();
-    }
-    match &alter.action {
-        AlterAction::Set(options)
-            if own.as_ref() == Some(&alter.name.name) && options.iter().all(|setting| setting.name == "PASSWORD") => {}
-        AlterAction::RenameTo(_) => require_admin(run.session).and_then(|()| spare_admin(&alter.name, "renamed"))?,
-        _ => require_admin(run.session)?,
-    }
-    lifecycle::alter(run, &alter)
-}
-
-pub(super) fn drop(run: &mut Execution, name: &ObjectName, if_exists: bool) -> Result<Outcome> {
-    require_admin(run.session).and_then(|()| spare_admin(name, "dropped"))?;
-    lifecycle::drop(run, ObjectKind::User, name, if_exists, false)
 }
 
 fn has_password(user: &Object) -> bool {
@@ -136,7 +93,7 @@ fn has_password(user: &Object) -> bool {
 }
 
 /// Others than ADMIN see only themselves.
-pub(super) fn show(session: &Session, mut users: Vec<Found>) -> Outcome {
+pub(crate) fn show(session: &Session, mut users: Vec<Found>) -> Outcome {
     users.retain(|found| session.user.id == ADMIN || session.user.id == found.object.id);
     let listing = Listing::of(&users)
         .text("name", |found| &found.object.name)
@@ -162,10 +119,7 @@ pub(super) fn show(session: &Session, mut users: Vec<Found>) -> Outcome {
     .finish()
 }
 
-pub(super) fn describe(session: &Session, user: &Object) -> Result<Outcome> {
-    if user.id != session.user.id {
-        require_admin(session)?;
-    }
+pub(crate) fn describe(user: &Object) -> Outcome {
     let mut rows = vec![
         ("NAME".to_owned(), Some(user.name.clone())),
         ("COMMENT".to_owned(), user.comment.clone()),
@@ -176,13 +130,5 @@ pub(super) fn describe(session: &Session, user: &Object) -> Result<Outcome> {
     let plain = LABELS.into_iter().chain(["DEFAULT_WAREHOUSE", "DEFAULT_NAMESPACE"]).chain(KEYS);
     rows.extend(plain.map(|name| (name.to_owned(), property(user, name).map(str::to_owned))));
     rows.extend(KEYS.map(|name| (format!("{name}_FP"), PublicKey::stored(user, name).map(|key| key.fingerprint))));
-    Ok(Listing::of(&rows)
-        .text("property", |(name, _)| name)
-        .optional_text("value", |(_, value)| value.as_ref())
-        .finish())
-}
-
-/// Any user may replace a procedure or alter a task, and must not get ADMIN to run that.
-pub(super) fn check_in_person(session: &Session) -> Result<()> {
-    if session.is_delegated { Err(Error::unsupported("managing users from a procedure or a task")) } else { Ok(()) }
+    Listing::of(&rows).text("property", |(name, _)| name).optional_text("value", |(_, value)| value.as_ref()).finish()
 }

@@ -11,18 +11,19 @@ use firn_types::{Options, Result, Setting, VariantStorage};
 
 use super::scope::{Found, Like};
 use super::table;
-use crate::Outcome;
-use crate::execution::Execution;
-use crate::outcome::Listing;
+use crate::state::Outcome;
+use crate::state::execution::Execution;
+use crate::state::locks::Writing;
+use crate::state::outcome::Listing;
 
 const SHREDDING: &str = "VARIANT_SHREDDING";
 const AS_JSON: &str = "VARIANT_AS_JSON";
 
-pub(super) fn is_setting(name: &str) -> bool {
+pub(crate) fn is_setting(name: &str) -> bool {
     [SHREDDING, AS_JSON].contains(&name)
 }
 
-pub(super) fn storage_name(storage: VariantStorage) -> &'static str {
+pub(crate) fn storage_name(storage: VariantStorage) -> &'static str {
     match storage {
         VariantStorage::Shredded => "SHREDDED",
         VariantStorage::Whole => "UNSHREDDED",
@@ -31,7 +32,7 @@ pub(super) fn storage_name(storage: VariantStorage) -> &'static str {
 }
 
 /// What `old` becomes under any of the two settings that `options` has.
-pub(super) fn storage(old: VariantStorage, options: &Options) -> Result<VariantStorage> {
+pub(crate) fn storage(old: VariantStorage, options: &Options) -> Result<VariantStorage> {
     let flag = |name| options.get(name).map(Setting::boolean).transpose();
     let shreds = flag(SHREDDING)?;
     match (changed(old, shreds, flag(AS_JSON)?), options.get(SHREDDING)) {
@@ -52,12 +53,12 @@ fn changed(old: VariantStorage, shreds: Option<bool>, as_json: Option<bool>) -> 
     }
 }
 
-pub(super) fn set(run: &Execution, name: &ObjectName, options: &Options) -> Result<()> {
+pub(crate) fn set(run: &Execution, name: &ObjectName, options: &Options) -> Result<()> {
     let is_given = options.iter().any(|setting| is_setting(&setting.name));
     if is_given { alter(run, name, |old| storage(old, options)) } else { Ok(()) }
 }
 
-pub(super) fn unset(run: &Execution, name: &ObjectName, settings: &[Identifier]) -> Result<()> {
+pub(crate) fn unset(run: &Execution, name: &ObjectName, settings: &[Identifier]) -> Result<()> {
     let default = |name, value| settings.iter().any(|setting| setting.name == name).then_some(value);
     match (default(SHREDDING, true), default(AS_JSON, false)) {
         (None, None) => Ok(()),
@@ -66,7 +67,7 @@ pub(super) fn unset(run: &Execution, name: &ObjectName, settings: &[Identifier])
 }
 
 fn alter(run: &Execution, name: &ObjectName, change: impl Fn(VariantStorage) -> Result<VariantStorage>) -> Result<()> {
-    let (_, mut table) = table::open(run, name, table::Writing::Columns)?;
+    let (_, mut table) = table::open(run, name, Writing::Columns)?;
     table.alter_design(|design| change(design.variant_storage).map(|storage| design.variant_storage = storage))?;
     table::pass_on_warnings(run, &mut table);
     Ok(())
@@ -80,7 +81,7 @@ struct ShownPath<'a> {
     note: PathNote,
 }
 
-pub(super) fn show_paths(run: &Execution, tables: &[Found], like: &Like) -> Result<Outcome> {
+pub(crate) fn show_paths(run: &Execution, tables: &[Found], like: &Like) -> Result<Outcome> {
     let mut paths = Vec::new();
     for found in tables {
         if let Some(table) = table::open_unless_dropped(run, &found.object)? {

@@ -4,21 +4,31 @@ use std::collections::HashSet;
 
 use firn_catalog::{Kind, Object, Storage, View};
 use firn_query::StoredView;
+use firn_syntax::sqlparser::ast::Query;
 use firn_syntax::{Content, Create, ObjectName};
-use firn_types::{Code, Error, Result};
+use firn_types::{Code, Error, Result, Schema};
 
 use super::scope::{self, Found};
-use super::{OWNER, new_table, table};
-use crate::execution::Execution;
-use crate::outcome::Listing;
-use crate::{Outcome, Session};
+use super::{OWNER, column, table};
+use crate::state::Outcome;
+use crate::state::bound::{Access, Privilege};
+use crate::state::execution::Execution;
+use crate::state::outcome::Listing;
 
-pub(super) fn define(run: &Execution, create: &Create, object: &Object) -> Result<View> {
-    let Content::Query { names, comments, query, text } = &create.content else {
+/// The columns that the view `name` would have.
+pub(crate) fn bind(run: &Execution, name: &ObjectName, query: &Query) -> Result<Schema> {
+    let (database, schema) = (name.database.as_deref(), name.schema.as_deref());
+    let namespace =
+        (run.session.database_or_current(database)?.name, run.session.schema_or_current(database, schema)?.name);
+    firn_query::view_columns(&run.query_context(), query, namespace)
+}
+
+pub(crate) fn define(run: &Execution, create: &Create, result: Schema) -> Result<View> {
+    let Content::Query { names, comments, text, .. } = &create.content else {
         return Err(Error::internal("a view with no query"));
     };
-    let result = firn_query::view_columns(&run.query_context(), query, namespace(run.session, object)?)?;
-    let (mut columns, mut seen) = (new_table::named(result, names)?.columns, HashSet::new());
+
+    let (mut columns, mut seen) = (column::named(result, names)?.columns, HashSet::new());
     columns.iter_mut().zip(comments).for_each(|(column, comment)| column.comment.clone_from(comment));
     if let Some(twin) = columns.iter().find(|column| !seen.insert(&column.name)) {
         return Err(Error::compilation(Code::new(2025, "42S21"), format!("duplicate column name '{}'", twin.name)));
@@ -26,15 +36,12 @@ pub(super) fn define(run: &Execution, create: &Create, object: &Object) -> Resul
     Ok(View { statement: run.statement_text().to_owned(), query: text.clone(), columns })
 }
 
-/// The names of an object's database and schema.
-fn namespace(session: &Session, object: &Object) -> Result<(String, String)> {
-    scope::found(session, object.clone()).map(|found| (found.database, found.schema))
-}
-
-pub(crate) fn find(session: &Session, name: &ObjectName) -> Result<Option<StoredView>> {
+pub(crate) fn find(run: &Execution, name: &ObjectName) -> Result<Option<StoredView>> {
+    let session = &*run.session;
     let Ok(Some(object)) = session.object_if(true, Kind::Table, name) else { return Ok(None) };
     let Some(view) = of(&object) else { return Ok(None) };
-    let (database, schema) = namespace(session, &object)?;
+    run.uses(Access::of(&object, Privilege::Select))?;
+    let Found { database, schema, .. } = scope::found(session, object.clone())?;
     Ok(Some(StoredView {
         query: view.query.clone(),
         columns: view.columns.iter().map(|column| column.name.clone()).collect(),
@@ -43,11 +50,11 @@ pub(crate) fn find(session: &Session, name: &ObjectName) -> Result<Option<Stored
     }))
 }
 
-pub(super) fn of(object: &Object) -> Option<&View> {
+pub(crate) fn of(object: &Object) -> Option<&View> {
     if let Storage::View(view) = table::storage(object) { Some(view) } else { None }
 }
 
-pub(super) fn show(views: &[Found]) -> Outcome {
+pub(crate) fn show(views: &[Found]) -> Outcome {
     Listing::of(views)
         .instant("created_on", |view| view.object.created_on)
         .text("name", |view| &view.object.name)

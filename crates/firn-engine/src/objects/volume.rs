@@ -7,13 +7,13 @@ use firn_types::{Code, Error, OptionValue, Options, Result, Setting};
 
 use super::integration::{check_common, required, shown};
 use super::scope::{self, Found};
-use crate::outcome::Listing;
-use crate::{Outcome, Session};
+use crate::state::outcome::Listing;
+use crate::state::{Outcome, Session};
 
 const LOCATIONS: &str = "STORAGE_LOCATIONS";
 const BASE_URL: &str = "STORAGE_BASE_URL";
 
-pub(super) struct Volume {
+pub(crate) struct Volume {
     pub name: String,
     /// Its first location, which is the active one.
     pub stage: Stage,
@@ -22,7 +22,7 @@ pub(super) struct Volume {
 }
 
 /// Checks a volume's options, and makes its folders absolute.
-pub(super) fn settle(session: &Session, options: &mut Options) -> Result<()> {
+pub(crate) fn settle(session: &Session, options: &mut Options) -> Result<()> {
     options.iter().try_for_each(|setting| match setting.name.as_str() {
         LOCATIONS => Ok(()),
         "ALLOW_WRITES" => setting.boolean().map(drop),
@@ -63,7 +63,7 @@ fn allows_writes(volume: &Object) -> bool {
     options(volume).get("ALLOW_WRITES").is_none_or(|setting| setting.boolean() == Ok(true))
 }
 
-pub(super) fn open(session: &Session, name: &str) -> Result<Volume> {
+pub(crate) fn open(session: &Session, name: &str) -> Result<Volume> {
     let volume = session.child(ROOT, Kind::Volume, name)?;
     let (stage, access) = open_location(session, &locations(&options(&volume))?[0])?;
     Ok(Volume { stage, access, allows_writes: allows_writes(&volume), name: volume.name })
@@ -82,7 +82,7 @@ impl Volume {
 }
 
 /// Tables know their volume by name, so that it can be replaced with one that has new keys.
-pub(super) fn check_unused(session: &Session, volume: &Object) -> Result<()> {
+pub(crate) fn check_unused(session: &Session, volume: &Object) -> Result<()> {
     let uses = |found: &Found| is_used_by(volume, &found.object);
     let tables = scope::select(session, Kind::Table, Some(&firn_syntax::Scope::Account))?;
     tables.iter().find(|found| uses(found)).map_or(Ok(()), |table| {
@@ -94,7 +94,7 @@ pub(super) fn check_unused(session: &Session, volume: &Object) -> Result<()> {
     })
 }
 
-pub(super) fn is_used_by(volume: &Object, table: &Object) -> bool {
+pub(crate) fn is_used_by(volume: &Object, table: &Object) -> bool {
     match super::table::storage(table) {
         Storage::Volume { volume: name, .. } => *name == volume.name,
         Storage::Foreign(foreign) => foreign.volume == volume.name,
@@ -102,7 +102,7 @@ pub(super) fn is_used_by(volume: &Object, table: &Object) -> bool {
     }
 }
 
-pub(super) fn show(volumes: &[Found]) -> Outcome {
+pub(crate) fn show(volumes: &[Found]) -> Outcome {
     Listing::of(volumes)
         .text("name", |found| &found.object.name)
         .boolean("allow_writes", |found| allows_writes(&found.object))
@@ -110,7 +110,7 @@ pub(super) fn show(volumes: &[Found]) -> Outcome {
         .finish()
 }
 
-pub(super) fn describe(volume: &Object) -> Result<Outcome> {
+pub(crate) fn describe(volume: &Object) -> Result<Outcome> {
     let locations = locations(&options(volume))?;
     let mut rows = vec![("", "ALLOW_WRITES".to_owned(), "Boolean", allows_writes(volume).to_string())];
     for (number, location) in (1..).zip(&locations) {

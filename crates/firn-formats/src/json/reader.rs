@@ -13,6 +13,11 @@ use crate::{DocumentFormat, Lines, Position, ReadError, Start};
 pub const PADDING: usize = 128;
 pub const BYTE_ORDER_MARK: &[u8] = "\u{FEFF}".as_bytes();
 
+/// What loading a document takes for each byte, which is held as text, as scalars, as a Variant and in a page; and for
+/// each value, while the Variant is built.
+const BYTE_COST: u64 = 4;
+const VALUE_COST: u64 = 48;
+
 /// Whole records and their bounds. A block can be used again, and on another thread.
 #[derive(Default)]
 pub struct Block {
@@ -85,6 +90,7 @@ pub struct Reader<R> {
     block_bytes: usize,
     /// A record must show its end within this many bytes.
     record_limit: usize,
+    memory: u64,
     /// Read, but in no block yet.
     unread: Vec<u8>,
     is_source_spent: bool,
@@ -103,6 +109,7 @@ impl<R: Read> Reader<R> {
             splitter: Splitter::new(Some(Level::new()), format.strip_outer_array, start.in_array),
             block_bytes: block_bytes.clamp(1, MAX_BYTES),
             record_limit: MAX_BYTES,
+            memory: format.memory,
             unread: Vec::new(),
             is_source_spent: false,
             position: Position::at(start),
@@ -143,6 +150,7 @@ impl<R: Read> Reader<R> {
             length += filled;
             let used = self.split(block, length);
             if block.rows() > 0 || self.splitter.has_stopped || self.is_source_spent {
+                self.check_memory(block)?;
                 self.unread.extend_from_slice(&block.bytes[used..length]);
                 return Ok(block.rows() > 0);
             }
@@ -156,10 +164,35 @@ impl<R: Read> Reader<R> {
                 let error = diagnose::record_too_long(&block.bytes[..length], self.position);
                 return Err(ReadError::Record(Box::new(error)));
             }
+            if 2 * length as u64 > self.memory {
+                return Err(self.too_large());
+            }
             // Doubling keeps the rescans of a long record linear in its length.
             wanted = wanted.max(2 * length).min(self.record_limit);
             block.make_room(wanted);
         }
+    }
+
+    /// Commas stand for values, since the documents are yet to be parsed. A block of the usual size is not looked at.
+    fn check_memory(&self, block: &mut Block) -> Result<(), ReadError> {
+        let might_not_fit = |length: usize| length as u64 * (BYTE_COST + VALUE_COST) > self.memory;
+        if !might_not_fit(block.bytes.len()) {
+            return Ok(());
+        }
+        let cost =
+            |text: &[u8]| BYTE_COST * text.len() as u64 + VALUE_COST * memchr::memchr_iter(b',', text).count() as u64;
+        let mut texts = block.records.iter().map(|record| record.of(&block.bytes));
+        if !texts.any(|text| might_not_fit(text.len()) && cost(text) > self.memory) {
+            return Ok(());
+        }
+        block.records.clear();
+        Err(self.too_large())
+    }
+
+    fn too_large(&self) -> ReadError {
+        let megabytes = self.memory / 1_000_000;
+        let message = format!("a JSON document needs more than the statement's {megabytes} MB of memory");
+        ReadError::Source(io::Error::new(io::ErrorKind::OutOfMemory, message))
     }
 
     fn skip_byte_order_mark(&mut self) -> io::Result<()> {

@@ -189,6 +189,25 @@ fn a_document_that_never_ends_stops_at_the_limit() {
 }
 
 #[test]
+fn a_document_must_fit_the_memory() {
+    let format = DocumentFormat { memory: 100_000, ..json() };
+    let fits = |text: String| {
+        let (mut reader, mut block) =
+            (Reader::new(text.as_bytes(), &format, Start::default(), u64::MAX, 100), Block::default());
+        loop {
+            match reader.next(&mut block) {
+                Ok(true) => {}
+                Ok(false) => return true,
+                Err(ReadError::Source(error)) if error.kind() == std::io::ErrorKind::OutOfMemory => return false,
+                Err(other) => panic!("{other:?}"),
+            }
+        }
+    };
+    assert!(fits(format!("[\"{}\"]", "x".repeat(20_000))) && fits("[0,0]\n".repeat(20_000)));
+    assert!(!fits(format!("[{}0]", "0,".repeat(10_000))) && !fits(format!("[\"{}", "x".repeat(1_000_000))));
+}
+
+#[test]
 fn a_guess_finds_the_next_record_in_usual_layouts() {
     let record = serde_json::json!({"id": 1, "note": "},{", "parts": [{"n": 1}, {"n": 2}]});
     let (compact, pretty) = (record.to_string(), format!("{record:#}"));

@@ -68,6 +68,8 @@ pub struct DocumentFormat {
     pub compression: Compression,
     /// No option sets it: only `firn load` reads JSON that is not UTF-8.
     pub encoding: Encoding,
+    /// No option sets it: the memory of the statement, which one JSON document must fit.
+    pub memory: u64,
     pub trim_space: bool,
     pub null_if: Vec<String>,
     pub replace_invalid_characters: bool,
@@ -101,6 +103,7 @@ impl DocumentFormat {
             kind,
             compression: Compression::Auto,
             encoding: Encoding::UTF8,
+            memory: u64::MAX,
             trim_space: false,
             null_if: vec!["\\N".to_owned()],
             replace_invalid_characters: false,

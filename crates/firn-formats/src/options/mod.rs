@@ -35,6 +35,13 @@ pub struct Property {
 }
 
 impl FileFormat {
+    /// Has a JSON document refused if loading it would take more than this many bytes.
+    pub fn fit_memory(&mut self, memory: u64) {
+        if let FileFormat::Document(format) = self {
+            format.memory = memory;
+        }
+    }
+
     /// Checks every option. `session` supplies the time zone, and the date and time formats that are left at AUTO.
     pub fn from_options(options: &Options, session: &TextFormats) -> Result<FileFormat> {
         match document_kind(options)? {

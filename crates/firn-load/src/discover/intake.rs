@@ -103,10 +103,11 @@ impl<'a> Intake<'a> {
             Some((_, known)) => Some(known.clone()),
             None => Sniffed::of(&opening, &head, is_whole, &file.name, &hints)?,
         };
-        let Some(sniffed) = sniffed else {
+        let Some(mut sniffed) = sniffed else {
             self.skipped.push(FileReport::skipped(file.name.clone(), "File is empty."));
             return Ok(());
         };
+        sniffed.format.fit_memory(self.limits.memory);
         if let Some(word) = footer::total_word(file, &sniffed.format, is_whole.then_some(&head[..]))? {
             let advice = "It is loaded like any other. If it holds sums, leave it out with --skip-footer 1.";
             self.progress.warn(format!("The last row of '{}' starts with '{word}'. {advice}", file.name));

@@ -12,7 +12,7 @@ use super::select::{SortKey, wildcard};
 use super::{Binder, Scope, span_of};
 use crate::error::{Explained, refuse};
 use crate::functions::variant::array_agg;
-use crate::functions::{self, aggregate, calendar, window};
+use crate::functions::{self, Kind, aggregate, calendar, window};
 use crate::typing::{Typed, cover, literal};
 
 impl Binder<'_> {
@@ -23,11 +23,8 @@ impl Binder<'_> {
 
     fn unplaced_call(&self, function: &ast::Function, scope: &Scope<'_>) -> Result<Typed> {
         let name = &super::from::name_parts(&function.name)?.join(".");
-        let (is_aggregate, is_window) =
-            (aggregate::NAMES.contains(&name.as_str()), window::NAMES.contains(&name.as_str()));
-        if !is_aggregate && !is_window {
-            functions::check_known(name)?;
-        }
+        let kind = functions::find(name)?.kind;
+        let (is_aggregate, is_window) = (kind == Kind::Aggregate, kind == Kind::Window);
         let list = if let FunctionArguments::List(list) = &function.args { Some(list) } else { None };
         let gathers = matches!(name.as_str(), "ARRAY_AGG" | "LISTAGG");
         let distinct = list.is_some_and(|list| list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
@@ -43,10 +40,13 @@ impl Binder<'_> {
             (function.null_treatment.is_some() && !is_window, &format!("IGNORE or RESPECT NULLS with {name}")),
             (function.over.is_some() && !is_aggregate && !is_window, &format!("{name}(...) OVER")),
         ])?;
-        if !is_aggregate && !is_window {
-            return functions::call(self.context, &self.caster, name, self.arguments(name, &function.args, scope)?);
+        if kind == Kind::Session {
+            return self.session_call(name, self.arguments(name, &function.args, scope)?);
         }
-        let scope = &Scope { filters: false, ..*scope };
+        if !is_aggregate && !is_window {
+            return functions::call(&self.caster, name, self.arguments(name, &function.args, scope)?);
+        }
+
         let mut arguments = self.arguments(name, &function.args, scope)?;
         if distinct {
             let keys = arguments.into_iter().map(|value| aggregate::distinct_argument(&self.caster, name, value));
@@ -59,11 +59,7 @@ impl Binder<'_> {
             "ARRAY_AGG" | "LISTAGG" => {
                 let order: Vec<_> = order.iter().map(|key| key.sort(key.value.expr.clone())).collect();
                 let gather = |values| array_agg::call(values, &order, distinct, calculate);
-                if name == "LISTAGG" {
-                    aggregate::list(self.context, &self.caster, arguments, gather)
-                } else {
-                    gather(arguments)
-                }
+                if name == "LISTAGG" { aggregate::list(&self.caster, arguments, gather) } else { gather(arguments) }
             }
             _ => aggregate::call(&self.caster, name, arguments, calculate),
         };

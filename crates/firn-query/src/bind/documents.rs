@@ -15,13 +15,13 @@ impl Binder<'_> {
                 JsonPathElem::Dot { key, .. } => literal::text(key),
                 JsonPathElem::Bracket { key } | JsonPathElem::ColonBracket { key } => self.expression(key, scope)?,
             };
-            functions::call(self.context, &self.caster, "GET", vec![value, subscript])
+            functions::call(&self.caster, "GET", vec![value, subscript])
         })
     }
 
     pub(super) fn array(&self, array: &ast::Array, scope: &Scope<'_>) -> Result<Typed> {
         let elements = array.elem.iter().map(|element| self.expression(element, scope));
-        functions::call(self.context, &self.caster, "ARRAY_CONSTRUCT", elements.collect::<Result<_>>()?)
+        functions::call(&self.caster, "ARRAY_CONSTRUCT", elements.collect::<Result<_>>()?)
     }
 
     pub(super) fn object(&self, members: &[ast::DictionaryField], scope: &Scope<'_>) -> Result<Typed> {
@@ -34,6 +34,6 @@ impl Binder<'_> {
             }
             pairs.extend([literal::text(&key.value).at(byte_span(key.span)), self.expression(value, scope)?]);
         }
-        functions::call(self.context, &self.caster, "OBJECT_CONSTRUCT", pairs)
+        functions::call(&self.caster, "OBJECT_CONSTRUCT", pairs)
     }
 }

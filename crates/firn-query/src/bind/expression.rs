@@ -9,6 +9,7 @@ use firn_types::convert::TextFormats;
 use firn_types::{Error, Result, SqlType};
 
 use super::{Binder, Scope, span_of};
+use crate::error::{COLUMN_COUNT, INVALID_IDENTIFIER, refuse};
 use crate::functions::{self, conditional, text};
 use crate::typing::{Typed, arithmetic, cover, invalid_arguments, literal};
 
@@ -20,7 +21,7 @@ impl Binder<'_> {
         };
         let bind = |expr: &ast::Expr| self.expression(expr, scope);
         let bound = match expr {
-            Identifier(name) => scope.resolve(std::slice::from_ref(name)),
+            Identifier(name) => self.named(name, scope),
             CompoundIdentifier(parts) => self.dotted(parts, scope),
             ast::Expr::Value(ast::ValueWithSpan { value: Value::Placeholder(name), span }) => {
                 Ok(self.variable(name)?.at(byte_span(*span)))
@@ -48,10 +49,9 @@ impl Binder<'_> {
                 }
                 _ => self.binary(op, bind(left)?, bind(right)?),
             },
-            ast::Expr::RLike { negated, expr, pattern, .. } => Ok(negate_if(
-                *negated,
-                functions::call(self.context, &self.caster, "RLIKE", vec![bind(expr)?, bind(pattern)?])?,
-            )),
+            ast::Expr::RLike { negated, expr, pattern, .. } => {
+                Ok(negate_if(*negated, functions::call(&self.caster, "RLIKE", vec![bind(expr)?, bind(pattern)?])?))
+            }
             IsNull(inner) | IsNotNull(inner) => {
                 let value = bind(inner)?;
                 Ok(negate_if(matches!(expr, IsNotNull(_)), Typed::boolean(value.expr.is_null()).at(value.span)))
@@ -65,6 +65,9 @@ impl Binder<'_> {
                     self.compare(Operator::LtEq, value, bind(high)?)?,
                 ];
                 Ok(negate_if(*negated, connect(Operator::And, &ends)))
+            }
+            InList { expr: row, list, negated } if matches!(**row, ast::Expr::Tuple(_)) => {
+                Ok(negate_if(*negated, self.in_rows(self.row(row, scope)?, list, scope)?))
             }
             InList { expr, list, negated } => Ok(negate_if(
                 *negated,
@@ -87,30 +90,52 @@ impl Binder<'_> {
             ast::Expr::Dictionary(members) => self.object(members, scope),
             Subquery(query) => self.scalar_subquery(query, scope),
             Exists { subquery, negated } => Ok(negate_if(*negated, self.exists(subquery, scope)?)),
-            InSubquery { expr, subquery, negated } => {
-                Ok(negate_if(*negated, self.in_subquery(bind(expr)?, subquery, scope, false)?))
-            }
+            InSubquery { expr, subquery, negated } => Ok(negate_if(*negated, self.in_subquery(expr, subquery, scope)?)),
             _ => self.special_call(expr, scope),
         };
         let bound = bound.and_then(|value| super::size::check_expression(&value.expr).map(|()| value));
         bound.map_err(|error| if error.span().is_some() { error } else { error.at(span_of(expr)) })
     }
 
+    /// A column or a select item. In ON, the select list is not bound yet.
+    fn named(&self, name: &ast::Ident, scope: &Scope<'_>) -> Result<Typed> {
+        scope.resolve(std::slice::from_ref(name)).or_else(|error| {
+            let mut items = scope.outer.iter().flat_map(|from| from.items);
+            let aliased = items.find_map(|item| match item {
+                ast::SelectItem::ExprWithAlias { expr, alias } if alias.value == name.value => Some(expr),
+                _ => None,
+            });
+            let Some((expr, from)) = aliased.filter(|_| *error.code() == INVALID_IDENTIFIER).zip(scope.outer) else {
+                return Err(error);
+            };
+            let value = self.expression(expr, &Scope { outer: from.outer, ..*scope })?;
+            // It would be another call than the select list's.
+            refuse(&[(value.expr.is_volatile(), "an alias of RANDOM, NEXTVAL or the like in FROM")]).map(|()| value)
+        })
+    }
+
+    /// The values of `(a, b)`, or a single one.
+    pub(super) fn row(&self, expr: &ast::Expr, scope: &Scope<'_>) -> Result<Vec<Typed>> {
+        let values = if let ast::Expr::Tuple(values) = expr { values } else { std::slice::from_ref(expr) };
+        values.iter().map(|value| self.expression(value, scope)).collect()
+    }
+
+    fn in_rows(&self, row: Vec<Typed>, list: &[ast::Expr], scope: &Scope<'_>) -> Result<Typed> {
+        let equal = |item: &ast::Expr| {
+            let other = self.row(item, scope)?;
+            if other.len() != row.len() {
+                let message = format!("This row must have {} values, but has {}", row.len(), other.len());
+                return Err(Error::compilation(COLUMN_COUNT, message).at(span_of(item)));
+            }
+            let tests = row.iter().zip(other).map(|(value, other)| self.compare(Operator::Eq, value.clone(), other));
+            Ok(join(Operator::And, &tests.collect::<Result<Vec<_>>>()?))
+        };
+        Ok(join(Operator::Or, &list.iter().map(equal).collect::<Result<Vec<_>>>()?))
+    }
+
     /// An expression that must be a Boolean. Numbers and text convert.
     pub(super) fn condition(&self, expr: &ast::Expr, scope: &Scope<'_>) -> Result<Typed> {
         self.caster.cast(self.expression(expr, scope)?, SqlType::Boolean)
-    }
-
-    /// The condition of WHERE, HAVING or QUALIFY.
-    pub(super) fn filter(&self, expr: &ast::Expr, scope: &Scope<'_>) -> Result<Typed> {
-        let scope = &Scope { filters: true, ..*scope };
-        let parts = operands(expr, &BinaryOperator::And).into_iter().map(|part| match part {
-            ast::Expr::InSubquery { expr, subquery, negated: false } => {
-                self.in_subquery(self.expression(expr, scope)?, subquery, scope, true)
-            }
-            _ => self.condition(part, scope),
-        });
-        Ok(connect(Operator::And, &parts.collect::<Result<Vec<_>>>()?))
     }
 
     /// `CONVERT_TIMEZONE(zone, t)` has an offset that no value can keep, but a cast to a clock reading needs none.
@@ -122,11 +147,7 @@ impl Binder<'_> {
             ast::Expr::Function(call)
                 if call.name.to_string() == "CONVERT_TIMEZONE" && sql_type(to).is_ok_and(is_clock) =>
             {
-                functions::calendar::clock_in_zone(
-                    self.context,
-                    &self.caster,
-                    self.arguments("CONVERT_TIMEZONE", &call.args, scope)?,
-                )
+                functions::calendar::clock_in_zone(&self.caster, self.arguments("CONVERT_TIMEZONE", &call.args, scope)?)
             }
             _ => self.expression(expr, scope),
         }
@@ -189,7 +210,13 @@ impl Binder<'_> {
         }
         let mut list = self.caster.comparable(values)?;
         let value = list.remove(0);
-        Ok(Typed::boolean(value.in_list(list, false)).at(span))
+        // DataFusion takes a member for a constant if it gives one value for no rows, as a CASE may.
+        let (constants, calculated): (Vec<_>, Vec<_>) = list.into_iter().partition(|member| {
+            !member.any_column_refs() && !member.is_volatile() && !super::subquery::needs_select(member)
+        });
+        let listed = (!constants.is_empty()).then(|| value.clone().in_list(constants, false));
+        let tests = listed.into_iter().chain(calculated.into_iter().map(|member| value.clone().eq(member)));
+        Ok(join(Operator::Or, &tests.map(Typed::boolean).collect::<Vec<_>>()).at(span))
     }
 
     fn case(
@@ -255,7 +282,7 @@ impl Binder<'_> {
         };
         let arguments =
             arguments.into_iter().map(|argument| self.expression(argument, scope)).collect::<Result<_>>()?;
-        functions::call(self.context, &self.caster, name, arguments)
+        functions::call(&self.caster, name, arguments)
     }
 }
 

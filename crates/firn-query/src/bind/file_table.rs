@@ -68,7 +68,7 @@ impl Binder<'_> {
             }
         }
         let mut scan = FileScan::new(staged, sources, self.context);
-        scan.advice = Some(REFRESH);
+        scan.advice = Some(REFRESH.to_owned());
         let (bytes, shown) = (scan.bytes(), columns.len() - hidden);
         let (plan, read) = self.scan(name, Arc::new(scan), bytes)?;
         let values =

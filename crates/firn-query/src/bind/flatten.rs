@@ -7,7 +7,7 @@ use firn_types::{Code, Error, Result, SqlType};
 
 use super::from::check_aliases;
 use super::{Binder, Relation, Scope, build, extend, span_of};
-use crate::error::{Explained, refuse};
+use crate::error::Explained;
 use crate::flatten::{COLUMNS, Flatten, Options};
 use crate::functions::needs_constant;
 use crate::functions::variant::{PARSE_HINT, get, path};
@@ -111,7 +111,7 @@ impl Binder<'_> {
         if !input.sql_type.is_none_or(SqlType::is_semi_structured) {
             return Err(invalid_arguments("FLATTEN", [&input]).with_hint(PARSE_HINT));
         }
-        refuse(&[(input.expr.contains_outer(), "FLATTEN of a column from outside its subquery")])?;
+
         let path = path.map_or(Ok(Vec::new()), |path| {
             path::parse(path.constant_text().ok_or_else(|| needs_constant("FLATTEN", &path, "string"))?)
         })?;

@@ -57,12 +57,7 @@ impl Binder<'_> {
             }
             // The joins after a comma see the tables before it.
             let mut joined = self.factor(&table.relation, outer)?;
-            let regrouped = table.joins.iter().all(|join| {
-                matches!(
-                    join_kind(join),
-                    Ok((JoinType::Inner | JoinType::Left, JoinConstraint::On(_) | JoinConstraint::None))
-                )
-            });
+            let regrouped = table.joins.iter().all(may_regroup);
             if let Some(left) = relation.take_if(|_| regrouped) {
                 joined = self.join(left, joined, JoinType::Inner, &JoinConstraint::None, outer)?;
             }
@@ -77,6 +72,14 @@ impl Binder<'_> {
 
     fn joins(&self, first: Relation, joins: &[ast::Join], outer: &Scope<'_>) -> Result<Relation> {
         joins.iter().try_fold(first, |left, join| {
+            // The parser nests a run of joins without ON to the right, where a FLATTEN could not see the tables before it.
+            if let Ok((JoinType::Inner, JoinConstraint::None)) = join_kind(join)
+                && let TableFactor::NestedJoin { table_with_joins: run, alias: None } = &join.relation
+                && run.joins.iter().all(may_regroup)
+            {
+                let next = ast::Join { relation: run.relation.clone(), ..join.clone() };
+                return self.joins(self.joins(left, &[next], outer)?, &run.joins, outer);
+            }
             let joined = join_kind(join).and_then(|(kind, constraint)| match FlattenCall::of(&join.relation) {
                 Some(call) => self.join_flatten(left, call, (kind, constraint), outer),
                 None => self.join(left, self.factor(&join.relation, outer)?, kind, constraint, outer),
@@ -219,6 +222,11 @@ fn join_kind(join: &ast::Join) -> Result<(JoinType, &JoinConstraint)> {
         AsOf { .. } => Err(Error::unsupported("ASOF JOIN")),
         _ => Err(Error::unsupported(join.to_string().trim())),
     }
+}
+
+/// Whether it gives the same rows when a cross join before it comes first.
+fn may_regroup(join: &ast::Join) -> bool {
+    matches!(join_kind(join), Ok((JoinType::Inner | JoinType::Left, JoinConstraint::On(_) | JoinConstraint::None)))
 }
 
 fn join_plans(left: LogicalPlan, right: LogicalPlan, kind: JoinType, condition: Expr) -> Result<LogicalPlan> {

@@ -10,6 +10,7 @@ use firn_syntax::sqlparser::ast::GroupByExpr;
 use firn_types::{Error, Result};
 
 use super::distinct::group;
+use super::draws::Draws;
 use super::scope::{Field, uses};
 use super::{Binder, Scope, extend};
 use crate::error::{Explained, NOT_GROUPED};
@@ -37,7 +38,10 @@ impl Binder<'_> {
                 let values = scope.outputs.iter().map(|output| &output.value).filter(|value| !is_call(&value.expr));
                 // Beside an aggregate, a constant is no key: the result has a row even if the input has none.
                 let aggregates = calls.as_ref().is_some_and(|calls| !calls.aggregates.is_empty());
-                values.filter(|value| !aggregates || value.expr.any_column_refs()).cloned().collect()
+                values
+                    .filter(|value| !aggregates || value.expr.any_column_refs() || value.expr.is_volatile())
+                    .cloned()
+                    .collect()
             }
         };
         let (mut keys, mut fields) = (Vec::<(Expr, Column)>::new(), Vec::new());
@@ -58,10 +62,22 @@ impl Grouping {
         self.keys.is_empty()
     }
 
-    pub fn aggregate(&self, input: LogicalPlan, aggregates: Vec<(Field, Expr)>) -> Result<LogicalPlan> {
+    pub fn keys(&self) -> impl Iterator<Item = &Expr> {
+        self.keys.iter().map(|(key, _)| key)
+    }
+
+    pub fn aggregate(
+        &self,
+        binder: &Binder<'_>,
+        input: LogicalPlan,
+        aggregates: Vec<(Field, Expr)>,
+        draws: &mut Draws,
+    ) -> Result<LogicalPlan> {
         let calculated = self.keys.iter().filter(|(key, _)| key.try_as_col().is_none());
-        let input = extend(input, calculated.map(|(key, column)| key.clone().alias(&column.name)).collect())?;
+        let mut keys: Vec<Expr> = calculated.map(|(key, column)| key.clone().alias(&column.name)).collect();
         let mut calls: Vec<Expr> = aggregates.into_iter().map(|(field, call)| call.alias(field.column.name)).collect();
+        let input = extend(draws.hoist(binder, input, keys.iter_mut().chain(&mut calls))?, keys)?;
+        draws.forget();
         if calls.is_empty() && self.is_empty() {
             // HAVING alone makes one group, and a plan needs something to calculate for it.
             calls.push(datafusion::functions_aggregate::count::count_all());

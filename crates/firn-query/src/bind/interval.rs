@@ -24,7 +24,7 @@ impl Binder<'_> {
                 count.trim().parse::<i64>().ok().and_then(|count| count.checked_mul(if is_back { -1 } else { 1 }));
             let unit = if unit.is_empty() { &usual_unit } else { unit.trim() };
             let arguments = vec![literal::text(unit), literal::integer(count.ok_or_else(invalid)?), moment];
-            functions::call(self.context, &self.caster, "DATEADD", arguments)
+            functions::call(&self.caster, "DATEADD", arguments)
         })
     }
 }

@@ -30,26 +30,30 @@ mod tables;
 mod target;
 mod values;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+pub(crate) use draws::repeated_calls;
 use firn_syntax::byte_span;
 use firn_syntax::sqlparser::ast::{self, Spanned, visit_expressions};
 use firn_types::{Result, Schema, Span};
 pub(crate) use scope::{Field, Output, Scope};
+pub(crate) use size::{check_expression, check_plan};
 pub use table_function::{Argument, TableCall};
 pub(crate) use target::Fate;
 
 use crate::Context;
 use crate::error::Explained;
-use crate::execute::Plan;
+use crate::execute::Calls;
 use crate::flatten::hoist;
+use crate::plan::{Names, Plan};
 use crate::scan::TableScan;
 use crate::typing::{Caster, TEXT, Typed};
+use crate::unnest::{Scalars, unnest};
 
 /// The highest `$n`.
 const MAX_POSITION: usize = 100_000;
@@ -73,23 +77,33 @@ pub(crate) struct Binder<'a> {
     /// One snapshot for each table, however often it is read.
     tables: RefCell<HashMap<Vec<String>, Arc<TableScan>>>,
     input_bytes: Cell<u64>,
-    names_made: Cell<usize>,
+    names: Names,
+    /// The way back to the session, once a function needs it.
+    calls: OnceCell<Arc<Calls>>,
+    /// A formula runs on a load's threads, which have no such way, so its calls are made at once.
+    binds_formulas: bool,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(context: &'a Context<'a>, query: Option<&ast::Query>) -> Binder<'a> {
         let binder = Binder {
             context,
-            caster: Caster::new(context.formats.clone(), context.progress.clone()),
+            caster: Caster::new(context.environment()),
             positions: RefCell::default(),
             views: RefCell::default(),
             sequences: RefCell::default(),
             tables: RefCell::default(),
             input_bytes: Cell::new(0),
-            names_made: Cell::new(0),
+            names: Names::default(),
+            calls: OnceCell::new(),
+            binds_formulas: false,
         };
         query.into_iter().for_each(|query| binder.note_positions(query));
         binder
+    }
+
+    pub fn for_formulas(context: &'a Context<'a>, query: Option<&ast::Query>) -> Binder<'a> {
+        Binder { binds_formulas: true, ..Binder::new(context, query) }
     }
 
     pub fn note_positions(&self, node: &impl ast::Visit) {
@@ -104,18 +118,18 @@ impl<'a> Binder<'a> {
         let sql_type = |field: &Field| field.sql_type.unwrap_or(TEXT);
         let columns = Schema::of(relation.fields.iter().map(|field| (field.name.clone(), sql_type(field))));
         let types = relation.fields.iter().map(|field| Some(sql_type(field))).collect::<Vec<_>>();
-        let logical = hoist(self.cast_columns(relation, &types)?.plan, || self.unique("path")).explained()?;
+        let logical = unnest(self.cast_columns(relation, &types)?.plan, &self.names, Scalars::Kept).explained()?;
+        let logical = hoist(logical, || self.unique("path")).explained()?;
         let logical = crate::scan::read_paths_in_scans(logical).explained()?;
         let mut tables: Vec<_> =
             self.tables.borrow().iter().map(|(name, scan)| (name.join("."), scan.clone())).collect();
         tables.sort_by(|(a, _), (b, _)| a.cmp(b));
-        Ok(Plan { logical, columns, input_bytes: self.input_bytes.get(), tables })
+        let (names, calls) = (self.names.clone(), self.calls.get().cloned());
+        Ok(Plan { logical, columns, input_bytes: self.input_bytes.get(), tables, names, calls })
     }
 
-    /// A name for a column or a scan that nothing else in the plan has. `hint` is for those who read EXPLAIN.
     fn unique(&self, hint: &str) -> String {
-        self.names_made.set(self.names_made.get() + 1);
-        format!("{}#{}", hint.chars().take(40).collect::<String>(), self.names_made.get())
+        self.names.column(hint).name
     }
 
     /// A new column that holds `value`, and that users know as `name`.
@@ -155,7 +169,7 @@ impl<'a> Binder<'a> {
 }
 
 /// Adds a step to a plan.
-fn build(
+pub(crate) fn build(
     plan: LogicalPlan,
     step: impl FnOnce(LogicalPlanBuilder) -> datafusion::error::Result<LogicalPlanBuilder>,
 ) -> Result<LogicalPlan> {

@@ -1,11 +1,11 @@
 //! A whole query: WITH, set operators, and the ORDER BY and LIMIT that follow them.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::{Distinct, JoinType, LogicalPlan, Union};
+use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan, Union};
 use firn_syntax::byte_span;
 use firn_syntax::sqlparser::ast::{
     self, Cte, LimitClause, OrderByKind, SetExpr, SetOperator, SetQuantifier, TopQuantity, Visit, visit_relations,
@@ -15,6 +15,7 @@ use firn_types::{Code, Error, Result};
 use super::scope::Output;
 use super::{Binder, Relation, Scope, build, size, span_of};
 use crate::error::{COLUMN_COUNT, Explained, refuse};
+use crate::shared::{is_repeatable, shared};
 use crate::typing::common_type;
 
 impl Binder<'_> {
@@ -35,11 +36,13 @@ impl Binder<'_> {
                 return Err(super::from::duplicate_alias(&name.value).at(byte_span(name.span)));
             }
             // Binding it would consume a stream whose rows go nowhere.
-            if !used.contains(&name.value) {
-                continue;
-            }
-            let relation = self.query(&table.query, &Scope { common_tables: &common_tables, ..outer.inner(&[]) })?;
+            let Some(uses) = used.get(&name.value) else { continue };
+            let mut relation =
+                self.query(&table.query, &Scope { common_tables: &common_tables, ..outer.inner(&[]) })?;
             size::check_plan(&relation.plan).map_err(|error| error.at(byte_span(name.span)))?;
+            if *uses > 1 && !is_repeatable(&relation.plan) {
+                relation.plan = shared(relation.plan);
+            }
             common_tables.push((name.value.clone(), relation.named(Some(&table.alias), &[])?));
         }
         let scope = Scope { common_tables: &common_tables, ..outer.inner(&[]) };
@@ -169,6 +172,9 @@ fn union(left: LogicalPlan, right: LogicalPlan, distinct: bool) -> Result<Logica
         LogicalPlan::Distinct(Distinct::All(input)) if distinct => Arc::unwrap_or_clone(input),
         left => left,
     };
+    // The optimiser may drop any input, and then takes the names from the next.
+    let names = right.schema().columns().into_iter().zip(left.schema().columns());
+    let right = build(right, |plan| plan.project(names.map(|(own, first)| Expr::Column(own).alias(first.name))))?;
     let mut inputs = match left {
         LogicalPlan::Union(union) => union.inputs,
         left => vec![Arc::new(left)],
@@ -180,25 +186,35 @@ fn union(left: LogicalPlan, right: LogicalPlan, distinct: bool) -> Result<Logica
 fn take(plan: LogicalPlan, skipped: usize, count: Option<usize>) -> Result<LogicalPlan> {
     // The optimiser adds the two up.
     let count = count.filter(|count| i64::try_from(count.saturating_add(skipped)).is_ok());
-    if skipped == 0 && count.is_none() { Ok(plan) } else { build(plan, |plan| plan.limit(skipped, count)) }
+    match plan {
+        plan if skipped == 0 && count.is_none() => Ok(plan),
+        // DataFusion drops a sort whose keys do not reach the limit, so the limit goes below the choice of columns.
+        LogicalPlan::Projection(choice) if choice.expr.iter().all(|expr| expr.try_as_col().is_some()) => {
+            build(take(Arc::unwrap_or_clone(choice.input), skipped, count)?, |plan| plan.project(choice.expr))
+        }
+        plan => build(plan, |plan| plan.limit(skipped, count)),
+    }
 }
 
-/// The names that a query reads from, directly or through those of its WITH tables that it uses.
-fn used_tables(query: &ast::Query, defined: &[Cte]) -> HashSet<String> {
-    fn add_names(node: &impl Visit, names: &mut HashSet<String>) {
+/// How often a query reads from each name, directly or through those of its WITH tables that it uses.
+fn used_tables(query: &ast::Query, defined: &[Cte]) -> HashMap<String, usize> {
+    fn add_names(node: &impl Visit, names: &mut HashMap<String, usize>) {
         let _ = visit_relations(node, |name| {
-            names.extend(name.0.iter().filter_map(|part| Some(part.as_ident()?.value.clone())));
+            name.0
+                .iter()
+                .filter_map(|part| part.as_ident())
+                .for_each(|part| *names.entry(part.value.clone()).or_default() += 1);
             ControlFlow::<()>::Continue(())
         });
     }
-    let mut names = HashSet::new();
+    let mut names = HashMap::new();
     if !defined.is_empty() {
         add_names(&query.body, &mut names);
         add_names(&query.order_by, &mut names);
         add_names(&query.limit_clause, &mut names);
     }
     for table in defined.iter().rev() {
-        if names.contains(&table.alias.name.value) {
+        if names.contains_key(&table.alias.name.value) {
             add_names(&table.query, &mut names);
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::Field as ArrowField;
 use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
-use firn_syntax::sqlparser::ast::Ident;
+use firn_syntax::sqlparser::ast::{Ident, SelectItem};
 use firn_syntax::{byte_span, quote_identifier};
 use firn_types::{Code, Error, Result, Span, SqlType};
 
@@ -109,8 +109,8 @@ pub(crate) struct Scope<'a> {
     pub common_tables: &'a [(String, Relation)],
     /// `None` where neither aggregates nor window functions can be.
     pub calls: Option<&'a RefCell<Calls>>,
-    /// Whether this is in WHERE, HAVING or QUALIFY.
-    pub filters: bool,
+    /// The select list, for the conditions in its FROM.
+    pub items: &'a [SelectItem],
     pub outer: Option<&'a Scope<'a>>,
 }
 

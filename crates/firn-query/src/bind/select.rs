@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use firn_syntax::byte_span;
 use firn_syntax::sqlparser::ast::{
@@ -43,28 +44,34 @@ impl Binder<'_> {
         outer: &Scope<'_>,
     ) -> Result<Relation> {
         refuse_foreign_clauses(select).map_err(|error| error.at(byte_span(select.select_token.0.span)))?;
-        let Relation { mut plan, fields } = self.from(&select.from, outer)?;
+        let Relation { mut plan, fields } =
+            self.from(&select.from, &Scope { items: &select.projection, ..outer.inner(&[]) })?;
         let calls = RefCell::<Calls>::default();
         let scope = Scope { calls: Some(&calls), ..outer.inner(&fields) };
         let mut outputs = self.select_list(select, scope)?;
         let scope = Scope { outputs: &outputs, ..scope };
 
-        let condition = |clause: &Option<ast::Expr>| clause.as_ref().map(|expr| self.filter(expr, &scope)).transpose();
-        let mut draws = Draws::default();
-        if let Some(mut filter) = condition(&select.selection)? {
-            scope.check_calls(&filter, "where clause", false)?;
-            plan = draws.hoist(self, plan, [&mut filter.expr])?;
-            plan = build(plan, |plan| plan.filter(filter.expr))?;
-        }
+        let condition =
+            |clause: &Option<ast::Expr>| clause.as_ref().map(|expr| self.condition(expr, &scope)).transpose();
+        let filter = condition(&select.selection)?;
+        filter.iter().try_for_each(|filter| scope.check_calls(filter, "where clause", false))?;
         let grouping = self.grouping(&select.group_by, &scope)?;
         let mut having = condition(&select.having)?;
         having.iter().try_for_each(|having| scope.check_calls(having, "having clause", true))?;
         let mut qualify = condition(&select.qualify)?;
         let mut keys = self.sort_keys(order_by, &scope)?;
-
         let Calls { aggregates, mut windows } = calls.take();
+
+        let values = outputs.iter().map(|output| &output.value).chain(keys.iter().map(|key| &key.value));
+        let values = values.chain(&filter).chain(&having).chain(&qualify).map(|value| &value.expr);
+        let calls = aggregates.iter().chain(&windows).map(|(_, call)| call);
+        let mut draws = Draws::of(values.chain(calls).chain(grouping.keys()));
+        if let Some(mut filter) = filter {
+            plan = draws.hoist(self, plan, [&mut filter.expr])?;
+            plan = build(plan, |plan| plan.filter(filter.expr))?;
+        }
         if !grouping.is_empty() || !aggregates.is_empty() || having.is_some() {
-            (plan, draws) = (grouping.aggregate(plan, aggregates)?, Draws::default());
+            plan = grouping.aggregate(self, plan, aggregates, &mut draws)?;
             let values = outputs.iter_mut().map(|output| &mut output.value).chain(&mut having).chain(&mut qualify);
             for value in values.chain(keys.iter_mut().map(|key| &mut key.value)) {
                 grouping.lift(&mut value.expr, &fields).map_err(|error| error.at(value.span))?;
@@ -73,7 +80,8 @@ impl Binder<'_> {
                 grouping.lift(call, &fields).map_err(|error| error.at(field.span))?;
             }
         }
-        if let Some(having) = having {
+        if let Some(mut having) = having {
+            plan = draws.hoist(self, plan, [&mut having.expr])?;
             plan = build(plan, |plan| plan.filter(having.expr))?;
         }
         if let (Some(qualify), []) = (&qualify, &windows[..]) {
@@ -87,6 +95,7 @@ impl Binder<'_> {
         let for_windows =
             windows.iter_mut().map(|(_, call)| call).chain(qualify.iter_mut().map(|filter| &mut filter.expr));
         plan = draws.hoist(self, plan, for_windows)?;
+        plan = self.with_partition_keys(plan, &mut windows)?;
         for (field, call) in windows {
             plan = build(plan, |plan| plan.window([call.alias(field.column.name)]))?;
         }
@@ -98,6 +107,23 @@ impl Binder<'_> {
         plan = draws.hoist(self, plan, values.map(|value| &mut value.expr))?;
         let relation = self.output(plan, outputs, keys, select.distinct == Some(Distinct::Distinct))?;
         self.top(relation, select.top.as_ref())
+    }
+
+    /// Has the calls read their calculated keys from columns, since Ballista can shuffle by no function of firn's.
+    fn with_partition_keys(&self, plan: LogicalPlan, windows: &mut [(Field, Expr)]) -> Result<LogicalPlan> {
+        let mut known: Vec<(Expr, Column)> = Vec::new();
+        for (_, call) in windows {
+            let Expr::WindowFunction(call) = call else { continue };
+            for key in call.params.partition_by.iter_mut().filter(|key| key.try_as_col().is_none()) {
+                if key.column_refs().iter().all(|column| plan.schema().has_column(column)) {
+                    known.extend(
+                        known.iter().all(|(other, _)| other != key).then(|| (key.clone(), self.names.column("key"))),
+                    );
+                    *key = substitute(key.clone(), &known)?;
+                }
+            }
+        }
+        extend(plan, known.into_iter().map(|(key, column)| key.alias(column.name)).collect())
     }
 
     fn select_list(&self, select: &ast::Select, scope: Scope<'_>) -> Result<Vec<Output>> {

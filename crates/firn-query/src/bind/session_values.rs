@@ -4,21 +4,33 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
 use firn_syntax::sqlparser::ast::Ident;
 use firn_syntax::{byte_span, unknown_variable};
-use firn_types::Result;
+use firn_types::{Error, Result};
 
 use super::tables::object_name;
 use super::{Binder, Scope};
-use crate::Sources;
 use crate::error::Explained;
+use crate::functions::session::{self, Session, SessionCalls};
 use crate::numbering::next_value;
 use crate::typing::{Typed, cover};
+use crate::value::evaluate;
 
 impl Binder<'_> {
     /// `$name`.
     pub(super) fn variable(&self, placeholder: &str) -> Result<Typed> {
         let name = placeholder.trim_start_matches('$');
-        let (value, sql_type) = self.context.ask().variable(name).ok_or_else(|| unknown_variable(name))?;
+        let (value, sql_type) = self.context.sources.variable(name).ok_or_else(|| unknown_variable(name))?;
         Ok(Typed::new(lit(ScalarValue::try_from_array(&value, 0).explained()?), sql_type))
+    }
+
+    pub(super) fn session_call(&self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
+        let call = session::call(&self.caster, name, arguments, self)?;
+        if !self.binds_formulas || call.constant().is_some() {
+            return Ok(call);
+        }
+        if call.expr.any_column_refs() {
+            return Err(Error::unsupported(format!("{name} of a column, outside a query")));
+        }
+        Ok(Typed { expr: lit(evaluate(self, call.clone())?), ..call })
     }
 
     /// `table.column`, or else `sequence.NEXTVAL`.
@@ -31,8 +43,18 @@ impl Binder<'_> {
         let parts: Vec<String> = sequence.iter().map(|part| part.value.clone()).collect();
         let name = self.in_view(object_name(&parts, span).map_err(|_| error)?);
         let known = self.sequences.borrow().get(&self.full_name(&name)).cloned();
-        let counter = known.map_or_else(|| self.context.ask().sequence(&name), Ok)?;
+        let counter = known.map_or_else(|| self.context.sources.sequence(&name), Ok)?;
         self.sequences.borrow_mut().insert(self.full_name(&name), counter.clone());
         Ok(next_value(counter).at(span))
+    }
+}
+
+impl Session for Binder<'_> {
+    fn constant(&self, name: &str) -> Result<Option<String>> {
+        self.context.sources.session_function(name, &[])
+    }
+
+    fn calls(&self) -> std::sync::Arc<dyn SessionCalls> {
+        self.calls.get_or_init(Default::default).clone()
     }
 }

@@ -16,7 +16,7 @@ const MAX_STEP_DEPTH: usize = 500;
 /// The time to plan subqueries in expressions doubles with each level.
 const MAX_SUBQUERY_DEPTH: usize = 10;
 
-pub(super) fn check_expression(expr: &Expr) -> Result<()> {
+pub(crate) fn check_expression(expr: &Expr) -> Result<()> {
     let (mut pending, mut parts) = (vec![(expr, 1, 1_usize)], 0_usize);
     while let Some((expr, depth, copies)) = pending.pop() {
         parts += copies;
@@ -42,7 +42,7 @@ pub(super) fn check_expression(expr: &Expr) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_plan(plan: &LogicalPlan) -> Result<()> {
+pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
     fn fits(plan: &LogicalPlan, depth: usize, subqueries: usize, steps: &mut usize) -> Result<bool> {
         *steps += 1;
         if *steps > MAX_STEPS || depth > MAX_STEP_DEPTH || subqueries >= MAX_SUBQUERY_DEPTH {

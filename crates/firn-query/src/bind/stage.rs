@@ -11,7 +11,6 @@ use firn_types::{Error, Result, SqlType};
 
 use super::scope::Reach;
 use super::{Binder, Field, Relation};
-use crate::Sources;
 use crate::scan::{FileScan, Source};
 use crate::typing::{TEXT, Typed};
 
@@ -41,13 +40,13 @@ impl Binder<'_> {
         if let StageKind::Named(name) | StageKind::Table(name) = &mut source.stage.kind {
             *name = self.in_view(name.clone());
         }
-        let staged = self.context.ask().staged(&source).map_err(|error| error.at(source.stage.span))?;
+        let staged = self.context.sources.staged(&source).map_err(|error| error.at(source.stage.span))?;
         let fields = self.staged_fields(&staged.format);
         let column = |(field, input): &(Field, Input)| {
             let source = match input.clone() {
                 Input::Record(origin, _) => ColumnSource::Record(origin),
                 Input::Metadata(metadata) => ColumnSource::Metadata(metadata),
-                Input::Fields => return Err(Error::internal("a staged column of all fields")),
+                Input::Fields | Input::Drawn(..) => return Err(Error::internal("a staged column that no file has")),
             };
             Ok((firn_types::Column::new(0, &field.name, input.sql_type()), Source::Read(source)))
         };

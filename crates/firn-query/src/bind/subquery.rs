@@ -1,87 +1,81 @@
-//! Subqueries inside expressions.
+//! Subqueries inside expressions. They are bound as DataFusion's expressions, of which `unnest` then makes joins.
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::functions_aggregate::expr_fn::count;
-use datafusion::logical_expr::{Expr, LogicalPlan, exists, in_subquery, lit, scalar_subquery};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::functions::core::r#struct;
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::{Expr, exists, in_subquery, scalar_subquery};
 use firn_syntax::sqlparser::ast;
-use firn_types::{Error, Result, SqlType};
+use firn_types::{Error, Result};
 
-use super::{Binder, Field, Relation, Scope, build, size, span_of};
+use super::{Binder, Relation, Scope, build, size, span_of};
 use crate::error::{COLUMN_COUNT, Explained};
-use crate::typing::Typed;
+use crate::functions::aggregate;
+use crate::typing::{Typed, cover, literal};
+use crate::unnest::{Scalars, has_one_row, unnest};
 
 impl Binder<'_> {
     pub(super) fn scalar_subquery(&self, query: &ast::Query, scope: &Scope<'_>) -> Result<Typed> {
-        let (plan, field) = self.one_column(query, scope)?;
-        Ok(Typed { expr: scalar_subquery(Arc::new(plan)), ..field.value() })
+        let rows = self.subquery_of_width(1, query, scope)?;
+        let Relation { plan, fields } = if has_one_row(&rows.plan) { rows } else { self.only_row(rows)? };
+        Ok(Typed { expr: scalar_subquery(Arc::new(plan)), ..fields[0].value() })
+    }
+
+    /// One row with the only value of `rows`: NULL if there is none, and an error if there are several.
+    fn only_row(&self, rows: Relation) -> Result<Relation> {
+        let calls = std::cell::RefCell::new(Vec::new());
+        let calculate = |function, arguments, sql_type| {
+            let call = AggregateFunction::new_udf(function, arguments, false, None, Vec::new(), None);
+            let call = Typed { expr: Expr::AggregateFunction(call), sql_type, span: None };
+            let field = self.field("only", &call);
+            calls.borrow_mut().push(call.expr.alias(&field.column.name));
+            Ok(field.value())
+        };
+        let value = aggregate::call(&self.caster, "ANY_VALUE", vec![rows.fields[0].value()], &calculate)?;
+        let count = aggregate::call(&self.caster, "COUNT", vec![literal::integer(1)], &calculate)?;
+        let plan = build(rows.plan, |plan| plan.aggregate(Vec::<Expr>::new(), calls.into_inner()))?;
+        let value = Typed { span: rows.fields[0].span, ..aggregate::only_value(value, count.expr) };
+        self.project(plan, [("only".to_owned(), value)])
     }
 
     pub(super) fn exists(&self, query: &ast::Query, scope: &Scope<'_>) -> Result<Typed> {
-        Ok(Typed::boolean(self.has_rows(self.subquery(query, scope)?.plan, scope)?))
+        Ok(Typed::boolean(exists(Arc::new(self.subquery(query, scope)?.plan))))
     }
 
-    /// `value IN (query)`. If `null_is_false`, the caller treats NULL and FALSE alike, which a join does too.
-    pub(super) fn in_subquery(
-        &self,
-        value: Typed,
-        query: &ast::Query,
-        scope: &Scope<'_>,
-        null_is_false: bool,
-    ) -> Result<Typed> {
-        let (plan, field) = self.one_column(query, scope)?;
-        let span = value.span;
-        let [value, member] = self.caster.comparable_pair(value, field.value())?;
-        let members = build(plan, |plan| plan.project([member.alias(self.unique("member"))]))?;
-        let member = Expr::from(members.schema().qualified_field(0));
-        if null_is_false {
-            return Ok(Typed::boolean(in_subquery(value, Arc::new(members))).at(span));
+    /// `value IN (query)`, or `(a, b) IN (query)`, whose values travel as a struct.
+    pub(super) fn in_subquery(&self, row: &ast::Expr, query: &ast::Query, scope: &Scope<'_>) -> Result<Typed> {
+        let values = self.row(row, scope)?;
+        let span = cover(values.iter().map(|value| value.span));
+        let Relation { plan, fields } = self.subquery_of_width(values.len(), query, scope)?;
+        let (mut sought, mut members) = (Vec::new(), Vec::new());
+        for (value, field) in values.into_iter().zip(fields) {
+            let [value, member] = self.caster.comparable_pair(value, field.value())?;
+            sought.push(value);
+            members.push(member.alias(self.unique("member")));
         }
-        // DataFusion's own NOT IN is wrong about NULLs under OR and with outer columns, so this asks only for rows.
-        let equal = member.clone().eq(as_outer(value.clone(), scope)?);
-        let found = self.has_rows(build(members.clone(), |plan| plan.filter(equal))?, scope)?;
-        // With no match, the answer is unknown if either side has a NULL to compare.
-        let null_member = self.has_rows(build(members.clone(), |plan| plan.filter(member.is_null()))?, scope)?;
-        let unknown = null_member.or(value.is_null().and(self.has_rows(members, scope)?));
-        Ok(Typed::boolean(found.or(unknown.and(Typed::null(Some(SqlType::Boolean)).expr))).at(span))
-    }
-
-    /// DataFusion runs EXISTS only in a filter. Anywhere else the rows are counted.
-    fn has_rows(&self, plan: LogicalPlan, scope: &Scope<'_>) -> Result<Expr> {
-        if scope.filters {
-            return Ok(exists(Arc::new(plan)));
-        }
-        let counted =
-            build(plan, |plan| plan.aggregate(Vec::<Expr>::new(), [count(lit(1_i64)).alias(self.unique("count"))]))?;
-        Ok(scalar_subquery(Arc::new(counted)).gt(lit(0_i64)))
+        let sought = if sought.len() == 1 { sought.remove(0) } else { r#struct().call(sought) };
+        Ok(Typed::boolean(in_subquery(sought, Arc::new(build(plan, |plan| plan.project(members))?))).at(span))
     }
 
     fn subquery(&self, query: &ast::Query, scope: &Scope<'_>) -> Result<Relation> {
-        let relation = self.query(query, scope)?;
-        size::check_plan(&relation.plan).map(|()| relation)
+        let Relation { plan, fields } = self.query(query, scope)?;
+        size::check_plan(&plan)?;
+        Ok(Relation { plan: unnest(plan, &self.names, Scalars::Kept).explained()?, fields })
     }
 
-    fn one_column(&self, query: &ast::Query, scope: &Scope<'_>) -> Result<(LogicalPlan, Field)> {
-        let Relation { plan, fields } = self.subquery(query, scope)?;
-        match <[Field; 1]>::try_from(fields) {
-            Ok([field]) => Ok((plan, field)),
-            Err(fields) => {
-                let message = format!("This subquery must have one column, but has {}", fields.len());
-                Err(Error::compilation(COLUMN_COUNT, message).at(span_of(query)))
-            }
+    fn subquery_of_width(&self, width: usize, query: &ast::Query, scope: &Scope<'_>) -> Result<Relation> {
+        let relation = self.subquery(query, scope)?;
+        if relation.fields.len() == width {
+            return Ok(relation);
         }
+        let wanted = if width == 1 { "one column".to_owned() } else { format!("{width} columns") };
+        let message = format!("This subquery must have {wanted}, but has {}", relation.fields.len());
+        Err(Error::compilation(COLUMN_COUNT, message).at(span_of(query)))
     }
 }
 
-/// An expression of `scope`, as a subquery sees it.
-fn as_outer(expr: Expr, scope: &Scope<'_>) -> Result<Expr> {
-    let calls = scope.calls.map(std::cell::RefCell::borrow);
-    let results = calls.iter().flat_map(|calls| calls.aggregates.iter().chain(&calls.windows)).map(|(field, _)| field);
-    let fields: Vec<&Field> = scope.fields.iter().chain(results).collect();
-    let replace = |part: Expr| match fields.iter().find(|field| part.try_as_col() == Some(&field.column)) {
-        Some(field) => Ok(Transformed::yes(field.outer_reference())),
-        None => Ok(Transformed::no(part)),
-    };
-    expr.transform_up(replace).map(|replaced| replaced.data).explained()
+/// Whether DataFusion's VALUES could not work `expr` out.
+pub(super) fn needs_select(expr: &Expr) -> bool {
+    expr.contains_outer() || expr.exists(|part| Ok(crate::unnest::is_subquery(part))).unwrap_or(true)
 }

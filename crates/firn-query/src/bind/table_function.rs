@@ -10,11 +10,10 @@ use firn_syntax::{ObjectName, byte_span};
 use firn_types::{Code, Error, Result, Span, SqlType};
 
 use super::{Binder, Relation, Scope, identifier_parts, span_of};
-use crate::Sources;
 use crate::SuppliedRows;
 use crate::error::{Explained, TOO_FEW_ARGUMENTS, TOO_MANY_ARGUMENTS, refuse};
-use crate::insert::evaluate;
 use crate::typing::{TEXT, Typed};
+use crate::value::evaluate;
 
 /// A call of a table function.
 pub struct TableCall<'a> {
@@ -147,14 +146,14 @@ impl Binder<'_> {
     pub(super) fn table_function(&self, call: &ast::Function) -> Result<Relation> {
         let call = self.table_call(call)?;
         if call.name.to_string() != "GENERATOR" {
-            return self.supplied(&call.name.name, self.context.ask().table_function(&call)?);
+            return self.supplied(&call.name.name, self.context.sources.table_function(&call)?);
         }
         let [rows, time] = call.named_arguments(["ROWCOUNT", "TIMELIMIT"])?;
         refuse(&[(time.expr.is_some(), "GENERATOR with a TIMELIMIT")])?;
         let ScalarValue::Int64(Some(count @ 0..)) = rows.value(SqlType::Integer)? else {
             return Err(rows.invalid("a whole number, 0 or more"));
         };
-        self.context.ask().use_warehouse()?;
+        self.context.sources.needs_warehouse();
         let (plan, _) =
             self.scan("generator", Arc::new(crate::scan::generator(count.cast_unsigned()).explained()?), 0)?;
         Ok(Relation { plan, fields: Vec::new() })

@@ -8,14 +8,13 @@ use datafusion::logical_expr::lit;
 use firn_syntax::sqlparser::ast::{self, TableVersion};
 use firn_syntax::{ObjectName, parse_query};
 use firn_table::{Point, Table, time_in_name};
-use firn_types::{Code, Error, Result, SqlType};
+use firn_types::{Code, Error, ErrorKind, Result, SqlType};
 
 use super::from::name_parts;
 use super::scope::Reach;
 use super::{Binder, Relation, Scope, single_row, size, span_of};
-use crate::Sources;
 use crate::error::{prefixed, refuse};
-use crate::scan::{NumberedScan, TableScan};
+use crate::scan::TableScan;
 use crate::typing::{TEXT, Typed};
 use crate::{StoredView, StreamRows};
 
@@ -51,16 +50,23 @@ impl Binder<'_> {
         let rows = match version {
             Some(version) => {
                 let point = self.point(version)?;
-                let scan = Arc::new(TableScan::new(&self.context.ask().table(&name, Some(&point))?)?);
+                let scan = Arc::new(TableScan::new(&self.context.sources.table(&name, Some(&point))?)?);
                 self.tables.borrow_mut().insert(vec![format!("{name} {version}")], scan.clone());
                 self.table_rows(&name.name, scan)
             }
-            None if parts == ["DUAL"] && self.context.ask().table(&name, None).is_err() => {
-                self.project(single_row()?, [("COLUMN1".to_owned(), Typed::null(None))])
-            }
-            None => self.rows_named(&name),
+            None => match self.rows_named(&name) {
+                Err(error) if parts == ["DUAL"] && self.is_missing(&name, &error) => {
+                    self.project(single_row()?, [("COLUMN1".to_owned(), Typed::null(None))])
+                }
+                rows => rows,
+            },
         };
         rows.map_err(|error| error.at(name.span))?.named(alias, &self.full_name(&name))
+    }
+
+    /// A view that fails may do so for a missing table of its own.
+    fn is_missing(&self, name: &ObjectName, error: &Error) -> bool {
+        error.kind() != ErrorKind::Storage && !matches!(self.context.sources.stored_view(name), Ok(Some(_)))
     }
 
     /// What `SELECT * FROM name` gives.
@@ -72,7 +78,7 @@ impl Binder<'_> {
     }
 
     fn rows_named(&self, name: &ObjectName) -> Result<Relation> {
-        let (sources, full_name) = (self.context.ask(), self.full_name(name));
+        let (sources, full_name) = (self.context.sources, self.full_name(name));
         if let Some(table) = sources.file_table(name)? {
             return self.file_table(&name.name, table);
         }
@@ -101,10 +107,7 @@ impl Binder<'_> {
     }
 
     fn stream(&self, name: &str, StreamRows { table, files, offset }: StreamRows) -> Result<Relation> {
-        let firsts = files.iter().scan(0, |end, file| Some(std::mem::replace(end, *end + file.rows)));
-        let (places, table) = (firsts.enumerate().collect(), Arc::new(TableScan::of_files(&table, files)));
-        let bytes = table.weight();
-        let Relation { plan, mut fields } = self.numbered(name, NumberedScan { table, files: places }, bytes)?;
+        let Relation { plan, mut fields } = self.numbered(name, &TableScan::of_files(&table, files))?;
         let place = fields.pop().ok_or_else(|| Error::internal("rows without places"))?.value();
         let id = concat(vec![lit(format!("{offset}-")), self.caster.cast(place, TEXT)?.expr]);
         let metadata = [

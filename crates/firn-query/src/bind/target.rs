@@ -7,14 +7,14 @@ use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, lit};
 use firn_syntax::{Assignments, Change, Merge, RowAction, quote_identifier};
 use firn_types::{Column, Error, Result, SqlType};
 
-use super::draws::{Draws, repeats_a_call};
+use super::draws::{Draws, repeated_calls};
 use super::from::check_aliases;
 use super::{Binder, Field, Relation, Scope, build, extend, span_of};
 use crate::error::{invalid_identifier, refuse};
 use crate::functions::conditional::case;
 use crate::insert::check_count;
-use crate::scan::NumberedScan;
-use crate::sink::Target;
+use crate::scan::TableScan;
+use crate::target::Target;
 use crate::typing::{Typed, literal};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,9 +43,8 @@ struct Sides<'a> {
 
 impl Binder<'_> {
     /// The table's columns, and last the rows' places.
-    pub fn numbered(&self, name: &str, scan: NumberedScan, bytes: u64) -> Result<Relation> {
-        let table = scan.table.clone();
-        let (plan, mut stored) = self.scan(name, Arc::new(scan), bytes)?;
+    pub fn numbered(&self, name: &str, table: &TableScan) -> Result<Relation> {
+        let (plan, mut stored) = self.scan(name, Arc::new(table.numbered()), table.weight())?;
         let place = Typed::new(stored.pop().ok_or_else(|| Error::internal("rows without places"))?, SqlType::Integer);
         let columns = table.columns.iter().zip(stored);
         let values = columns.map(|(column, stored)| (column.name.clone(), table.value(column, stored)));
@@ -53,17 +52,17 @@ impl Binder<'_> {
     }
 
     /// The table under the name that the statement knows it by, and the rows' places.
-    fn own_rows(&self, target: &firn_syntax::Target, scan: NumberedScan) -> Result<(Relation, Typed)> {
-        let (full_name, bytes) = (self.full_name(&target.table), scan.table.weight());
-        self.tables.borrow_mut().insert(full_name.clone(), scan.table.clone());
-        let mut rows = self.numbered(&target.table.name, scan, bytes)?;
+    fn own_rows(&self, target: &firn_syntax::Target, scan: &Arc<TableScan>) -> Result<(Relation, Typed)> {
+        let full_name = self.full_name(&target.table);
+        self.tables.borrow_mut().insert(full_name.clone(), scan.clone());
+        let mut rows = self.numbered(&target.table.name, scan)?;
         let place = rows.fields.pop().ok_or_else(|| Error::internal("rows without places"))?.value();
         let known_as = target.alias.as_ref().map_or(full_name, |alias| vec![alias.name.clone()]);
         Ok((rows.named(None, &known_as)?, place))
     }
 
     /// With other tables, a row may come several times.
-    pub fn changed(&self, statement: &Change, target: &Target<'_>, scan: NumberedScan) -> Result<Relation> {
+    pub fn changed(&self, statement: &Change, target: &Target<'_>, scan: &Arc<TableScan>) -> Result<Relation> {
         let Change { others, condition, action, .. } = statement;
         self.note_positions(others);
         self.note_positions(condition);
@@ -79,8 +78,8 @@ impl Binder<'_> {
             both.extend(others.fields);
         }
         if let Some(condition) = condition {
-            let mut filter = self.filter(condition, &outer.inner(&both))?;
-            plan = Draws::default().hoist(self, plan, [&mut filter.expr])?;
+            let mut filter = self.condition(condition, &outer.inner(&both))?;
+            plan = Draws::of([&filter.expr]).hoist(self, plan, [&mut filter.expr])?;
             plan = build(plan, |plan| plan.filter(filter.expr))?;
         }
         let values = self.new_values(action, target, &Sides { others: &both[own.len()..], own: &own, both: &both })?;
@@ -89,7 +88,7 @@ impl Binder<'_> {
         self.new_rows(plan, columns.collect())
     }
 
-    pub fn merged(&self, statement: &Merge, target: &Target<'_>, scan: NumberedScan) -> Result<Relation> {
+    pub fn merged(&self, statement: &Merge, target: &Target<'_>, scan: &Arc<TableScan>) -> Result<Relation> {
         let Merge { source, condition, clauses, .. } = statement;
         self.note_positions(source);
         self.note_positions(condition);
@@ -146,7 +145,7 @@ impl Binder<'_> {
         let plan = Draws::default().hoist(
             self,
             plan,
-            columns.iter_mut().map(|value| &mut value.expr).filter(|expr| repeats_a_call(expr)),
+            columns.iter_mut().map(|value| &mut value.expr).filter(|expr| !repeated_calls([&**expr]).is_empty()),
         )?;
         self.project(plan, columns.into_iter().map(|value| ("new".to_owned(), value)))
     }

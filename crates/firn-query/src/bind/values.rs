@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Union};
 use firn_syntax::byte_span;
 use firn_syntax::sqlparser::ast;
 use firn_types::{Error, Result};
 
+use super::subquery::needs_select;
 use super::{Binder, Relation, Scope, build, single_row};
 use crate::error::{COLUMN_COUNT, Explained};
 use crate::typing::{Typed, cover};
@@ -63,8 +63,7 @@ impl Binder<'_> {
     }
 
     fn calculated_rows(&self, rows: Vec<Vec<Expr>>) -> Result<LogicalPlan> {
-        let is_subquery = |part: &Expr| Ok(matches!(part, Expr::ScalarSubquery(_)));
-        if !rows.iter().flatten().any(|expr| expr.exists(is_subquery).unwrap_or(true)) {
+        if !rows.iter().flatten().any(needs_select) {
             return LogicalPlanBuilder::values(rows).and_then(LogicalPlanBuilder::build).explained();
         }
         // DataFusion's VALUES cannot run a subquery, so each row becomes a SELECT.

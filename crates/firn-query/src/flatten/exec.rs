@@ -4,11 +4,11 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::datatypes::{Field, Schema};
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as PlanResult;
-use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode};
@@ -17,44 +17,16 @@ use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties,
 };
-use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 use futures::TryStreamExt;
 
 use super::expand::{Expansion, Layout};
-use super::{COLUMNS, Flatten};
+use super::{COLUMNS, Flatten, Options};
 use crate::error::carried;
 
-/// DataFusion's planner, which also knows FLATTEN.
-#[derive(Debug)]
-pub(crate) struct Planner;
-
-#[async_trait]
-impl QueryPlanner for Planner {
-    async fn create_physical_plan(
-        &self,
-        plan: &LogicalPlan,
-        session: &dyn Session,
-    ) -> PlanResult<Arc<dyn ExecutionPlan>> {
-        let mut used = HashSet::new();
-        plan.apply_with_subqueries(|step| {
-            step.apply_expressions(|expr| {
-                used.extend(expr.column_refs().into_iter().map(|column| column.name.clone()));
-                Ok(TreeNodeRecursion::Continue)
-            })
-        })?;
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(FlattenPlanner { used })]);
-        planner.create_physical_plan(plan, session).await
-    }
-}
-
-/// Whether it is a FLATTEN whose SEQ is read.
-pub(crate) fn numbers_rows(step: &dyn ExecutionPlan) -> bool {
-    step.downcast_ref::<FlattenExec>().is_some_and(|flatten| flatten.layout.used[0])
-}
-
-struct FlattenPlanner {
+pub(crate) struct FlattenPlanner {
     /// The columns that the optimised plan reads anywhere. Their names are unique in the statement.
-    used: HashSet<String>,
+    pub used: HashSet<String>,
 }
 
 #[async_trait]
@@ -79,14 +51,39 @@ impl ExtensionPlanner for FlattenPlanner {
     }
 }
 
+/// A [`FlattenExec`] on its way to a worker.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct SentFlatten {
+    options: Options,
+    source: usize,
+    used: [bool; 6],
+    names: Vec<String>,
+}
+
+impl SentFlatten {
+    pub fn over(self, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        let (SentFlatten { options, source, used, names }, given) = (self, input.schema());
+        let kept = given.fields().iter().enumerate().filter(|(place, _)| *place != source);
+        let types = kept.map(|(_, field)| field.data_type().clone()).chain(COLUMNS.map(|(_, of)| of.arrow_type()));
+        let fields: Vec<_> = names.into_iter().zip(types).map(|(name, of)| Field::new(name, of, true)).collect();
+        FlattenExec::over(input, Arc::new(Layout { options, schema: Arc::new(Schema::new(fields)), source, used }))
+    }
+}
+
 #[derive(Debug)]
-struct FlattenExec {
+pub(crate) struct FlattenExec {
     input: Arc<dyn ExecutionPlan>,
     layout: Arc<Layout>,
     properties: Arc<PlanProperties>,
 }
 
 impl FlattenExec {
+    pub fn sent(&self) -> SentFlatten {
+        let Layout { options, schema, source, used } = &*self.layout;
+        let names = schema.fields().iter().map(|field| field.name().clone()).collect();
+        SentFlatten { options: options.clone(), source: *source, used: *used, names }
+    }
+
     fn over(input: Arc<dyn ExecutionPlan>, layout: Arc<Layout>) -> Arc<dyn ExecutionPlan> {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(layout.schema.clone()),

@@ -13,10 +13,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
-pub(crate) use exec::{Planner, numbers_rows};
+pub(crate) use exec::{FlattenExec, FlattenPlanner, SentFlatten};
 use firn_types::SqlType;
 pub(crate) use hoist::hoist;
 
@@ -31,7 +32,7 @@ pub(crate) const COLUMNS: [(&str, SqlType); 6] = [
     ("THIS", SqlType::Variant),
 ];
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Options {
     /// What every PATH starts with.
     pub path: String,
@@ -66,7 +67,11 @@ impl Flatten {
         LogicalPlan::Extension(Extension { node: Arc::new(self) })
     }
 
-    fn of(plan: &LogicalPlan) -> Option<&Flatten> {
+    pub fn over(&self, input: LogicalPlan) -> PlanResult<Flatten> {
+        Flatten::new(input, self.source.clone(), self.names.clone(), self.options.clone())
+    }
+
+    pub fn of(plan: &LogicalPlan) -> Option<&Flatten> {
         if let LogicalPlan::Extension(extension) = plan { extension.node.as_any().downcast_ref() } else { None }
     }
 }
@@ -109,6 +114,24 @@ impl UserDefinedLogicalNodeCore for Flatten {
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> PlanResult<Flatten> {
-        Flatten::new(inputs.remove(0), self.source.clone(), self.names.clone(), self.options.clone())
+        self.over(inputs.remove(0))
     }
+}
+
+/// The columns that `plan` reads anywhere, or gives. Their names are unique in the statement.
+pub(crate) fn used_columns(plan: &LogicalPlan) -> HashSet<String> {
+    let mut used: HashSet<String> = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+    let _ = plan.apply_with_subqueries(|step| {
+        step.apply_expressions(|expr| {
+            used.extend(expr.column_refs().into_iter().map(|column| column.name.clone()));
+            Ok(TreeNodeRecursion::Continue)
+        })
+    });
+    used
+}
+
+/// Whether it uses the SEQ of a FLATTEN, whose numbers depend on how the rows are dealt to threads.
+pub(crate) fn reads_sequence(plan: &LogicalPlan) -> bool {
+    let used = std::cell::LazyCell::new(|| used_columns(plan));
+    plan.exists(|step| Ok(Flatten::of(step).is_some_and(|flatten| used.contains(&flatten.names[0])))).unwrap_or(true)
 }

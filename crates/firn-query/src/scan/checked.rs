@@ -1,10 +1,9 @@
 //! Stands between DataFusion's Parquet reader and the store, so that it decodes no byte that has not been checked.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
-use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::parquet::DefaultParquetFileReaderFactory;
@@ -13,28 +12,41 @@ use datafusion::error::Result as PlanResult;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
-use datafusion::parquet::file::metadata::ParquetMetaData;
+use datafusion::parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::prelude::SessionConfig;
 use firn_load::{Footer, StoredFile};
 use firn_types::{Error, Result};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
 
 use super::guarded::GuardedSource;
 use super::other_writers::parquet_options;
-use crate::error::carried;
+use crate::error::{batch_too_large, carried};
 
 /// The files of one scan, by their paths in its store.
 pub(super) type StoredFiles = HashMap<Path, Arc<StoredFile>>;
 
-pub(super) fn source(schema: SchemaRef, store: Arc<dyn ObjectStore>, files: StoredFiles) -> Arc<dyn FileSource> {
+/// The most bytes that a batch may have, in a session's settings.
+pub(crate) struct BatchLimit(pub usize);
+
+pub(super) fn source(
+    parquet: ParquetSource,
+    store: Arc<dyn ObjectStore>,
+    files: StoredFiles,
+    config: &SessionConfig,
+) -> Arc<dyn FileSource> {
+    let batches = (config.batch_size(), config.get_extension::<BatchLimit>().map_or(usize::MAX, |limit| limit.0));
     let files = Arc::new(files);
-    let readers = Arc::new(Readers { store, files: files.clone(), footers: Arc::default() });
-    let source = ParquetSource::new(schema).with_table_parquet_options(parquet_options());
+    let (footers, is_numbered) = (Arc::<Footers>::default(), !parquet.table_schema().virtual_columns().is_empty());
+    let readers = Arc::new(Readers { store, files: files.clone(), footers: footers.clone(), batches });
+    let source = parquet.with_table_parquet_options(parquet_options());
     let source = Arc::new(source.with_parquet_file_reader_factory(readers));
-    if files.values().all(|file| file.has_checksum()) { source } else { Arc::new(GuardedSource { source, files }) }
+    let is_plain = !is_numbered && files.values().all(|file| file.has_checksum());
+    if is_plain { source } else { Arc::new(GuardedSource { source, files, footers }) }
 }
 
 #[derive(Debug)]
@@ -42,10 +54,12 @@ struct Readers {
     store: Arc<dyn ObjectStore>,
     files: Arc<StoredFiles>,
     footers: Arc<Footers>,
+    /// Their rows, and the most bytes.
+    batches: (usize, usize),
 }
 
 /// Those of the open files. DataFusion may read a footer with one reader, and make another for the chunks.
-type Footers = Mutex<HashMap<Path, Weak<Footer>>>;
+pub(super) type Footers = Mutex<HashMap<Path, Weak<Footer>>>;
 
 impl ParquetFileReaderFactory for Readers {
     fn create_reader(
@@ -57,13 +71,14 @@ impl ParquetFileReaderFactory for Readers {
     ) -> PlanResult<Box<dyn AsyncFileReader + Send>> {
         let path = piece.object_meta.location.clone();
         let stored = self.files.get(&path).ok_or_else(|| carried(Error::internal("a scan of an unknown file")))?;
-        let footer = self.footers.lock().unwrap_or_else(PoisonError::into_inner).get(&path).and_then(Weak::upgrade);
+        let footer = self.footers.lock().get(&path).and_then(Weak::upgrade);
         let usual = DefaultParquetFileReaderFactory::new(self.store.clone());
         Ok(Box::new(Reader {
             metered: usual.create_reader(partition, piece, size_hint, metrics)?,
             file: File { store: self.store.clone(), path, stored: stored.clone() },
             footer,
             footers: self.footers.clone(),
+            batches: self.batches,
         }))
     }
 }
@@ -104,6 +119,7 @@ struct Reader {
     file: File,
     footer: Option<Arc<Footer>>,
     footers: Arc<Footers>,
+    batches: (usize, usize),
 }
 
 impl Reader {
@@ -115,12 +131,16 @@ impl Reader {
         let range = stored.footer_range(&file.read(stored.tail_range()).await?)?;
         let options = options.map(ArrowReaderOptions::metadata_options);
         let footer = Arc::new(stored.check_footer(file.read(range).await?, options)?);
-        self.footers.lock().unwrap_or_else(PoisonError::into_inner).insert(file.path.clone(), Arc::downgrade(&footer));
+        // Another piece of the file may have read it meanwhile, and all must hold the one that is listed.
+        let mut footers = self.footers.lock();
+        let footer = footers.get(&file.path).and_then(Weak::upgrade).unwrap_or(footer);
+        footers.insert(file.path.clone(), Arc::downgrade(&footer));
         Ok(self.footer.insert(footer).clone())
     }
 
     async fn read_chunks(&mut self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
         let footer = self.footer(None).await?;
+        check_batch_size(&footer.metadata, &ranges, self.batches)?;
         let chunks = match self.metered.get_byte_ranges(ranges.clone()).await {
             Ok(chunks) => chunks,
             Err(cause) => return Err(self.file.failure(Some(cause.to_string())).await),
@@ -133,6 +153,18 @@ impl Reader {
         }
         Ok(chunks)
     }
+}
+
+/// Batches are counted in rows, so long values have the statement try again with fewer.
+fn check_batch_size(file: &ParquetMetaData, ranges: &[Range<u64>], (rows, most_bytes): (usize, usize)) -> Result<()> {
+    let starts: HashSet<u64> = ranges.iter().map(|range| range.start).collect();
+    let is_too_large = |group: &RowGroupMetaData| {
+        let read = || group.columns().iter().filter(|chunk| starts.contains(&chunk.byte_range().0));
+        let bytes =
+            read().map(|chunk| chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)));
+        bytes.sum::<i64>() as f64 * (rows as f64 / group.num_rows() as f64).min(1.0) > most_bytes as f64
+    };
+    if rows > 1 && file.row_groups().iter().any(is_too_large) { Err(batch_too_large()) } else { Ok(()) }
 }
 
 fn external(error: Error) -> ParquetError {

@@ -23,8 +23,9 @@ use firn_load::{Batches, ColumnSource, Layout, StagedFile};
 use firn_types::convert::NANOS_WARNING;
 use firn_types::{Column, Error, ErrorKind, Progress, Result};
 
+use super::share::{Reader, Share, Sharing};
 use crate::error::{Explained, carried};
-use crate::spread::Readers;
+use crate::operator::Step;
 use crate::{Context, StagedFiles};
 
 #[derive(Clone, Debug)]
@@ -43,12 +44,12 @@ pub(crate) enum Source {
 #[derive(Clone, Debug)]
 pub(crate) struct FileScan {
     /// Their names are distinct.
-    columns: Vec<(Column, Source)>,
-    staged: Arc<StagedFiles>,
+    pub(super) columns: Vec<(Column, Source)>,
+    pub(super) staged: Arc<StagedFiles>,
     /// What to do about a file that cannot be read.
-    pub advice: Option<&'static str>,
-    progress: Arc<Progress>,
-    started: DateTime<Utc>,
+    pub advice: Option<String>,
+    pub(super) progress: Arc<Progress>,
+    pub(super) started: DateTime<Utc>,
 }
 
 impl FileScan {
@@ -120,6 +121,14 @@ impl FileScan {
         Ok(Layout::of_columns(&self.staged.format, columns, self.started))
     }
 
+    /// Its partitions take turns at `files`.
+    pub(super) fn reading(self, files: Vec<usize>, partitions: usize, limit: Option<usize>) -> PlanResult<Step> {
+        let schema = self.schema();
+        let reader = FileReader { scan: self, schema: schema.clone(), files: files.into(), next_file: Arc::default() };
+        let reader: Arc<dyn PartitionStream> = Arc::new(reader);
+        Ok(Arc::new(StreamingTableExec::try_new(schema, vec![reader; partitions], None, [], false, limit)?))
+    }
+
     /// Passes a file's batches to `emit` for as long as it returns true, and says whether it always did.
     fn read(&self, number: usize, mut emit: impl FnMut(RecordBatch) -> bool) -> Result<bool> {
         let (file, schema) = (&self.staged.files[number], self.schema());
@@ -187,36 +196,32 @@ impl TableProvider for FileScan {
         if let Some(projection) = projection {
             scan.columns = projection.iter().map(|index| self.columns[*index].clone()).collect();
         }
-        self.progress.bytes_total.fetch_add(files.iter().map(|file| self.staged.files[*file].size).sum(), Relaxed);
-        let (schema, partitions) = (scan.schema(), session.config().target_partitions().min(files.len()).max(1));
-        let reader =
-            Arc::new(FileReader { scan, schema: schema.clone(), files: files.into(), next_file: Arc::default() });
-        session.config().get_extension::<Readers>().into_iter().for_each(|readers| readers.add(reader.clone()));
-        let reader: Arc<dyn PartitionStream> = reader;
-        Ok(Arc::new(StreamingTableExec::try_new(schema, vec![reader; partitions], None, [], false, limit)?))
+        let size = |file: &usize| self.staged.files[*file].size;
+        let (bytes, count) =
+            (files.iter().map(size).sum(), session.config().target_partitions().min(files.len()).max(1));
+        if session.config().get_extension::<Sharing>().is_none() {
+            self.progress.bytes_total.fetch_add(bytes, Relaxed);
+            return scan.reading(files, count, limit);
+        }
+        let (mut groups, mut before) = (vec![Vec::new(); count], 0);
+        for file in files {
+            let middle = u128::from(before + size(&file) / 2);
+            groups[(middle * count as u128 / u128::from(bytes + 1)) as usize].push(file);
+            before += size(&file);
+        }
+        let schema = scan.schema();
+        Share { reader: Reader::Files { scan, groups }, predicate: None, schema, statistics: None, bytes }.into_step()
     }
 }
 
 /// Shared by all partitions, and good for one run of the plan.
 #[derive(Clone, Debug)]
-pub(crate) struct FileReader {
+struct FileReader {
     scan: FileScan,
     schema: SchemaRef,
     /// The places of the files to read.
     files: Arc<[usize]>,
     next_file: Arc<AtomicUsize>,
-}
-
-impl FileReader {
-    pub fn sizes(&self) -> impl Iterator<Item = u64> {
-        self.files.iter().map(|file| self.scan.staged.files[*file].size)
-    }
-
-    /// A reader of some of its files.
-    pub fn keeping(&self, is_kept: &[bool]) -> FileReader {
-        let files = self.files.iter().zip(is_kept).filter_map(|(file, is_kept)| is_kept.then_some(*file));
-        FileReader { files: files.collect(), next_file: Arc::default(), ..self.clone() }
-    }
 }
 
 impl PartitionStream for FileReader {
@@ -228,7 +233,7 @@ impl PartitionStream for FileReader {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), 1);
         let (FileReader { scan, files, next_file, .. }, sender) = (self.clone(), stream.tx());
         stream.spawn_blocking(move || {
-            let advised = |error: Error| match scan.advice {
+            let advised = |error: Error| match &scan.advice {
                 Some(advice) if error.kind() == ErrorKind::Storage => carried(error.with_hint(advice)),
                 _ => carried(error),
             };

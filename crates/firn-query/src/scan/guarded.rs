@@ -2,13 +2,14 @@
 //! the file.
 //!
 //! DataFusion opens a file through a chain of planners, which end in morsels that are streams of batches. Each link is
-//! wrapped here.
+//! wrapped here. The first also gives back a file's metadata, which DataFusion drops from a scan that numbers rows.
 
 use std::fmt;
 use std::sync::Arc;
 use std::task::Poll;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -18,6 +19,7 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::{DataFusionError, Result as PlanResult};
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr_adapter::{PhysicalExprAdapter, PhysicalExprAdapterFactory};
 use datafusion::physical_plan::filter_pushdown::FilterPushdownPropagation;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{DisplayFormatType, SortOrderPushdownResult};
@@ -28,8 +30,9 @@ use firn_types::{Error, ErrorKind};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, future, stream};
 use object_store::ObjectStore;
+use object_store::path::Path;
 
-use super::checked::StoredFiles;
+use super::checked::{Footers, StoredFiles};
 use crate::error::carried;
 
 /// Runs one step of reading `file`. A scan also works out expressions, whose errors are not the file's.
@@ -93,30 +96,62 @@ fn planner(inner: Box<dyn MorselPlanner>, file: &Arc<StoredFile>) -> Box<dyn Mor
     Box::new(Guarded { inner, file: file.clone() })
 }
 
-#[derive(Debug)]
 struct GuardedMorselizer {
-    inner: Box<dyn Morselizer>,
-    files: Arc<StoredFiles>,
+    source: GuardedSource,
+    store: Arc<dyn ObjectStore>,
+    config: FileScanConfig,
+    partition: usize,
+}
+
+impl fmt::Debug for GuardedMorselizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("GuardedMorselizer")
+    }
 }
 
 impl Morselizer for GuardedMorselizer {
     fn plan_file(&self, piece: PartitionedFile) -> PlanResult<Box<dyn MorselPlanner>> {
-        match self.files.get(&piece.object_meta.location).filter(|file| !file.has_checksum()) {
-            Some(file) => Ok(planner(self.inner.plan_file(piece)?, file)),
-            None => self.inner.plan_file(piece),
-        }
+        let (GuardedSource { source, files, footers }, path) = (&self.source, piece.object_meta.location.clone());
+        let (file, mut config) = (files.get(&path).filter(|file| !file.has_checksum()), self.config.clone());
+        let restoring = |inner| Arc::new(WithMetadata { inner, path, footers: footers.clone() }) as _;
+        config.expr_adapter_factory = config.expr_adapter_factory.map(restoring);
+        let inner = source.create_morselizer(self.store.clone(), &config, self.partition)?.plan_file(piece)?;
+        Ok(match file {
+            Some(file) => planner(inner, file),
+            None => inner,
+        })
+    }
+}
+
+/// The metadata says how a file's variants are laid out, and which calendar its dates are in.
+#[derive(Debug)]
+struct WithMetadata {
+    inner: Arc<dyn PhysicalExprAdapterFactory>,
+    path: Path,
+    footers: Arc<Footers>,
+}
+
+impl PhysicalExprAdapterFactory for WithMetadata {
+    fn create(&self, table: SchemaRef, file: SchemaRef) -> PlanResult<Arc<dyn PhysicalExprAdapter>> {
+        let footer = self.footers.lock().get(&self.path).and_then(std::sync::Weak::upgrade);
+        let footer = footer.ok_or_else(|| carried(Error::internal("a file is read without its footer")))?;
+        let pairs = footer.metadata.file_metadata().key_value_metadata().into_iter().flatten();
+        let metadata = pairs.filter_map(|pair| Some((pair.key.clone(), pair.value.clone()?)));
+        self.inner.create(table, Arc::new(Schema::new_with_metadata(file.fields().clone(), metadata.collect())))
     }
 }
 
 /// `source` in all but its morsels.
+#[derive(Clone)]
 pub(super) struct GuardedSource {
     pub source: Arc<dyn FileSource>,
     pub files: Arc<StoredFiles>,
+    pub footers: Arc<Footers>,
 }
 
 impl GuardedSource {
     fn around(&self, source: Arc<dyn FileSource>) -> Arc<dyn FileSource> {
-        Arc::new(GuardedSource { source, files: self.files.clone() })
+        Arc::new(GuardedSource { source, ..self.clone() })
     }
 }
 
@@ -127,8 +162,9 @@ impl FileSource for GuardedSource {
         config: &FileScanConfig,
         partition: usize,
     ) -> PlanResult<Box<dyn Morselizer>> {
-        let inner = self.source.create_morselizer(store, config, partition)?;
-        Ok(Box::new(GuardedMorselizer { inner, files: self.files.clone() }))
+        let mut config = config.clone();
+        config.file_groups.clear();
+        Ok(Box::new(GuardedMorselizer { source: self.clone(), store, config, partition }))
     }
 
     fn create_file_opener(

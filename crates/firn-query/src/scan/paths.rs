@@ -5,24 +5,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::compute::kernels::zip::zip;
-use arrow::compute::{is_not_null, is_null, nullif};
-use arrow::datatypes::DataType;
 use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use firn_types::SqlType;
 use firn_types::variant::Step;
 
 use super::TableScan;
-use crate::error::carried;
-use crate::functions::variant::get::VariantGet;
+use crate::flatten::Flatten;
+use crate::functions::variant::get::{VariantGet, cast_others};
 
 pub(crate) fn read_paths_in_scans(plan: LogicalPlan) -> PlanResult<LogicalPlan> {
     let mut pusher = Pusher::default();
@@ -66,11 +60,7 @@ impl Pusher {
         let cast = Some(get.target).filter(|target| !target.is_semi_structured());
         let Some(read) = self.provide_from(inputs, column, &get.path, cast)? else { return Ok(None) };
         let (rest, read) = (get.with_path(Vec::new()), Expr::Column(read));
-        Ok(Some(if cast.is_some() {
-            ScalarUDF::new_from_impl(CastOthers(rest)).call(vec![read])
-        } else {
-            rest.call(read)
-        }))
+        Ok(Some(if cast.is_some() { cast_others(rest, read) } else { rest.call(read) }))
     }
 
     fn provide_from(
@@ -106,7 +96,8 @@ impl Pusher {
             }
             Projection(projection) => column_of(&projection.expr[index]).cloned(),
             SubqueryAlias(alias) => Some(Column::from(alias.input.schema().qualified_field(index))),
-            Extension(_) | Filter(_) | Join(_) | Limit(_) | Sort(_) | Window(_) => Some(column.clone()),
+            Extension(_) if Flatten::of(plan).is_some() => Some(column.clone()),
+            Filter(_) | Join(_) | Limit(_) | Sort(_) | Window(_) => Some(column.clone()),
             _ => None,
         };
         let mut inputs: Vec<LogicalPlan> = plan.inputs().into_iter().cloned().collect();
@@ -142,38 +133,4 @@ fn with_column(plan: LogicalPlan, index: usize) -> (LogicalPlan, Column) {
 fn with_inputs(step: LogicalPlan, inputs: Vec<LogicalPlan>) -> PlanResult<LogicalPlan> {
     let mut inputs = inputs.into_iter();
     step.map_children(|old| Ok(Transformed::yes(inputs.next().unwrap_or(old))))?.data.recompute_schema()
-}
-
-/// Finishes a cast, given the values that a scan found typed and the packed others.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct CastOthers(VariantGet);
-
-impl ScalarUDFImpl for CastOthers {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn signature(&self) -> &Signature {
-        self.0.signature()
-    }
-
-    fn return_type(&self, _: &[DataType]) -> PlanResult<DataType> {
-        Ok(self.0.target.arrow_type())
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> PlanResult<ColumnarValue> {
-        let part = call.args[0].to_array(call.number_rows)?;
-        let half = |index: usize| -> PlanResult<ArrayRef> {
-            let half = part.as_struct().column(index);
-            // Under a NULL of an outer join there may be anything.
-            Ok(if part.null_count() == 0 { half.clone() } else { nullif(half, &is_null(&part)?)? })
-        };
-        let (typed, others) = (half(0)?, half(1)?);
-        if others.null_count() == others.len() {
-            return Ok(ColumnarValue::Array(typed));
-        }
-        let cast = self.0.run(&others).map_err(carried)?;
-        let is_all_cast = typed.null_count() == typed.len();
-        Ok(ColumnarValue::Array(if is_all_cast { cast } else { zip(&is_not_null(&others)?, &cast, &typed)? }))
-    }
 }

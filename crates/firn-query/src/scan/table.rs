@@ -8,44 +8,69 @@ use arrow::datatypes::{DataType, Field, Schema as ArrowSchema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 
+use datafusion::common::{ColumnStatistics, DFSchema, ScalarValue, Statistics, project_schema};
 use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result as PlanResult;
 use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::logical_expr::Operator;
+use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::parquet::arrow::RowNumber;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{BinaryExpr, Column as PlanColumn};
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::prelude::SessionConfig;
 use firn_load::StoredFile;
 use firn_store::Location;
 use firn_table::Table;
 use firn_types::variant::Step;
 use firn_types::{Column, DataFile, Error, Result, SqlType, VariantStorage};
 use object_store::path::Path;
+use serde::{Deserialize, Serialize};
 
 use super::checked::{self, StoredFiles};
-use super::nested;
 use super::other_writers::Rebasing;
+use super::share::{Reader, Share, Sharing};
 use super::variant::{Part, PartReaders};
 use crate::error::carried;
-use crate::functions::variant::path;
+use crate::functions::variant::{nested, path};
+use crate::operator::Step as PlanStep;
 use crate::typing::Typed;
-use crate::typing::arithmetic::map_floats;
+use crate::typing::arithmetic::with_one_nan;
 
 const PIECES_PER_THREAD: u64 = 6;
+/// No column has an empty name, or one with a zero byte.
+const PLACE: &str = "";
+const HALVES_OF_PLACE: [&str; 2] = ["\0first", "\0row"];
 
-#[derive(Clone, Debug)]
+/// The row groups of a file that start in a range of its bytes.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Piece {
+    file: DataFile,
+    bytes: (i64, i64),
+    first_place: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TableScan {
     pub columns: Vec<Column>,
     pub partition_ids: Vec<i32>,
+    #[serde(with = "super::share::schema")]
     stored: SchemaRef,
     location: Location,
+    /// Left out for a worker, whose pieces say what to read.
+    #[serde(skip)]
     files: Arc<[DataFile]>,
     /// For each column of `stored`, which part of which documents it is, if any.
     parts: Vec<Option<Part>>,
     variant_storage: VariantStorage,
-    /// Whether threads may share a file.
-    may_split: bool,
+    /// Whether a last column has each row's place: its position among the rows of all the files.
+    is_numbered: bool,
 }
 
 impl TableScan {
@@ -77,7 +102,7 @@ impl TableScan {
             columns,
             location: table.location().clone(),
             files: files.into(),
-            may_split: true,
+            is_numbered: false,
         }
     }
 
@@ -85,15 +110,15 @@ impl TableScan {
         &self.files
     }
 
-    /// A scan of one of the snapshot's files, which gives its rows in order.
-    pub fn of_file(&self, index: usize) -> TableScan {
-        TableScan { files: self.files[index..=index].into(), may_split: false, ..self.clone() }
+    /// For statements that remove rows.
+    pub fn numbered(&self) -> TableScan {
+        TableScan { is_numbered: true, ..self.clone() }
     }
 
     /// A scan with a column for `path` in the documents of column `index`, and the index of that column.
     pub(super) fn with_part(&self, index: usize, path: &[Step], cast: Option<SqlType>) -> Option<(TableScan, usize)> {
         // Text would be parsed again for each path.
-        let base = self.parts[index].as_ref().filter(|_| self.variant_storage != VariantStorage::Json)?;
+        let base = self.parts.get(index)?.as_ref().filter(|_| self.variant_storage != VariantStorage::Json)?;
         let part = Part { column: base.column.clone(), path: [&base.path, path].concat(), cast };
         let mut scan = self.clone();
         if let Some(known) = self.parts.iter().position(|known| known.as_ref() == Some(&part)) {
@@ -111,6 +136,10 @@ impl TableScan {
         Some((scan, self.parts.len()))
     }
 
+    pub(super) fn location(&self) -> &Location {
+        &self.location
+    }
+
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
     }
@@ -126,9 +155,7 @@ impl TableScan {
             _ if column.is_nested() => nested::as_variant(stored, column.stored()),
             SqlType::Time { .. } => Typed::builtin(stored, column.sql_type),
             // Parquet's bounds leave NaN out, so no filter may prune by them. None sees through this call.
-            SqlType::Float if self.may_hold_nan(column) => {
-                map_floats("with_nan", Typed::new(stored, SqlType::Float), |value| value)
-            }
+            SqlType::Float if self.may_hold_nan(column) => with_one_nan(Typed::new(stored, SqlType::Float)),
             sql_type => Typed::new(stored, sql_type),
         }
     }
@@ -138,7 +165,7 @@ impl TableScan {
     }
 
     /// The store that has the files, and their folder in it.
-    fn store(&self, session: &dyn Session) -> PlanResult<(ObjectStoreUrl, Path)> {
+    fn store(&self, runtime: &RuntimeEnv) -> PlanResult<(ObjectStoreUrl, Path)> {
         let (bucket, folder) = match &self.location {
             Location::Disk(url) => return Ok((ObjectStoreUrl::local_filesystem(), Path::from_url_path(url.path())?)),
             Location::Bucket(bucket, folder) => (bucket, folder),
@@ -148,15 +175,100 @@ impl TableScan {
         let objects = bucket
             .folder_for_queries(folder)
             .map_err(|cause| carried(Error::storage(format!("read {}", self.location), cause)))?;
-        session.runtime_env().register_object_store(url.as_ref(), objects);
+        runtime.register_object_store(url.as_ref(), objects);
         Ok((url, Path::default()))
     }
+
+    /// Reads each group of pieces as one partition. `predicate` skips row groups, and no rows.
+    pub(super) fn read(
+        &self,
+        groups: &[Vec<Piece>],
+        (projection, predicate): (&[usize], Option<Arc<dyn PhysicalExpr>>),
+        (statistics, limit): (Option<Statistics>, Option<usize>),
+        (runtime, config): (&RuntimeEnv, &SessionConfig),
+    ) -> PlanResult<PlanStep> {
+        let ((store, folder), mut stored) = (self.store(runtime)?, StoredFiles::new());
+        let mut describe = |Piece { file, bytes, first_place }: &Piece| {
+            let mut piece = PartitionedFile::new("", file.size).with_range(bytes.0, bytes.1);
+            piece.object_meta.location = Path::parse(format!("{folder}/{}", file.path))?;
+            stored.insert(piece.object_meta.location.clone(), Arc::new(StoredFile::new(&self.location, file)));
+            piece.statistics = self.partition_values(file)?;
+            piece.partition_values.extend(self.is_numbered.then(|| ScalarValue::from(first_place.cast_signed())));
+            Ok(piece)
+        };
+        let groups = groups.iter().map(|pieces| pieces.iter().map(&mut describe).collect::<PlanResult<_>>());
+        let groups = groups.map(|pieces| pieces.map(FileGroup::new)).collect::<PlanResult<_>>()?;
+
+        let width = self.parts.len();
+        let mut read: Vec<usize> = projection.iter().copied().filter(|index| *index < width).collect();
+        let named = |index: &usize| Some((self.stored.field(*index).name().clone(), self.parts[*index].clone()?));
+        let parts = PartReaders(read.iter().filter_map(named).collect());
+        let mut schema = TableSchema::builder(self.stored.clone());
+        if self.is_numbered {
+            let [first, row] = HALVES_OF_PLACE.map(|name| Field::new(name, DataType::Int64, false));
+            schema = schema
+                .with_table_partition_cols(vec![first])
+                .with_virtual_columns(vec![row.with_extension_type(RowNumber)]);
+        }
+        let place = projection.iter().position(|index| *index == width);
+        read.extend(place.iter().flat_map(|_| [width, width + 1]));
+        let schema = schema.build();
+        let mut statistics = statistics.unwrap_or_else(|| Statistics::new_unknown(&self.stored));
+        statistics.column_statistics.resize(schema.table_schema().fields().len(), ColumnStatistics::new_unknown());
+
+        let parquet = predicate.into_iter().fold(ParquetSource::new(schema), |source, own| source.with_predicate(own));
+        let source = checked::source(parquet, runtime.object_store(&store)?, stored, config);
+        let files = FileScanConfigBuilder::new(store, source)
+            .with_file_groups(groups)
+            .with_statistics(statistics)
+            .with_projection_indices(Some(read))?
+            .with_expr_adapter(Some(Arc::new(Rebasing(parts))))
+            .with_limit(limit);
+        let scan: PlanStep = DataSourceExec::from_data_source(files.build());
+        let Some(place) = place else { return Ok(scan) };
+        let column = |(index, field): (usize, &Arc<Field>)| {
+            (Arc::new(PlanColumn::new(field.name(), index)) as Arc<dyn PhysicalExpr>, field.name().clone())
+        };
+        let mut columns: Vec<_> = scan.schema().fields().iter().enumerate().map(column).collect();
+        let halves = columns.split_off(columns.len() - 2);
+        let sum = BinaryExpr::new(halves[0].0.clone(), Operator::Plus, halves[1].0.clone());
+        columns.insert(place, (Arc::new(sum), PLACE.to_owned()));
+        Ok(Arc::new(ProjectionExec::try_new(columns, scan)?))
+    }
+}
+
+/// Cuts `files`, each with the place of its first row, into at most `count` runs with about as many rows.
+fn deal(files: &[(&DataFile, u64)], count: usize) -> Vec<Vec<Piece>> {
+    let (rows, count) = (files.iter().map(|(file, _)| file.rows).sum::<u64>().max(1), count as u64);
+    // A thread that is done takes another's pieces, so that a few large files keep all busy to the end.
+    let piece_rows = if count > 1 { (rows / (PIECES_PER_THREAD * count)).max(1 << 17) } else { u64::MAX };
+    let (mut groups, mut before) = (vec![Vec::new(); count as usize], 0);
+    for (file, first_place) in files {
+        let pieces = (file.rows / piece_rows).max(1);
+        let edge = |piece: u64| (file.size * piece / pieces).cast_signed();
+        for piece in 0..pieces {
+            let middle = before + file.rows * (2 * piece + 1) / (2 * pieces);
+            let group = &mut groups[(middle * count / rows).min(count - 1) as usize];
+            group.push(Piece {
+                file: DataFile::clone(file),
+                bytes: (edge(piece), edge(piece + 1)),
+                first_place: *first_place,
+            });
+        }
+        before += file.rows;
+    }
+    groups.retain(|pieces| !pieces.is_empty());
+    groups
 }
 
 #[async_trait]
 impl TableProvider for TableScan {
     fn schema(&self) -> SchemaRef {
-        self.stored.clone()
+        if !self.is_numbered {
+            return self.stored.clone();
+        }
+        let place = Arc::new(Field::new(PLACE, DataType::Int64, false));
+        Arc::new(ArrowSchema::new([&self.stored.fields()[..], &[place]].concat()))
     }
 
     fn table_type(&self) -> TableType {
@@ -164,7 +276,11 @@ impl TableProvider for TableScan {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> PlanResult<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+        let support = |filter: &&Expr| match filter.column_refs().iter().any(|column| column.name == PLACE) {
+            true => TableProviderFilterPushDown::Unsupported,
+            false => TableProviderFilterPushDown::Inexact,
+        };
+        Ok(filters.iter().map(support).collect())
     }
 
     /// Filters skip whole files here. They reach the Parquet reader later, when the physical plan is optimised.
@@ -174,44 +290,34 @@ impl TableProvider for TableScan {
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         limit: Option<usize>,
-    ) -> PlanResult<Arc<dyn ExecutionPlan>> {
-        let kept = self.files.iter().zip(self.may_match(session, filters));
-        let kept: Vec<&DataFile> = kept.filter_map(|(file, may_match)| may_match.then_some(file)).collect();
+    ) -> PlanResult<PlanStep> {
+        let firsts = self.files.iter().scan(0, |end, file| Some(std::mem::replace(end, *end + file.rows)));
+        let kept = self.files.iter().zip(firsts).zip(self.may_match(session, filters));
+        let kept: Vec<(&DataFile, u64)> = kept.filter_map(|(file, may_match)| may_match.then_some(file)).collect();
+        let schema = project_schema(&self.schema(), projection)?;
         if kept.is_empty() {
-            return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.stored, projection)?)));
+            return Ok(Arc::new(EmptyExec::new(schema)));
         }
-        let (store, folder) = self.store(session)?;
-        // A thread that is done takes another's pieces, so that a few large files keep all busy to the end.
-        let threads = session.config().target_partitions();
-        let piece_rows = match self.may_split && threads > 1 {
-            true => {
-                (kept.iter().map(|file| file.rows).sum::<u64>() / (PIECES_PER_THREAD * threads as u64)).max(1 << 18)
-            }
-            false => u64::MAX,
-        };
-        let (mut files, mut stored) = (Vec::new(), StoredFiles::new());
-        for file in &kept {
-            let mut whole = PartitionedFile::new("", file.size);
-            whole.object_meta.location = Path::parse(format!("{folder}/{}", file.path))?;
-            stored.insert(whole.object_meta.location.clone(), Arc::new(StoredFile::new(&self.location, file)));
-            whole.statistics = self.partition_values(file)?;
-            let pieces = (file.rows / piece_rows).max(1);
-            let edge = |piece: u64| (file.size * piece / pieces) as i64;
-            files.extend((0..pieces).map(|piece| whole.clone().with_range(edge(piece), edge(piece + 1))));
+        let (config, files) = (session.config(), kept.iter().map(|(file, _)| *file).collect::<Vec<_>>());
+        let (groups, statistics) = (deal(&kept, config.target_partitions()), self.statistics_of(&files));
+        let projection = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        if config.get_extension::<Sharing>().is_none() {
+            return self.read(&groups, (&projection, None), (Some(statistics), limit), (session.runtime_env(), config));
         }
-        let per_group = files.len().div_ceil(threads);
-
-        let is_read = |index: &usize| projection.is_none_or(|projection| projection.contains(index));
-        let named = |index: usize| Some((self.stored.field(index).name().clone(), self.parts[index].clone()?));
-        let parts = PartReaders((0..self.parts.len()).filter(is_read).filter_map(named).collect());
-        let source = checked::source(self.stored.clone(), session.runtime_env().object_store(&store)?, stored);
-        let config = FileScanConfigBuilder::new(store, source)
-            .with_file_groups(files.chunks(per_group).map(|files| FileGroup::new(files.to_vec())).collect())
-            .with_statistics(self.statistics_of(&kept))
-            .with_projection_indices(projection.cloned())?
-            .with_expr_adapter(Some(Arc::new(Rebasing(parts))))
-            .with_limit(limit)
-            .build();
-        Ok(DataSourceExec::from_data_source(config))
+        let plan = |filter| session.create_physical_expr(filter, &DFSchema::try_from(self.schema())?);
+        let predicate = conjunction(filters.iter().cloned()).map(plan).transpose()?;
+        let mut statistics = statistics.project(Some(&projection));
+        let fraction = projection.len().max(1) as f64 / self.columns.len().max(1) as f64;
+        statistics.total_byte_size =
+            statistics.total_byte_size.map(|bytes| (bytes as f64 * fraction) as usize).to_inexact();
+        let (bytes, scan) = (files.iter().map(|file| file.size.max(file.rows)).sum(), Box::new(self.clone()));
+        Share {
+            reader: Reader::Table { scan, projection, groups },
+            predicate,
+            schema,
+            statistics: Some(statistics),
+            bytes,
+        }
+        .into_step()
     }
 }

@@ -28,7 +28,7 @@ use crate::error::carried;
 type Physical = Arc<dyn PhysicalExpr>;
 
 /// What a scan gives for one path of one column.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(super) struct Part {
     pub column: String,
     pub path: Vec<Step>,

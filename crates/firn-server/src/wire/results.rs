@@ -19,7 +19,7 @@ use crate::http::{Origin, Parameters, Refusal, Reply, blocking};
 use crate::logins::{Login, Program};
 use crate::spool::Spool;
 use crate::statements::{Answer, Content};
-use crate::tokens::{Grant, Invalid};
+use crate::tokens::{Claim, Invalid};
 
 pub(super) const ROLE: &str = "PUBLIC";
 /// At 0, drivers send arrays of binds in the request, and not through a stage.
@@ -132,7 +132,7 @@ fn rows(
         (data["firnColumns"], data["firnZone"]) = (json!(spool.columns), json!(answer.zone));
     }
     let describe = |(number, chunk): (usize, &crate::spool::Chunk)| {
-        let token = app.tokens.sign(Grant::Chunk { statement, number, form }, app.settings.token_lifetime)?;
+        let token = app.tokens.sign(Claim::Chunk { statement, number, form }, app.settings.token_lifetime)?;
         let (url, size) = (format!("{origin}/chunks?token={token}"), chunk.bytes.end - chunk.bytes.start);
         Ok(json!({ "url": url, "rowCount": chunk.rows, "uncompressedSize": size, "compressedSize": size }))
     };
@@ -144,7 +144,7 @@ fn rows(
 }
 
 pub(super) async fn chunk(State(app): State<Arc<App>>, url: Parameters) -> Reply {
-    let Grant::Chunk { statement, number, form } = app.tokens.check(url.get("token").unwrap_or_default())? else {
+    let Claim::Chunk { statement, number, form } = app.tokens.check(url.get("token").unwrap_or_default())? else {
         return Err(Invalid::Forged.into());
     };
     let gone = || Refusal::new(StatusCode::GONE, 709, "The result is no longer kept.");

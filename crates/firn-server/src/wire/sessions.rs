@@ -16,7 +16,7 @@ use crate::binds;
 use crate::callers::{Credentials, Driver, authorization};
 use crate::http::{Body, Parameters, Refusal, Reply, SMALL, blocking, success};
 use crate::logins::{Login, Program};
-use crate::tokens::{Grant, Invalid};
+use crate::tokens::{Claim, Invalid};
 
 /// Drivers choose features by it. It is a release of Snowflake whose protocol this is.
 const SERVER_VERSION: &str = "9.0.0";
@@ -81,9 +81,9 @@ pub(super) async fn log_in(
             let (Place { database, schema, warehouse }, parameters) = (session.place(), results::parameters(&session.parameters()));
             let login = Arc::new(Login::new(session, user, program));
             let data = json!({
-                "token": app.tokens.sign(Grant::Session(login.id), app.settings.token_lifetime)?,
+                "token": app.tokens.sign(Claim::Session(login.id), app.settings.token_lifetime)?,
                 "validityInSeconds": app.settings.token_lifetime.as_secs(),
-                "masterToken": app.tokens.sign(Grant::Renewal(login.id), app.renewal_lifetime())?,
+                "masterToken": app.tokens.sign(Claim::Renewal(login.id), app.renewal_lifetime())?,
                 "masterValidityInSeconds": app.renewal_lifetime().as_secs(),
                 "sessionId": login.id,
                 "displayUserName": login.user.name,
@@ -100,16 +100,16 @@ pub(super) async fn log_in(
 
 pub(super) async fn renew(State(app): State<Arc<App>>, headers: HeaderMap) -> Reply {
     let id = match app.tokens.check(authorization(&headers).map_or("", |(_, token)| token)) {
-        Ok(Grant::Renewal(id)) => app.open_login(id).map_err(Refusal::for_drivers)?.id,
+        Ok(Claim::Renewal(id)) => app.open_login(id).map_err(Refusal::for_drivers)?.id,
         Err(Invalid::Expired) => {
             return Err(Refusal::new(StatusCode::OK, 390114, "The session has expired. Log in again."));
         }
         _ => return Err(Invalid::Forged.into()),
     };
     Ok(success(json!({
-        "sessionToken": app.tokens.sign(Grant::Session(id), app.settings.token_lifetime)?,
+        "sessionToken": app.tokens.sign(Claim::Session(id), app.settings.token_lifetime)?,
         "validityInSecondsST": app.settings.token_lifetime.as_secs(),
-        "masterToken": app.tokens.sign(Grant::Renewal(id), app.renewal_lifetime())?,
+        "masterToken": app.tokens.sign(Claim::Renewal(id), app.renewal_lifetime())?,
         "validityInSecondsMT": app.renewal_lifetime().as_secs(),
         "sessionId": id,
     })))

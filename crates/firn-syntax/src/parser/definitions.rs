@@ -186,6 +186,7 @@ impl Parser<'_> {
             ("COLUMNS", Shown::Columns),
             ("VARIANT PATHS", Shown::VariantPaths),
             ("OBJECTS", Shown::TablesAndViews),
+            ("FUNCTIONS", Shown::Functions),
             ("USER FUNCTIONS", Shown::UserFunctions),
             ("PARAMETERS", Shown::Parameters),
             ("WORKERS", Shown::Workers),
@@ -227,7 +228,7 @@ impl Parser<'_> {
             Shown::Objects(kind) if kind.is_of_account() => return Err(self.expected("ACCOUNT")),
             Shown::Workers => return Err(self.expected("ACCOUNT")),
             Shown::Objects(Schema) => &[("DATABASE", Database)],
-            Shown::Objects(_) | Shown::TablesAndViews | Shown::UserFunctions | Shown::Parameters => {
+            Shown::Objects(_) | Shown::TablesAndViews | Shown::Functions | Shown::UserFunctions | Shown::Parameters => {
                 &[("SCHEMA", Schema), ("DATABASE", Database)]
             }
             Shown::Columns | Shown::VariantPaths => {

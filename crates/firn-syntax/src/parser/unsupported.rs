@@ -19,7 +19,7 @@ pub(super) const OBJECTS: &[&str] = &[
 /// After SHOW.
 #[rustfmt::skip]
 pub(super) const LISTINGS: &[&str] = &[
-    "ALERTS", "DYNAMIC TABLES", "FUNCTIONS", "FUTURE GRANTS", "GRANTS", "IMPORTED KEYS", "LOCKS",
+    "ALERTS", "DYNAMIC TABLES", "FUTURE GRANTS", "GRANTS", "IMPORTED KEYS", "LOCKS",
     "MATERIALIZED VIEWS", "PRIMARY KEYS", "ROLES", "SHARES", "TAGS", "TRANSACTIONS", "UNIQUE KEYS",
 ];
 

@@ -56,7 +56,7 @@ impl Table {
     /// Deletes files that this writer will not commit. It is safe after a commit that failed: if that commit may have
     /// landed all the same, its files are spared.
     pub fn discard(&self, files: &[DataFile]) {
-        let published = self.published();
+        let published = self.published.lock();
         files.iter().filter(|file| !published.contains(&file.path)).for_each(|file| self.store.discard(&file.path));
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Commit {
     pub protocol: Option<Protocol>,
     pub metadata: Option<Metadata>,
     pub domains: Vec<Domain>,
-    pub transaction: Option<Transaction>,
+    pub transaction: Option<AppVersion>,
     pub removes: Vec<Remove>,
     pub adds: Vec<Add>,
 }
@@ -59,9 +59,9 @@ fn is_zero(number: &u64) -> bool {
 }
 
 /// Delta's record of an application's last write, which checkpoints keep.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Transaction {
+pub(crate) struct AppVersion {
     pub app_id: String,
     pub version: i64,
 }
@@ -134,6 +134,7 @@ struct Line {
     domain_metadata: Option<Domain>,
     remove: Option<Remove>,
     add: Option<Add>,
+    txn: Option<AppVersion>,
 }
 
 impl Commit {
@@ -151,6 +152,7 @@ impl Commit {
             commit.info = line.commit_info.unwrap_or(commit.info);
             commit.protocol = line.protocol.or(commit.protocol);
             commit.metadata = line.meta_data.or(commit.metadata);
+            commit.transaction = line.txn.or(commit.transaction);
             commit.domains.extend(line.domain_metadata);
             commit.removes.extend(line.remove);
             commit.adds.extend(line.add);

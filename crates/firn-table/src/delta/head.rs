@@ -23,8 +23,6 @@ pub(crate) struct Head {
     pub metadata: Metadata,
     pub schema: Schema,
     pub domains: BTreeMap<String, String>,
-    /// The id of the statement that is using the table, for its commits.
-    pub statements: Vec<String>,
     /// Those that VACUUM has ended in the commits that were read.
     pub ended_writers: BTreeSet<Writer>,
     /// What had to be mended to read this version.
@@ -39,6 +37,11 @@ impl Head {
 
     /// Reads the newest checkpoint and the commits since.
     pub fn load(store: &Store) -> Result<Head> {
+        Head::load_listed(store).map(|(head, _)| head)
+    }
+
+    /// Also gives the files that the log had just before.
+    pub fn load_listed(store: &Store) -> Result<(Head, log::Listing)> {
         loop {
             let hinted = log::hinted(store)?;
             let listing = log::list(store, hinted)?;
@@ -51,7 +54,7 @@ impl Head {
             };
             // A VACUUM may have deleted what was listed, after writing a newer checkpoint.
             if head.is_ok() || log::hinted(store)? <= hinted {
-                return head;
+                return head.map(|head| (head, listing));
             }
         }
     }
@@ -135,7 +138,7 @@ impl Head {
             operation: operation.to_owned(),
             engine_info: concat!("firn/", env!("CARGO_PKG_VERSION")).to_owned(),
             txn_id: Uuid::new_v4().to_string(),
-            statements: self.statements.clone(),
+
             ..CommitInfo::default()
         };
         Commit { info, ..Commit::default() }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use firn_types::{Error, Result};
+use object_store::ObjectMeta;
 use serde::Deserialize;
 
 use super::actions::Commit;
@@ -77,23 +78,28 @@ pub(super) fn hinted(store: &Store) -> Result<u64> {
 }
 
 /// The versions that the log has files of.
-pub(super) struct Listing {
+pub(crate) struct Listing {
+    /// The version at which it starts.
+    pub first: u64,
+    pub files: Vec<ObjectMeta>,
     pub commits: BTreeSet<u64>,
     pub checkpoints: BTreeSet<u64>,
     /// The checkpoints that another engine wrote in several files.
     pub in_parts: BTreeSet<u64>,
 }
 
-pub(super) fn list(store: &Store, from: u64) -> Result<Listing> {
-    let names = store.list(LOG, &format!("{from:020}"))?;
+pub(crate) fn list(store: &Store, from: u64) -> Result<Listing> {
+    let files = store.files_after(LOG, &format!("{from:020}"))?;
     let versions = |is_wanted: fn(&str) -> bool| -> BTreeSet<u64> {
-        let parts = names.iter().filter_map(|name| name.split_at_checked(20));
+        let parts = files.iter().filter_map(|file| file.location.filename()?.split_at_checked(20));
         parts.filter(|(_, rest)| is_wanted(rest)).filter_map(|(digits, _)| digits.parse().ok()).collect()
     };
     Ok(Listing {
         commits: versions(|rest| rest == ".json"),
         checkpoints: versions(|rest| rest.starts_with(".checkpoint.")),
         in_parts: versions(|rest| rest.starts_with(".checkpoint.") && rest != ".checkpoint.parquet"),
+        first: from,
+        files,
     })
 }
 

@@ -7,7 +7,7 @@
 //! A commit that changed no rows and no columns gives way to firn's next. Any other is named in a warning, and where firn's
 //! next commit would overwrite it, that commit is refused.
 
-use firn_types::{Code, Error, Result};
+use firn_types::{Error, Reason, Result};
 use serde_json::Value as Json;
 
 use super::metadata::{DELTA_VERSION, TableMetadata};
@@ -70,7 +70,7 @@ pub(crate) fn check_no_other_commit(store: &Store, head: &Head, known: Option<&M
         None => newest(store, head).and_then(|base| base.map_or(Ok(()), |base| base.check_successors(store, head))),
     };
     // The log does not depend on the mirror, which looks again before it overwrites anything.
-    checked.or_else(|error| if *error.code() == Code::UNSUPPORTED { Err(error) } else { Ok(()) })
+    checked.or_else(|error| if error.is(Reason::Unsupported) { Err(error) } else { Ok(()) })
 }
 
 /// Warnings about the rows and columns that only Iceberg readers see.

@@ -98,9 +98,13 @@ impl Store {
         self.objects.clone()
     }
 
+    pub fn is_bucket(&self) -> bool {
+        matches!(self.place, Place::Bucket(..))
+    }
+
     /// Whether a write that has reported failure may still be on its way.
     pub fn may_write_late(&self) -> bool {
-        matches!(self.place, Place::Bucket(..)) || self.host.faults.as_ref().is_some_and(|faults| faults.writes_late())
+        self.is_bucket() || self.host.faults.as_ref().is_some_and(|faults| faults.writes_late())
     }
 
     /// Whether a write has failed for want of space, on a disk where none lands late.
@@ -181,7 +185,7 @@ impl Store {
         self.files_after(folder, "")
     }
 
-    fn files_after(&self, folder: &str, after: &str) -> Result<Vec<ObjectMeta>> {
+    pub fn files_after(&self, folder: &str, after: &str) -> Result<Vec<ObjectMeta>> {
         let prefix = Path::from(folder);
         let listing = || self.objects.list_with_offset(Some(&prefix), &prefix.clone().join(after)).try_collect();
         request(listing).map_err(|cause| self.failed_request("list", folder, cause))

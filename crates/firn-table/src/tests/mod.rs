@@ -8,6 +8,7 @@ mod growth;
 mod mirror;
 mod receipts;
 mod schema;
+mod snapshots;
 
 use std::fs;
 use std::io::Write;

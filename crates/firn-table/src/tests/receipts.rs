@@ -8,7 +8,7 @@ use serde_json::json;
 use super::*;
 use crate::delta::actions::Domain;
 use crate::receipts::MAX_DEPTH;
-use crate::{Draft, FirstError, HistoryMark, new_job};
+use crate::{FirstError, HistoryMark, Transaction, new_job};
 
 fn record(table: &mut Table, files: &[LoadedFile]) {
     assert_eq!(table.commit_load(&[], files), Ok(CommitOutcome::Committed));
@@ -115,14 +115,14 @@ fn a_transaction_fails_if_a_rival_has_loaded_its_file_or_its_truncated_table() {
     for (truncates, forced, rivals, commits) in cases {
         let (place, mut table) = Place::with_table();
         load(&mut table, 1).unwrap();
-        let draft = Draft::default();
+        let transaction = Transaction::default();
         table.set_statement("s");
-        table.join(&draft);
+        table.join(&transaction);
         if truncates {
             table.truncate().unwrap();
         }
         record(&mut table, &[LoadedFile { forced, ..source("a", 0) }]);
-        let mut changes = draft.changes().unwrap();
+        let mut changes = transaction.changes().unwrap();
         place.open().prepare(&mut changes).unwrap();
         record(&mut place.open(), &[source(rivals, 0)]);
         let stored = serde_json::from_str(&serde_json::to_string(&changes).unwrap()).unwrap();

@@ -1,0 +1,51 @@
+//! The tables that firn writes, as an Iceberg catalog shows them. A path is a database, a schema and a table, or the start of that.
+
+use std::sync::Arc;
+
+use firn_catalog::{Kind, Object, ROOT, Storage};
+use firn_types::{Progress, Result};
+
+use crate::objects::table;
+use crate::state::Session;
+use crate::state::bound::{Access, Privilege};
+use crate::state::runner::Invocation;
+
+const LEVELS: [Kind; 3] = [Kind::Database, Kind::Schema, Kind::Table];
+
+fn is_shown(object: &Object, depth: usize) -> bool {
+    let is_own =
+        matches!(table::storage(object), Storage::Home { .. } | Storage::Volume { .. } | Storage::Located { .. });
+    LEVELS.get(depth) == Some(&object.kind()) && is_own
+}
+
+impl Session {
+    /// A name that nothing has is tried in upper case, as SQL would read it.
+    fn at_path(&self, path: &[String]) -> Result<Option<Object>> {
+        let mut found: Option<Object> = None;
+        for (depth, (name, kind)) in path.iter().zip(LEVELS).enumerate() {
+            let find = |name: &str| self.catalog.find(found.as_ref().map_or(ROOT, |parent| parent.id), kind, name);
+            let child = find(name)?.map_or_else(|| find(&name.to_uppercase()), |child| Ok(Some(child)))?;
+            let Some(child) = child.filter(|child| is_shown(child, depth)) else { return Ok(None) };
+            found = Some(child);
+        }
+        Ok(found.filter(|_| path.len() <= LEVELS.len()))
+    }
+
+    /// `None` if there is nothing at `path`.
+    pub fn names_in(&self, path: &[String]) -> Result<Option<Vec<String>>> {
+        let parent = if path.is_empty() { Some(ROOT) } else { self.at_path(path)?.map(|parent| parent.id) };
+        let Some(parent) = parent else { return Ok(None) };
+        let children = self.catalog.children(parent)?.into_iter();
+        Ok(Some(children.filter(|child| is_shown(child, path.len())).map(|child| child.name).collect()))
+    }
+
+    /// The address and the content of a table's newest metadata file.
+    pub fn iceberg_metadata(&mut self, path: &[String]) -> Result<Option<(String, Vec<u8>)>> {
+        let Some(object) = self.at_path(path)?.filter(|object| object.kind() == Kind::Table) else { return Ok(None) };
+        let progress = Arc::new(Progress::default());
+        let table = self.run_with(Invocation::of("", &progress), Access::of(&object, Privilege::Select), |run| {
+            table::open_unless_dropped(run, &object)
+        })?;
+        table.map(|table| Ok((table.metadata_location(), table.iceberg_metadata()?.into()))).transpose()
+    }
+}

@@ -1,0 +1,181 @@
+//! The one way that anything is run:
+//!
+//! ```text
+//! bind ──> authorise ──> admit ──> lock ──> pin ──> run ──> consume streams, commit
+//!   ^                                        │       │
+//!   └──────── a table has changed first ─────┴───────┘
+//! ```
+
+mod authorise;
+
+use self::authorise::authorise;
+
+use std::sync::Arc;
+
+use firn_catalog::Object;
+use firn_syntax::{Parsed, Statement};
+use firn_types::{Error, ErrorKind, Progress, Result};
+use uuid::Uuid;
+
+use crate::objects::{commit, snapshot, streams};
+use crate::state::activity::{Activity, kind_of};
+use crate::state::bound::{Access, Compute, Needs, StreamUse, TransactionUse};
+use crate::state::execution::Execution;
+use crate::state::locks::Aspect;
+use crate::state::runner::{Invocation, MOST_ATTEMPTS, Runner, out_of_attempts};
+use crate::state::{Outcome, Session, transaction};
+use crate::statements::bind::bind;
+
+pub(crate) struct Executor;
+
+impl Runner for Executor {
+    fn execute(
+        &self,
+        session: &mut Session,
+        invocation: Invocation<'_>,
+        bind: &mut dyn FnMut(&Execution) -> Result<Needs>,
+        act: &mut dyn FnMut(&mut Execution) -> Result<bool>,
+    ) -> Result<()> {
+        let mut run = Execution::new(session, invocation);
+        let mut attempts = || {
+            for _ in 0..MOST_ATTEMPTS {
+                if invocation.takes_share {
+                    run.take_share()?;
+                }
+                let needs = bound(&run, bind)?;
+                needs.accesses().try_for_each(|access| authorise(run.session, access))?;
+                if !prepare(&mut run, &needs, invocation.takes_share)? {
+                    continue;
+                }
+                if act(&mut run)? {
+                    return Ok(());
+                }
+                run.pins.take();
+            }
+            Err(out_of_attempts())
+        };
+        let outcome = attempts();
+        commit::end_statement(&run, outcome).map_err(|error| as_cancellation(run.progress, error))
+    }
+
+    fn statement(
+        &self,
+        session: &mut Session,
+        id: Uuid,
+        script: &str,
+        parsed: &Parsed,
+        progress: &Arc<Progress>,
+    ) -> Result<Outcome> {
+        let (script, start) = (script.get(..parsed.span.end).unwrap_or(script), parsed.span.start);
+        let text = script.get(start..).unwrap_or_default();
+        let activity = Activity::begin(session, id, kind_of(&parsed.statement), text, progress);
+        let invocation = Invocation { script, start, id, progress, activity: Some(&activity), takes_share: true };
+        let bind = |run: &Execution| run.progress.check_cancelled().and_then(|()| bind(run, &parsed.statement));
+        let outcome = match session.run(invocation, bind, |run, plan| plan(run)) {
+            Ok(Outcome::Rows(rows)) if matches!(parsed.statement, Statement::Query(_)) => Ok(activity.follow(rows)),
+            outcome => match outcome.and_then(Outcome::counts) {
+                Ok((counts, outcome)) => activity.end(Ok(outcome), Outcome::changed_rows(&counts).unwrap_or(0)),
+                Err(error) => activity.end(Err(error), 0),
+            },
+        };
+        // A server keeps the results that its clients asked for.
+        if session.remote.is_some() && session.depth == 0 {
+            session.results.note(id);
+            return outcome;
+        }
+        session.results.add(id, outcome)
+    }
+
+    fn authorise(&self, session: &Session, access: &Access) -> Result<()> {
+        authorise(session, access)
+    }
+}
+
+/// Binds, and adds the objects that were met on the way.
+fn bound(run: &Execution, bind: &mut dyn FnMut(&Execution) -> Result<Needs>) -> Result<Needs> {
+    run.streams.take();
+    run.met.replace(Some(Vec::new()));
+    let (needs, met) = (bind(run), run.met.take());
+    let mut needs = needs?;
+    needs.others.extend(met.into_iter().flatten());
+    Ok(needs)
+}
+
+/// Admits, locks and pins. Returns false if the statement must be bound again, which it then is with its locks held.
+fn prepare(run: &mut Execution, needs: &Needs, takes_share: bool) -> Result<bool> {
+    if !enter_transaction(run, needs.transaction)? {
+        run.pins.take();
+        return Ok(false);
+    }
+    let has_waited = admit(run, needs.compute, takes_share)?;
+    let has_locked = lock(run, needs)?;
+    let is_pinned = if has_waited || has_locked { snapshot::confirm(run)? } else { snapshot::settle(run)? };
+    if !is_pinned {
+        return Ok(false);
+    }
+    streams::pin_windows(run)?;
+    snapshot::mirror(run, needs.target.as_ref().map(|(target, _)| target.id)).map(|()| true)
+}
+
+/// Returns false if it has committed the transaction in which the statement was bound.
+fn enter_transaction(run: &Execution, how: TransactionUse) -> Result<bool> {
+    match how {
+        TransactionUse::Writes if !run.session.autocommits => transaction::begin(run.session),
+        TransactionUse::Controls => transaction::check_scope(run.session, "BEGIN, COMMIT or ROLLBACK")?,
+        TransactionUse::CommitsFirst if run.session.is_in_transaction() => {
+            transaction::check_scope(run.session, "DDL, which commits,")?;
+            return commit::commit(run).map(|()| false);
+        }
+        TransactionUse::Joins | TransactionUse::Writes | TransactionUse::CommitsFirst => {}
+    }
+    Ok(true)
+}
+
+/// Takes a place on the warehouse, before any lock. It says whether it had to wait.
+fn admit(run: &mut Execution, compute: Compute, takes_share: bool) -> Result<bool> {
+    run.computes = matches!(compute, Compute::IfReading | Compute::Always);
+    let has_waited = (compute == Compute::Always || run.reads_rows.get()) && run.use_warehouse()?;
+    if takes_share && compute == Compute::Never {
+        run.progress.use_fleet(None);
+    } else if takes_share && has_waited {
+        run.take_share()?;
+    }
+    Ok(has_waited)
+}
+
+/// It says whether it took any that the session did not have.
+fn lock(run: &mut Execution, needs: &Needs) -> Result<bool> {
+    run.stream_use = needs.streams;
+    let (session, streams) = (&*run.session, run.streams.borrow());
+    let consumed: Vec<&Object> =
+        streams.values().map(|(stream, _)| stream).filter(|_| needs.streams != StreamUse::Looks).collect();
+    if !consumed.is_empty() && needs.streams == StreamUse::ConsumesInTransaction && !session.is_in_transaction() {
+        transaction::begin(session);
+        run.owns_transaction = true;
+    }
+    let before = session.locks.taken();
+    // The lease also keeps VACUUM from the versions that a writer reads.
+    let fills_table = needs.transaction == TransactionUse::CommitsFirst && needs.compute == Compute::Always;
+    if fills_table || needs.target.is_some() || !consumed.is_empty() || !needs.pipes.is_empty() {
+        session.lease()?;
+    }
+    for pipe in &needs.pipes {
+        session.locks.take(pipe, Aspect::Loads, true, run.progress)?;
+    }
+    if let Some((target, writing)) = &needs.target {
+        session.locks.take_for(target, *writing, session.is_in_transaction(), run.progress)?;
+    }
+    for stream in consumed {
+        session.locks.take(stream, Aspect::Rows, true, run.progress)?;
+    }
+    Ok(session.locks.taken() != before)
+}
+
+/// A cancelled wait for a bucket comes up as a failed request. A hint, as of a commit in doubt, must be kept.
+fn as_cancellation(progress: &Progress, error: Error) -> Error {
+    let is_plain = matches!(error.kind(), ErrorKind::Statement | ErrorKind::Cancelled);
+    match progress.check_cancelled() {
+        Err(cancelled) if !is_plain && error.hint().is_none() => cancelled,
+        _ => error,
+    }
+}

@@ -1,0 +1,169 @@
+//! A statement from its start until its last row is read, and the record that it leaves in the history.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::RecordBatch;
+use chrono::{DateTime, Utc};
+use firn_syntax::{Content, Statement};
+use firn_types::{Error, Profile, Progress, Result};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::account::Running;
+use super::warehouse::Warehouse;
+use super::{Account, Outcome, ResultSet, Session, User};
+
+const MOST_TEXT_BYTES: usize = 100_000;
+
+/// Every field is part of the history's format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub id: Uuid,
+    pub text: String,
+    pub kind: String,
+    pub user: User,
+    pub session: i64,
+    pub database: Option<String>,
+    pub schema: Option<String>,
+    pub warehouse: Option<String>,
+    /// Only if it used the warehouse.
+    pub size: Option<String>,
+    pub tag: String,
+    pub started: DateTime<Utc>,
+    pub queued_ms: u64,
+    pub ended: Option<DateTime<Utc>>,
+    pub error: Option<(i32, String)>,
+    pub rows: u64,
+    pub bytes: u64,
+    /// Only a load has one.
+    pub profile: Option<Profile>,
+}
+
+/// Dropping it frees the statement's place on its warehouse, and writes its record.
+pub(crate) struct Activity {
+    pub account: Arc<Account>,
+    pub id: Uuid,
+    /// Once the statement has a place there.
+    pub warehouse: RefCell<Option<Warehouse>>,
+    rows: u64,
+    error: Option<Error>,
+}
+
+/// QUERY_TYPE in the history.
+pub(crate) fn kind_of(statement: &Statement) -> String {
+    use Statement::*;
+    let of = |verb: &str, kind: firn_syntax::ObjectKind| format!("{verb} {kind}").replace(' ', "_");
+    match statement {
+        Create(create) if create.kind.is_table() && matches!(create.content, Content::Query { .. }) => {
+            "CREATE_TABLE_AS_SELECT"
+        }
+        Create(create) => return of("CREATE", create.kind),
+        Alter(alter) => return of("ALTER", alter.kind),
+        Drop { kind, .. } => return of("DROP", *kind),
+        Undrop { kind, .. } => return of("UNDROP", *kind),
+        Query(_) => "SELECT",
+        Explain(_) | ExplainAnalyze(_) => "EXPLAIN",
+        Insert(_) => "INSERT",
+        Change(change) if change.action == firn_syntax::RowAction::Delete => "DELETE",
+        Change(_) => "UPDATE",
+        Merge(_) => "MERGE",
+        Begin => "BEGIN_TRANSACTION",
+        Commit => "COMMIT",
+        Rollback => "ROLLBACK",
+        SetVariables(..) | SetFromRow(..) => "SET",
+        UnsetVariables(_) => "UNSET",
+        ShowVariables | Show(_) => "SHOW",
+        Vacuum(_) => "VACUUM",
+        Optimize(_) => "OPTIMIZE",
+        Describe { .. } => "DESCRIBE",
+        UseDatabase(_) | UseSchema(_) | UseWarehouse(_) | AboutRoles => "USE",
+        SetSession(_) | UnsetSession(_) => "ALTER_SESSION",
+        Truncate { .. } => "TRUNCATE_TABLE",
+        Put { .. } => "PUT_FILES",
+        Get { .. } => "GET_FILES",
+        List { .. } => "LIST_FILES",
+        Remove { .. } => "REMOVE_FILES",
+        Copy(_) => "COPY",
+        Unload(_) => "UNLOAD",
+        Call(_) | Block(_) => "CALL",
+        ExecuteImmediate { .. } => "EXECUTE_IMMEDIATE",
+        ExecuteTask(_) => "EXECUTE_TASK",
+    }
+    .to_owned()
+}
+
+impl Activity {
+    pub fn begin(session: &Session, id: Uuid, kind: String, text: &str, progress: &Arc<Progress>) -> Activity {
+        let record = Record {
+            id,
+            text: firn_syntax::without_secrets(&text[..text.floor_char_boundary(MOST_TEXT_BYTES)]),
+            kind,
+            user: session.user.clone(),
+            session: session.id,
+            database: session.database.clone(),
+            schema: session.schema.clone(),
+            warehouse: session.warehouse.clone(),
+            size: None,
+            tag: session.parameter("QUERY_TAG"),
+            started: Utc::now(),
+            queued_ms: 0,
+            ended: None,
+            error: None,
+            rows: 0,
+            bytes: 0,
+            profile: None,
+        };
+        session
+            .account
+            .running()
+            .insert(id, Running { record, progress: progress.clone(), warehouse: None, ticket: None });
+        Activity { account: session.account.clone(), id, warehouse: RefCell::default(), rows: 0, error: None }
+    }
+
+    pub fn end<T>(mut self, outcome: Result<T>, rows: u64) -> Result<T> {
+        (self.error, self.rows) = (outcome.as_ref().err().cloned(), rows);
+        outcome
+    }
+
+    /// Lasts as long as a query's rows are being read.
+    pub fn follow(self, ResultSet { columns, mut batches }: ResultSet) -> Outcome {
+        let mut activity = Some(self);
+        let batches = std::iter::from_fn(move || {
+            let next: Option<Result<RecordBatch>> = batches.next();
+            match (&next, &mut activity) {
+                (Some(Ok(batch)), Some(activity)) => activity.rows += batch.num_rows() as u64,
+                (Some(Err(error)), Some(own)) => {
+                    own.error = Some(error.clone());
+                    activity = None;
+                }
+                _ => activity = None,
+            }
+            next
+        });
+        Outcome::Rows(ResultSet { columns, batches: Box::new(batches) })
+    }
+}
+
+impl Drop for Activity {
+    fn drop(&mut self) {
+        let Some((mut record, progress)) =
+            self.account.running().get(&self.id).map(|running| (running.record.clone(), running.progress.clone()))
+        else {
+            return;
+        };
+        let panic = std::thread::panicking().then(|| Error::internal("the statement panicked"));
+        record.error = self.error.take().or(panic).map(|error| (error.code().number, error.message().to_owned()));
+        (record.ended, record.rows, record.bytes) = (Some(Utc::now()), self.rows, progress.bytes_done.load(Relaxed));
+        record.profile = Some(progress.profile().clone()).filter(|profile| !profile.threads.is_empty());
+        let written = self.account.with_history(|history| {
+            self.warehouse.borrow().iter().try_for_each(|warehouse| warehouse.note_use(history))?;
+            let details = serde_json::to_string(&record).map_err(Error::internal)?;
+            history.add_statement(record.id, (record.user.id, record.session), record.warehouse.as_deref(), &details)
+        });
+        written.unwrap_or_else(|error| progress.warn(error.message()));
+        self.account.running().remove(&self.id);
+        self.account.vacancy.notify_all();
+    }
+}

@@ -1,0 +1,167 @@
+//! A statement once its names are known: what it uses, and what it needs before it may run.
+
+use firn_catalog::{Kind, Object};
+use firn_syntax::ObjectName;
+use firn_types::Result;
+use uuid::Uuid;
+
+use super::Session;
+use super::locks::Writing;
+
+/// How a statement uses an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Privilege {
+    Select,
+    Insert,
+    Update,
+    Delete,
+    Truncate,
+    /// These two are about the files of a stage or a location.
+    Read,
+    Write,
+    Usage,
+    /// Sees its definition.
+    Monitor,
+    /// Starts, stops or refreshes it.
+    Operate,
+    /// Makes an object of this kind inside it.
+    Create(Kind),
+    Modify,
+    SetPassword,
+    Drop,
+}
+
+/// What a privilege is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Securable {
+    Account,
+    /// The session's own settings, variables, transaction and user stage.
+    Session,
+    Object {
+        kind: Kind,
+        id: Uuid,
+        name: String,
+    },
+    /// A name that nothing has. The statement says what becomes of that, as under IF EXISTS.
+    Missing {
+        kind: Kind,
+        name: String,
+    },
+    /// A URL that is typed in the statement.
+    Location(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub on: Securable,
+    pub privilege: Privilege,
+}
+
+impl Access {
+    pub(crate) fn session() -> Access {
+        Access { on: Securable::Session, privilege: Privilege::Usage }
+    }
+
+    pub(crate) fn account(privilege: Privilege) -> Access {
+        Access { on: Securable::Account, privilege }
+    }
+
+    pub(crate) fn of(object: &Object, privilege: Privilege) -> Access {
+        Access { on: Securable::Object { kind: object.kind(), id: object.id, name: object.name.clone() }, privilege }
+    }
+
+    pub(crate) fn named(session: &Session, kind: Kind, name: &ObjectName, privilege: Privilege) -> Result<Access> {
+        Ok(match session.lookup(kind, name)? {
+            Some(object) => Access::of(&object, privilege),
+            None => Access { on: Securable::Missing { kind, name: name.to_string() }, privilege },
+        })
+    }
+
+    /// Of the schema, database or account that holds, or would hold, the object with this name.
+    pub(crate) fn to_holder(session: &Session, kind: Kind, name: &ObjectName, privilege: Privilege) -> Result<Access> {
+        let holder = session.catalog.get(session.parent(kind, name)?)?;
+        Ok(holder.map_or(Access::account(privilege), |holder| Access::of(&holder, privilege)))
+    }
+}
+
+/// What a statement does about the session's transaction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TransactionUse {
+    /// It runs inside one if there is one.
+    Joins,
+    /// It also begins one if AUTOCOMMIT is off.
+    Writes,
+    /// It begins or ends one.
+    Controls,
+    /// As in Snowflake, a definition is a transaction of its own, and first commits any other.
+    CommitsFirst,
+}
+
+/// What a statement needs of its warehouse.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Compute {
+    /// A definition may look at a table without one.
+    Never,
+    /// Only to know its workers.
+    Plans,
+    /// A place, if binding has met a table or a file.
+    IfReading,
+    Always,
+}
+
+/// What a statement does to the streams that it reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StreamUse {
+    Looks,
+    /// It makes a table or files of their rows.
+    Consumes,
+    /// It changes a table, and so needs a transaction to move an offset as well.
+    ConsumesInTransaction,
+}
+
+/// The only way to start one is from an [`Access`], so no statement can leave its objects unnamed.
+#[derive(Clone)]
+pub(crate) struct Needs {
+    /// What the statement is about.
+    pub subject: Access,
+    /// All else that binding has met, such as the tables of a query and the views that led to them.
+    pub others: Vec<Access>,
+    pub transaction: TransactionUse,
+    pub compute: Compute,
+    pub streams: StreamUse,
+    /// The table that was bound to be written, and so is to be locked.
+    pub target: Option<(Object, Writing)>,
+    /// The pipes that must load nothing until it ends.
+    pub pipes: Vec<Object>,
+}
+
+impl From<Access> for Needs {
+    fn from(subject: Access) -> Needs {
+        Needs {
+            subject,
+            others: Vec::new(),
+            transaction: TransactionUse::Joins,
+            compute: Compute::Never,
+            streams: StreamUse::Looks,
+            target: None,
+            pipes: Vec::new(),
+        }
+    }
+}
+
+impl Needs {
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        std::iter::once(&self.subject).chain(&self.others)
+    }
+}
+
+pub(crate) struct Bound<P> {
+    pub needs: Needs,
+    pub plan: P,
+}
+
+impl<P> Bound<P> {
+    pub fn new(needs: impl Into<Needs>, plan: P) -> Bound<P> {
+        Bound { needs: needs.into(), plan }
+    }
+}

@@ -1,0 +1,187 @@
+//! From the names in a statement to objects in the catalog.
+
+use firn_catalog::{Catalog, Definition, Kind, Object, ROOT, Storage};
+use firn_syntax::{ObjectKind, ObjectName, quote_identifier};
+use firn_types::{Code, Error, ErrorKind, Reason, Result, Span, SqlType};
+use uuid::Uuid;
+
+use super::Session;
+
+const CANNOT_PERFORM: Code = Code::new(2043, "02000");
+const NO_CURRENT_DATABASE: Code = Code::new(90105, "22000");
+const NO_CURRENT_SCHEMA: Code = Code::new(90106, "22000");
+
+pub(crate) fn catalog_kind(kind: ObjectKind) -> Kind {
+    match kind {
+        ObjectKind::Database => Kind::Database,
+        ObjectKind::Schema => Kind::Schema,
+        ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable | ObjectKind::View => Kind::Table,
+        ObjectKind::Sequence => Kind::Sequence,
+        ObjectKind::Integration | ObjectKind::StorageIntegration | ObjectKind::CatalogIntegration => Kind::Integration,
+        ObjectKind::ExternalVolume => Kind::Volume,
+        ObjectKind::FileFormat => Kind::FileFormat,
+        ObjectKind::Stage => Kind::Stage,
+        ObjectKind::Warehouse => Kind::Warehouse,
+        ObjectKind::User => Kind::User,
+        ObjectKind::Procedure => Kind::Procedure,
+        ObjectKind::Task => Kind::Task,
+        ObjectKind::Pipe => Kind::Pipe,
+        ObjectKind::Stream => Kind::Stream,
+    }
+}
+
+/// Whether an object of the right [`Kind`] is also of the narrower one that a statement names.
+pub(crate) fn is_a(kind: ObjectKind, object: &Object) -> bool {
+    let storage = storage(object);
+    match kind {
+        ObjectKind::View => matches!(storage, Storage::View(_)),
+        _ if matches!(storage, Storage::View(_)) => false,
+        ObjectKind::ExternalTable => matches!(storage, Storage::External(_)),
+        ObjectKind::IcebergTable => !matches!(storage, Storage::External(_) | Storage::Home { is_iceberg: false }),
+        ObjectKind::StorageIntegration => matches!(object.definition, Definition::StorageIntegration { .. }),
+        ObjectKind::CatalogIntegration => matches!(object.definition, Definition::CatalogIntegration { .. }),
+        _ => true,
+    }
+}
+
+pub(crate) fn check_is_a(kind: ObjectKind, object: &Object, name: &ObjectName) -> Result<()> {
+    let error = || Error::compilation(Code::new(2203, "42601"), format!("Object '{name}' is not of the type {kind}."));
+    is_a(kind, object).then_some(()).ok_or_else(|| error().at(name.span))
+}
+
+/// How messages start when they speak of this kind.
+pub(crate) fn label(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Database => "Database",
+        Kind::Schema => "Schema",
+        Kind::Table => "Table",
+        Kind::Stage => "Stage",
+        Kind::Sequence => "Sequence",
+        Kind::FileFormat => "File format",
+        Kind::Integration => "Integration",
+        Kind::Volume => "External volume",
+        Kind::Warehouse => "Warehouse",
+        Kind::User => "User",
+        Kind::Procedure => "Procedure",
+        Kind::Task => "Task",
+        Kind::Pipe => "Pipe",
+        Kind::Stream => "Stream",
+    }
+}
+
+/// Rewords a missing object as USE and SHOW report it, which tools recognise by its code.
+pub(crate) fn cannot_perform(error: Error) -> Error {
+    if !error.is(Reason::NotFound) {
+        return error;
+    }
+    let cause = error.message().lines().skip(1).chain(error.hint()).collect::<Vec<_>>().join(" ");
+    Error::compilation(CANNOT_PERFORM, "Object does not exist, or operation cannot be performed.")
+        .with_hint(cause)
+        .at(error.span())
+}
+
+impl Session {
+    /// The object that a name stands for, which must exist.
+    pub(crate) fn object(&self, kind: Kind, name: &ObjectName) -> Result<Object> {
+        self.child(self.parent(kind, name)?, kind, &name.name).map_err(|error| error.at(name.span))
+    }
+
+    /// Like [`Session::object`], but under IF EXISTS a missing one is `None`. What holds it must exist either way.
+    pub(crate) fn object_if(&self, if_exists: bool, kind: Kind, name: &ObjectName) -> Result<Option<Object>> {
+        match if_exists {
+            true => self.catalog.find(self.parent(kind, name)?, kind, &name.name),
+            false => self.object(kind, name).map(Some),
+        }
+    }
+
+    /// `None` also if what would hold it is missing.
+    pub(crate) fn lookup(&self, kind: Kind, name: &ObjectName) -> Result<Option<Object>> {
+        match self.object_if(true, kind, name) {
+            Err(error) if error.kind() == ErrorKind::Statement => Ok(None),
+            found => found,
+        }
+    }
+
+    /// The id of the database or schema that holds, or would hold, the object with this name.
+    pub(crate) fn parent(&self, kind: Kind, name: &ObjectName) -> Result<Uuid> {
+        let parent = match kind {
+            Kind::Database | Kind::Integration | Kind::Volume | Kind::Warehouse | Kind::User => return Ok(ROOT),
+            Kind::Schema => self.database_or_current(name.database.as_deref()),
+            _ => self.schema_or_current(name.database.as_deref(), name.schema.as_deref()),
+        };
+        parent.map(|parent| parent.id).map_err(|error| error.at(name.span))
+    }
+
+    pub(crate) fn database_or_current(&self, name: Option<&str>) -> Result<Object> {
+        let name = name.or(self.database.as_deref()).ok_or_else(|| no_current(NO_CURRENT_DATABASE, "database"))?;
+        self.child(ROOT, Kind::Database, name)
+    }
+
+    pub(crate) fn schema_or_current(&self, database: Option<&str>, name: Option<&str>) -> Result<Object> {
+        let database = self.database_or_current(database)?;
+        let name = name.or(self.schema.as_deref()).ok_or_else(|| no_current(NO_CURRENT_SCHEMA, "schema"))?;
+        self.child(database.id, Kind::Schema, name)
+    }
+
+    pub(crate) fn child(&self, parent: Uuid, kind: Kind, name: &str) -> Result<Object> {
+        if let Some(object) = self.catalog.find(parent, kind, name)? {
+            return Ok(object);
+        }
+        let code = if kind == Kind::Table { Code::TABLE_NOT_FOUND } else { Code::NOT_FOUND };
+        let message = format!("{} '{}' does not exist or not authorized.", label(kind), self.qualified(parent, name)?);
+        let error = Error::compilation(code, message);
+        let is_meant = |other: &Object| other.kind() == kind && other.name.to_uppercase() == name.to_uppercase();
+        Err(match self.catalog.children(parent)?.into_iter().find(is_meant) {
+            Some(other) => error.with_hint(format!(
+                "Did you mean {}? A name is read in upper case unless it is in double quotes.",
+                quote_identifier(&other.name)
+            )),
+            None => error,
+        })
+    }
+
+    pub(crate) fn qualified(&self, parent: Uuid, name: &str) -> Result<String> {
+        qualified(&self.catalog, parent, name)
+    }
+}
+
+/// A name with its database and schema, as it would be typed.
+pub(crate) fn qualified(catalog: &Catalog, parent: Uuid, name: &str) -> Result<String> {
+    Ok(match catalog.get(parent)? {
+        Some(parent) => format!("{}.{}", qualified(catalog, parent.parent, &parent.name)?, quote_identifier(name)),
+        None => quote_identifier(name),
+    })
+}
+
+pub(crate) fn invalid_identifier(name: &str, span: impl Into<Option<Span>>) -> Error {
+    Error::compilation(Code::new(904, "42000"), format!("invalid identifier '{}'", quote_identifier(name))).at(span)
+}
+
+fn no_current(code: Code, what: &str) -> Error {
+    let keyword = what.to_uppercase();
+    let message =
+        format!("This session does not have a current {what}. Call 'USE {keyword}', or use a qualified name.");
+    Error::new(ErrorKind::Statement, code, message)
+}
+
+pub(crate) fn storage(object: &Object) -> &Storage {
+    match &object.definition {
+        Definition::Table { storage, .. } => storage,
+        _ => &Storage::Home { is_iceberg: false },
+    }
+}
+
+pub(crate) fn already_exists(name: &ObjectName) -> Error {
+    Error::compilation(Code::ALREADY_EXISTS, format!("Object '{name}' already exists.")).at(name.span)
+}
+
+/// A type as it is usually typed, without the sizes that it has by default.
+pub fn type_name(sql_type: SqlType) -> String {
+    let full = sql_type.to_string();
+    match sql_type {
+        SqlType::VARCHAR | SqlType::BINARY | SqlType::TIME | SqlType::Timestamp { precision: 9, .. } => {
+            full.split('(').next().unwrap_or_default().to_owned()
+        }
+        _ => full,
+    }
+}

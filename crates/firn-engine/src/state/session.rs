@@ -1,0 +1,210 @@
+//! What lasts from one statement to the next.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use chrono_tz::Tz;
+use firn_catalog::{Catalog, FIRST_WAREHOUSE, Kind, Object, ROOT};
+use firn_syntax::{ObjectKind, ObjectName, Parsed, Statements, quote_identifier};
+use firn_table::Writer;
+use firn_types::convert::TextFormats;
+use firn_types::{Code, Error, ErrorKind, Limits, Options, Result};
+use uuid::Uuid;
+
+use super::home::Home;
+use super::locks::Locks;
+use super::results::Results;
+use super::task::TaskContext;
+use super::transaction::{self, Transaction};
+use super::variables::Variables;
+use super::{Account, Binds, Remote, User, credentials, parameters};
+
+/// One user's conversation with a home. When it is dropped, its temporary objects go and its transaction is rolled back.
+pub struct Session {
+    pub(crate) id: i64,
+    pub(crate) account: Arc<Account>,
+    pub(crate) user: User,
+    /// Only a server's sessions have it.
+    pub(crate) remote: Option<Arc<Remote>>,
+    pub(crate) locks: Locks,
+    pub(crate) transaction: RefCell<Option<Transaction>>,
+    /// Those that were set. The next four follow from them.
+    pub(crate) parameters: Options,
+    pub(crate) autocommits: bool,
+    pub(crate) optimizes: bool,
+    pub(crate) batch_rows: usize,
+    pub(crate) formats: TextFormats,
+    pub(crate) variables: Variables,
+    /// The running statement's, like `limits`.
+    pub(crate) binds: Binds,
+    pub(crate) limits: Limits,
+    pub(crate) results: Results,
+    pub(crate) catalog: Catalog,
+    pub(crate) home: Arc<Home>,
+    /// The current ones, by name, so they follow one that is replaced.
+    pub(crate) database: Option<String>,
+    pub(crate) schema: Option<String>,
+    pub(crate) warehouse: Option<String>,
+    /// The id of this session's latest COPY into each table.
+    pub(crate) last_loads: HashMap<Uuid, String>,
+    /// How many procedures and blocks are running, one inside another.
+    pub(crate) depth: usize,
+    /// The transaction that was open when the innermost of them began.
+    pub(crate) callers_transaction: Option<Uuid>,
+    /// Whether it runs stored SQL, which any user may have written.
+    pub(crate) is_delegated: bool,
+    pub(crate) task: Option<TaskContext>,
+}
+
+/// The names of a session's current objects.
+#[derive(Clone, Default)]
+pub struct Place {
+    pub database: Option<String>,
+    pub schema: Option<String>,
+    pub warehouse: Option<String>,
+}
+
+impl Session {
+    /// Starts in UTC, and in the user's default namespace or FIRN.PUBLIC.
+    pub fn start(account: &Arc<Account>, user: User, remote: Option<Arc<Remote>>) -> Result<Session> {
+        Session::with_catalog(account, user, remote, account.catalog()?)
+    }
+
+    pub(crate) fn with_catalog(
+        account: &Arc<Account>,
+        user: User,
+        remote: Option<Arc<Remote>>,
+        catalog: Catalog,
+    ) -> Result<Session> {
+        let mut session = Session::new(account, user, catalog, Arc::new(Home::at(&account.home)?));
+        (session.remote, session.warehouse) = (remote, session.default_warehouse()?);
+        if let Some(own) = session.catalog.get(session.user.id)?
+            && let Some(Ok(name)) = credentials::property(&own, "DEFAULT_NAMESPACE")
+                .map(|name| ObjectName::parse_as(ObjectKind::Schema, name, None))
+        {
+            let schema = name.database.as_ref().map_or("PUBLIC".into(), |_| name.name.clone());
+            (session.database, session.schema) = (name.database.or(Some(name.name)), Some(schema));
+        }
+        Ok(session)
+    }
+
+    /// For a task or a pipe: a session of its owner, in its schema.
+    pub(crate) fn on_behalf(
+        account: &Arc<Account>,
+        remote: Option<Arc<Remote>>,
+        object: &Object,
+        owner: Uuid,
+    ) -> Result<Session> {
+        let mut session = Session::start(account, User::admin(), remote)?;
+        let Some(owner) = session.catalog.get(owner)?.filter(|owner| !credentials::is_disabled(owner)) else {
+            let message =
+                format!("The user who defined {} has been dropped or disabled.", quote_identifier(&object.name));
+            return Err(Error::new(ErrorKind::Statement, Code::NOT_FOUND, message).with_hint("Create it again."));
+        };
+        let schema = session.catalog.get(object.parent)?;
+        let database = schema.as_ref().map_or(Ok(None), |schema| session.catalog.get(schema.parent))?;
+        let name = |holder: Option<Object>| Some(holder.map(|holder| holder.name).unwrap_or_default());
+        (session.user, session.is_delegated) = (User { id: owner.id, name: owner.name }, true);
+        (session.database, session.schema) = (name(database), name(schema));
+        session.warehouse = session.default_warehouse()?;
+        Ok(session)
+    }
+
+    fn new(account: &Arc<Account>, user: User, catalog: Catalog, home: Arc<Home>) -> Session {
+        Session {
+            // JavaScript reads it as a float.
+            id: (Uuid::new_v4().as_u64_pair().1 as i64 & ((1 << 53) - 1)).max(1),
+            account: account.clone(),
+            user,
+            remote: None,
+            locks: Locks::new(account.home.join("locks"), account.host.clone()),
+            transaction: RefCell::default(),
+            parameters: Options::default(),
+            autocommits: true,
+            optimizes: true,
+            batch_rows: *parameters::BATCH_ROWS,
+            formats: TextFormats::default(),
+            variables: Variables::default(),
+            binds: Binds::default(),
+            limits: account.machine,
+            results: Results::default(),
+            catalog,
+            home,
+            database: Some("FIRN".into()),
+            schema: Some("PUBLIC".into()),
+            warehouse: None,
+            last_loads: HashMap::new(),
+            depth: 0,
+            callers_transaction: None,
+            is_delegated: false,
+            task: None,
+        }
+    }
+
+    /// A copy with the same id and temporary objects, and no transaction.
+    pub(crate) fn fork(&self) -> Result<Session> {
+        let mut fork = Session::new(&self.account, self.user.clone(), self.catalog.fork()?, self.home.clone());
+        (fork.id, fork.remote, fork.variables) = (self.id, self.remote.clone(), self.variables.clone());
+        (fork.results, fork.last_loads) = (self.results.clone(), self.last_loads.clone());
+        Place { database: fork.database, schema: fork.schema, warehouse: fork.warehouse } = self.place();
+        fork.set_parameters(&self.parameters).map(|()| fork)
+    }
+
+    pub(crate) fn default_warehouse(&self) -> Result<Option<String>> {
+        let own = self.catalog.get(self.user.id)?;
+        let named = own.as_ref().and_then(|own| credentials::property(own, "DEFAULT_WAREHOUSE"));
+        let named = named.and_then(|name| ObjectName::parse_as(ObjectKind::Warehouse, name, None).ok());
+        let found = named.map_or(Ok(None), |name| self.catalog.find(ROOT, Kind::Warehouse, &name.name))?;
+        Ok(found.map_or_else(|| self.catalog.get(FIRST_WAREHOUSE), |found| Ok(Some(found)))?.map(|found| found.name))
+    }
+
+    /// The next statement, with this session's variables and binds in their places.
+    pub fn parse(&self, statements: &mut Statements<'_>) -> Option<Result<Parsed>> {
+        statements.next_with(&|name| self.variables.text(name), &|name| self.binds.token(name))
+    }
+
+    /// A folder that goes with the session, or after a crash with the next one.
+    pub fn scratch_folder(&self) -> Result<std::path::PathBuf> {
+        let folder = self.home.scratch_folder()?;
+        std::fs::create_dir_all(&folder)
+            .map_err(|cause| Error::storage(format!("make '{}'", folder.display()), cause))?;
+        Ok(folder)
+    }
+
+    /// Tells VACUUM that this session is writing, to the end of its statement or transaction, and under which name.
+    pub(crate) fn lease(&self) -> Result<Writer> {
+        self.locks.lease(|| Ok((Writer::new(self.catalog.home_id()?), self.account.now())))
+    }
+
+    pub fn id(&self) -> i64 {
+        self.id
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.borrow().is_some()
+    }
+
+    /// The zone in which results show instants.
+    pub fn zone(&self) -> Tz {
+        self.formats.zone
+    }
+
+    pub fn place(&self) -> Place {
+        Place { database: self.database.clone(), schema: self.schema.clone(), warehouse: self.warehouse.clone() }
+    }
+}
+
+impl Place {
+    /// The database and schema as they would be typed, such as `FIRN.PUBLIC`.
+    pub fn namespace(&self) -> String {
+        self.database.iter().chain(&self.schema).map(|name| quote_identifier(name)).collect::<Vec<_>>().join(".")
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        transaction::roll_back(self);
+        self.locks.release();
+    }
+}

@@ -1,0 +1,80 @@
+//! A session's open transaction. Its statements write their data files, and leave the rest in a write set for each table.
+
+use std::collections::HashMap;
+
+use firn_catalog::{Object, Stream};
+use firn_table::Table;
+use firn_types::{Error, Result};
+use uuid::Uuid;
+
+use super::Session;
+
+/// The rows that a stream shows: those after its offset, up to the version `last`.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub stream: Stream,
+    pub last: u64,
+}
+
+pub(crate) struct Transaction {
+    pub id: Uuid,
+    pub tables: Vec<(Object, Table, firn_table::Transaction)>,
+    /// What it shows of each stream that it has read.
+    pinned: HashMap<Uuid, Window>,
+    /// The version to which each stream that it has consumed is to move.
+    pub consumed: HashMap<Uuid, u64>,
+}
+
+pub(crate) fn begin(session: &Session) {
+    let (tables, pinned, consumed) = Default::default();
+    session.transaction.borrow_mut().get_or_insert_with(|| Transaction {
+        id: Uuid::now_v7(),
+        tables,
+        pinned,
+        consumed,
+    });
+}
+
+pub(crate) fn id(session: &Session) -> Option<Uuid> {
+    session.transaction.borrow().as_ref().map(|open| open.id)
+}
+
+/// Before `what` begins or ends a transaction. In Snowflake a procedure's own would be independent of its caller's.
+pub(crate) fn check_scope(session: &Session, what: &str) -> Result<()> {
+    if id(session).is_some() && id(session) == session.callers_transaction {
+        return Err(Error::unsupported(format!("{what} in a procedure whose caller has a transaction open"))
+            .with_hint("Begin and end a transaction on the same side of the call."));
+    }
+    Ok(())
+}
+
+/// What the open transaction shows of a stream, if it has read it.
+pub(crate) fn window(session: &Session, stream: Uuid) -> Option<Window> {
+    session.transaction.borrow().as_ref()?.pinned.get(&stream).copied()
+}
+
+/// What the open transaction shows of a stream, which is `now` the first time.
+pub(crate) fn pin(session: &Session, stream: Uuid, now: Window) -> Window {
+    session.transaction.borrow_mut().as_mut().map_or(now, |open| *open.pinned.entry(stream).or_insert(now))
+}
+
+pub(crate) fn roll_back(session: &Session) {
+    session.transaction.take().iter().for_each(Transaction::discard);
+}
+
+/// Has `table` show the open transaction's changes to it. If it `will_write`, it adds to them and does not commit.
+pub(crate) fn join(session: &Session, object: &Object, table: &mut Table, will_write: bool) {
+    let Some(Transaction { tables, .. }) = &mut *session.transaction.borrow_mut() else { return };
+    if will_write && tables.iter().all(|(known, ..)| known.id != object.id) {
+        tables.push((object.clone(), table.clone(), firn_table::Transaction::default()));
+    }
+    tables.iter().filter(|(known, ..)| known.id == object.id).for_each(|(.., part)| table.join(part));
+}
+
+impl Transaction {
+    pub fn discard(&self) {
+        self.tables
+            .iter()
+            .for_each(|(_, table, part)| part.changes().iter().for_each(|changes| table.discard_changes(changes)));
+    }
+}

@@ -1,0 +1,152 @@
+//! From a statement's syntax to what it uses and what it will do.
+//!
+//! Binding only reads: it takes no lock, begins no transaction, resumes no warehouse and moves no stream.
+
+use firn_catalog::Kind;
+use firn_syntax::{ObjectName, Statement};
+use firn_types::{Error, Result};
+
+use super::ddl::{self, warehouse};
+use super::pipes::Rebuild;
+use super::{
+    BoundStatement, bound, bound_to_retry, copy, defining, files, optimize, procedures, query, tasks, unload, vacuum,
+};
+use crate::objects::{commit, database, retention, schema, table};
+use crate::state::bound::{Access, Bound, Compute, Needs, Privilege, TransactionUse};
+use crate::state::execution::Execution;
+use crate::state::names::catalog_kind;
+use crate::state::{Outcome, Session, transaction};
+
+const NO_ROLES: &str =
+    "Statement executed successfully, but had no effect: firn has no roles yet, so every user may use every object.";
+
+pub(crate) fn bind<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundStatement<'s>> {
+    let Bound { mut needs, plan } = bind_itself(run, statement)?;
+    let Some(rebuild) = Rebuild::of(run.session, statement)? else { return Ok(Bound { needs, plan }) };
+    needs.pipes = rebuild.held_back();
+    Ok(bound_to_retry(needs, move |run| rebuild.save_memories(run).and_then(|()| plan(run))))
+}
+
+fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundStatement<'s>> {
+    let named = |kind, name, privilege| Access::named(run.session, kind, name, privilege);
+    Ok(match statement {
+        Statement::Query(select) => query::select(run, select)?,
+        Statement::Explain(select) => query::explain(run, select, false)?,
+        Statement::ExplainAnalyze(select) => query::explain(run, select, true)?,
+        Statement::Insert(insert) => query::insert(run, insert)?,
+        Statement::Change(change) => query::change(run, change)?,
+        Statement::Merge(merge) => query::merge(run, merge)?,
+        Statement::Copy(copy) => copy::bind(run, copy)?,
+        Statement::Unload(statement) => unload::bind(run, statement)?,
+        Statement::Truncate { table, if_exists } => {
+            let needs =
+                Needs { transaction: TransactionUse::Writes, ..named(Kind::Table, table, Privilege::Truncate)?.into() };
+            bound(needs, move |run| table::truncate(run, table, *if_exists))
+        }
+
+        Statement::Begin => controlling(true, |run| {
+            transaction::begin(run.session);
+            Ok(())
+        }),
+        Statement::Commit => controlling(true, |run| commit::commit(run)),
+        Statement::Rollback => controlling(true, |run| {
+            transaction::roll_back(run.session);
+            Ok(())
+        }),
+        Statement::SetSession(options) => {
+            let commits = options.get("AUTOCOMMIT").is_some();
+            controlling(commits, move |run| run.session.set_parameters(options).and_then(|()| commit_if(commits, run)))
+        }
+        Statement::UnsetSession(names) => {
+            let commits = names.iter().any(|name| name.name == "AUTOCOMMIT");
+            controlling(commits, move |run| run.session.unset_parameters(names).and_then(|()| commit_if(commits, run)))
+        }
+        Statement::SetVariables(names, values) => {
+            query::set(names, firn_query::bind_row(&run.query_context(), values)?)
+        }
+        Statement::SetFromRow(names, row) => query::set(names, firn_query::bind_query(&run.query_context(), row)?),
+        Statement::UnsetVariables(names) => bound(Access::session(), move |run| run.session.variables.unset(names)),
+        Statement::ShowVariables => bound(Access::session(), |run| Ok(run.session.variables.show())),
+        Statement::UseDatabase(name) => {
+            switching(named(Kind::Database, name, Privilege::Usage)?, name, database::switch_to)
+        }
+        Statement::UseSchema(name) => switching(named(Kind::Schema, name, Privilege::Usage)?, name, schema::switch_to),
+        Statement::UseWarehouse(name) => {
+            switching(named(Kind::Warehouse, name, Privilege::Usage)?, name, warehouse::switch_to)
+        }
+        Statement::AboutRoles => bound(Access::session(), |_| Ok(Outcome::Status(NO_ROLES.into()))),
+
+        Statement::Create(create) => ddl::bind::create(run, create)?,
+        Statement::Alter(alter) => ddl::bind::alter(run, alter)?,
+        Statement::Drop { kind, name, if_exists, restrict } => {
+            let needs = defining(named(catalog_kind(*kind), name, Privilege::Drop)?);
+            bound(needs, move |run| ddl::drop(run, *kind, name, *if_exists, *restrict))
+        }
+        Statement::Undrop { kind, name } => {
+            bound(defining(ddl::bind::to_create(run, *kind, name)?), move |run| retention::undrop(run, *kind, name))
+        }
+        Statement::Show(show) => bound(ddl::bind::to_show(run, show)?, move |run| ddl::show(run, show)),
+        Statement::Describe { kind, name } => {
+            bound(named(catalog_kind(*kind), name, Privilege::Monitor)?, move |run| ddl::describe(run, *kind, name))
+        }
+        Statement::Vacuum(statement) => {
+            let whole_home = Ok(Access::account(Privilege::Modify));
+            let subject =
+                statement.table.as_ref().map_or(whole_home, |name| named(Kind::Table, name, Privilege::Modify))?;
+            bound(defining(subject), move |run| vacuum::run(run, statement))
+        }
+        Statement::Optimize(statement) => {
+            let privilege = if statement.is_dry_run { Privilege::Select } else { Privilege::Modify };
+            let needs =
+                Needs { compute: Compute::Always, ..defining(named(Kind::Table, &statement.table, privilege)?) };
+            bound(needs, move |run| optimize::run(run, statement))
+        }
+
+        Statement::Put { .. } | Statement::Get { .. } if run.session.remote.is_some() => {
+            return Err(Error::unsupported("PUT or GET where no client moves the files"));
+        }
+        Statement::Put { source, stage, options } => {
+            let Bound { needs, plan: opened } = files::bind(run, stage, Privilege::Write)?;
+            bound(needs, move |run| files::put(run, source, &opened, &stage.path, options))
+        }
+        Statement::Get { stage, folder, options } => {
+            let Bound { needs, plan: opened } = files::bind(run, stage, Privilege::Read)?;
+            bound(needs, move |run| files::get(run, &opened, &stage.path, folder, options))
+        }
+        Statement::List { stage, pattern } => {
+            let Bound { needs, plan: opened } = files::bind(run, stage, Privilege::Read)?;
+            bound(needs, move |run| files::list(run, &opened, &stage.path, pattern.as_deref()))
+        }
+        Statement::Remove { stage, pattern } => {
+            let Bound { needs, plan: opened } = files::bind(run, stage, Privilege::Write)?;
+            bound(needs, move |run| files::remove(run, &opened, &stage.path, pattern.as_deref()))
+        }
+
+        // The statements inside these are each bound when their turn comes.
+        Statement::Call(call) => procedures::bind_call(run, call)?,
+        Statement::Block(text) => bound(query::reading(Access::session()), move |run| procedures::block(run, text)),
+        Statement::ExecuteImmediate { text, using } => procedures::bind_immediate(run, text, using)?,
+        Statement::ExecuteTask(statement) => {
+            let needs = defining(named(Kind::Task, &statement.name, Privilege::Operate)?);
+            bound(needs, move |run| tasks::execute(run, statement))
+        }
+    })
+}
+
+/// A statement about the session itself, which may begin or end its transaction.
+fn controlling<'s>(controls: bool, work: impl FnOnce(&mut Execution) -> Result<()> + 's) -> BoundStatement<'s> {
+    let transaction = if controls { TransactionUse::Controls } else { TransactionUse::Joins };
+    bound(Needs { transaction, ..Access::session().into() }, move |run| work(run).map(|()| Outcome::executed()))
+}
+
+fn commit_if(commits: bool, run: &Execution) -> Result<()> {
+    if commits { commit::commit(run) } else { Ok(()) }
+}
+
+fn switching(
+    subject: Access,
+    name: &ObjectName,
+    switch_to: fn(&mut Session, &ObjectName) -> Result<()>,
+) -> BoundStatement<'_> {
+    bound(subject, move |run| switch_to(run.session, name).map(|()| Outcome::executed()))
+}

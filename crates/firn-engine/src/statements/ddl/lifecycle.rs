@@ -1,0 +1,384 @@
+//! CREATE, ALTER and DROP, as far as they are alike for every kind of object.
+//!
+//! Each changes the catalog in one transaction. A new table's folder is made before it, and old data is removed
+//! after it, so a crash at any point leaves the name with either the whole old object or the whole new one.
+
+use firn_catalog::{Catalog, Definition, Keys, Kind, LoadDefaults, Object, ROOT, Storage, Transaction};
+use firn_syntax::{
+    Alter, AlterAction, Content, Create, CreateMode, ObjectKind, ObjectName, Persistence, quote_identifier,
+};
+use firn_table::Table;
+use firn_types::{Code, Error, ErrorKind, Options, Result, Schema};
+use uuid::Uuid;
+
+use super::new_table;
+use crate::objects::template::{self, DerivedColumn};
+use crate::objects::{
+    clustering, column, database, external, file_format, holds, integration, overlap, placement, policy, properties,
+    reshape, retention, schema, streams, table, user, variant, view, volume,
+};
+use crate::state::execution::Execution;
+use crate::state::names::{already_exists, catalog_kind, check_is_a, label};
+use crate::state::{Outcome, Session};
+use crate::statements::{pipes, procedures};
+
+const NOT_EMPTY: Code = Code::new(90207, "2BP01");
+
+/// `derived` has the columns of the statement's query or template, if it has one.
+pub(crate) fn create(run: &mut Execution, create: &Create, derived: &[DerivedColumn]) -> Result<Outcome> {
+    let (mut object, files) = new_object(run, create, derived)?;
+    let has_folder = object.kind() == Kind::Table
+        && matches!(table::storage(&object), Storage::Home { .. } | Storage::Volume { .. } | Storage::Located { .. });
+    if object.temporary {
+        run.session.home.claim_temporary()?;
+    }
+    // Looking first saves making a folder in vain. Only the second look, under the lock, decides.
+    let mut taken = is_taken(&run.session.catalog, &object, create.mode)?;
+    if !taken {
+        if has_folder {
+            new_table::build(run, create, derived, &mut object)?;
+        }
+        taken = !give_name(run, &object, create.mode, files.as_deref())?;
+    }
+    if taken && object.kind() == Kind::Stream {
+        holds::remove(run.session, &object)?;
+    }
+    let status = if taken { name_is_taken(create, &object)? } else { created(create.kind, &object) };
+    if !taken && placement::is_outside(&object) {
+        holds::publish_retention(run, object.id)?;
+    }
+    if create.mode == CreateMode::OrReplace {
+        retention::remove_expired(run);
+    }
+    match create.kind {
+        ObjectKind::Database => database::switch_to(run.session, &create.name)?,
+        ObjectKind::Schema => schema::switch_to(run.session, &create.name)?,
+        _ => {}
+    }
+    Ok(status)
+}
+
+pub(super) fn name_is_taken(create: &Create, object: &Object) -> Result<Outcome> {
+    match create.mode {
+        CreateMode::New => Err(already_exists(&create.name)),
+        _ => Ok(Outcome::Status(format!("{} already exists, statement succeeded.", procedures::plain_name(object)))),
+    }
+}
+
+fn created(kind: ObjectKind, object: &Object) -> Outcome {
+    Outcome::Status(match kind {
+        ObjectKind::Procedure => format!("Function {} successfully created.", procedures::plain_name(object)),
+        ObjectKind::View => format!("View {} successfully created.", object.name),
+        ObjectKind::Stage => format!("Stage area {} successfully created.", object.name),
+        _ => format!("{} {} successfully created.", label(object.kind()), object.name),
+    })
+}
+
+/// Makes a table that has its first rows before it has its name. `None` if the name is taken by then.
+pub(crate) fn create_filled<T>(
+    run: &Execution,
+    name: &ObjectName,
+    columns: &Schema,
+    fill: impl FnOnce(&Object, &mut Table) -> Result<T>,
+) -> Result<Option<T>> {
+    let object = blank_object(run.session, ObjectKind::Table, name, Persistence::Permanent)?;
+    let filled = fill(&object, &mut new_table::make_folder(run, &object, columns, &Default::default())?);
+    let filled = filled.inspect_err(|_| std::mem::drop(placement::remove_data(run, &object)))?;
+    Ok(give_name(run, &object, CreateMode::New, None)?.then_some(filled))
+}
+
+/// Returns false, and removes the object's data, if the name is taken and `mode` leaves it so.
+fn give_name(run: &Execution, object: &Object, mode: CreateMode, files: Option<&str>) -> Result<bool> {
+    let published = run.session.catalog.write(|catalog| {
+        run.progress.check_cancelled()?;
+        let published = publish(run.session, catalog, object, mode)?;
+        if published {
+            overlap::check(run.session, object)?;
+        }
+        streams::advance(catalog, streams::take_consumed(run).into_iter().filter(|_| published))?;
+        match files.filter(|_| published) {
+            Some(files) if object.kind() == Kind::Pipe => pipes::register_files(catalog, object, files)?,
+            Some(files) => catalog.register_files(object, files)?,
+            None => {}
+        }
+        Ok(published)
+    });
+    // After a storage error the commit may have landed, so the folder must stay.
+    if published.as_ref().map_or_else(|error| error.kind() != ErrorKind::Storage, |published| !published) {
+        let _ = placement::remove_data(run, object);
+    }
+    published
+}
+
+fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persistence: Persistence) -> Result<Object> {
+    let (options, defaults) = (Options::default(), LoadDefaults::default());
+    let definition = match kind {
+        ObjectKind::Database => Definition::Database,
+        ObjectKind::Schema => Definition::Schema,
+        ObjectKind::Sequence => Definition::Sequence { start: 1, step: 1, ordered: false },
+        ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable | ObjectKind::View => {
+            Definition::Table { defaults, keys: Keys::default(), evolves: false, storage: Storage::default() }
+        }
+        ObjectKind::FileFormat => Definition::FileFormat { options },
+        ObjectKind::Stage => Definition::Stage { url: None, defaults, access: options },
+        ObjectKind::Integration | ObjectKind::StorageIntegration => Definition::StorageIntegration { options },
+        ObjectKind::CatalogIntegration => Definition::CatalogIntegration { options },
+        ObjectKind::ExternalVolume => Definition::Volume { options },
+        ObjectKind::Warehouse => Definition::Warehouse { options },
+        ObjectKind::User => Definition::User { password: None, options },
+        ObjectKind::Procedure => Definition::Procedure { header: String::new(), body: String::new() },
+        ObjectKind::Task => Definition::Task(Box::default()),
+        ObjectKind::Pipe => Definition::Pipe(Default::default()),
+        ObjectKind::Stream => Definition::Stream(Default::default()),
+    };
+    let parent = session.parent(catalog_kind(kind), name)?;
+    let in_transient = session.catalog.get(parent)?.is_some_and(|parent| parent.transient);
+    Ok(Object {
+        temporary: persistence == Persistence::Temporary,
+        transient: persistence == Persistence::Transient || in_transient,
+        ..Object::new(parent, &name.name, definition)
+    })
+}
+
+/// It also gives the files that an external table or a pipe starts with.
+fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Result<(Object, Option<String>)> {
+    let mut object = blank_object(run.session, create.kind, &create.name, create.persistence)?;
+    let (mut options, mut files, blank) = (create.options.clone(), None, object.clone());
+    if let Definition::Table { keys, storage, .. } = &mut object.definition {
+        (1..).zip(&create.columns).for_each(|(id, definition)| column::add_keys(keys, id, definition));
+        *storage = if create.kind == ObjectKind::ExternalTable {
+            let (external, found) = external::define(run, create, derived, &mut options)?;
+            files = Some(found);
+            Storage::External(Box::new(external))
+        } else if create.kind == ObjectKind::View {
+            Storage::View(view::define(run, create, template::schema_of(derived))?)
+        } else {
+            placement::choose(run, create, &blank, &mut options)?
+        };
+    }
+    object.definition = match &create.content {
+        &Content::Sequence(firn_syntax::Identity { start, step, ordered }) => {
+            Definition::Sequence { start, step, ordered }
+        }
+        Content::Procedure { header, body } => Definition::Procedure { header: header.clone(), body: body.clone() },
+        Content::Pipe { copy, text } => {
+            Definition::Pipe(pipes::define(run, &blank, (copy, text), &mut options, &mut files)?)
+        }
+        Content::Stream(source) => Definition::Stream(streams::define(run, blank.id, source, &mut options)?),
+        _ => object.definition,
+    };
+    properties::set(run.session, &mut object, &options)?;
+    integration::warn_of_principals(&options, run.progress);
+    Ok((object, files))
+}
+
+fn is_taken(catalog: &Catalog, object: &Object, mode: CreateMode) -> Result<bool> {
+    Ok(matches!(mode, CreateMode::New | CreateMode::IfNotExists) && catalog.rival(object)?.is_some())
+}
+
+/// Gives `object` its name. Returns false if the name is taken and `mode` leaves it so.
+fn publish(session: &Session, catalog: &Transaction, object: &Object, mode: CreateMode) -> Result<bool> {
+    require_live(catalog, object.parent)?;
+    check_readable_name(catalog, object)?;
+    match (catalog.rival(object)?, mode) {
+        (None, _) => {}
+        (Some(_), CreateMode::New | CreateMode::IfNotExists) => return Ok(false),
+        (Some(old), CreateMode::OrReplace) if view::of(&old).is_some() != view::of(object).is_some() => {
+            let kind = if view::of(&old).is_some() { "VIEW" } else { "TABLE" };
+            return Err(Error::compilation(
+                Code::new(1998, "42710"),
+                format!("Object '{}' already exists as {kind}", old.name),
+            ));
+        }
+        (Some(old), CreateMode::OrReplace) => retention::drop_tree(session, catalog, &old)?,
+        (Some(old), CreateMode::OrAlter) => {
+            file_format::check_same_type(&file_format::options(&old), &file_format::options(object))?;
+            return catalog.update(&Object { id: old.id, created_on: old.created_on, ..object.clone() }).map(|()| true);
+        }
+    }
+    catalog.insert(object)?;
+    if object.kind() == Kind::Database {
+        catalog.insert(&database::first_schema(object))?;
+    }
+    Ok(true)
+}
+
+/// FROM takes both tables and streams, so they share their names.
+fn check_readable_name(catalog: &Catalog, object: &Object) -> Result<()> {
+    let other = match object.kind() {
+        Kind::Table if !object.temporary => Kind::Stream,
+        Kind::Stream => Kind::Table,
+        _ => return Ok(()),
+    };
+    let message = || format!("Object '{}' already exists as {}", object.name, label(other).to_uppercase());
+    catalog
+        .find(object.parent, other, &object.name)?
+        .map_or(Ok(()), |_| Err(Error::compilation(Code::new(1998, "42710"), message())))
+}
+
+fn require_live(catalog: &Catalog, parent: Uuid) -> Result<()> {
+    if parent == ROOT || catalog.get(parent)?.is_some() {
+        return Ok(());
+    }
+    Err(Error::compilation(Code::NOT_FOUND, "The database or schema was dropped while the statement ran."))
+}
+
+pub(crate) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
+    let kind = catalog_kind(alter.kind);
+    let Some(object) = run.session.object_if(alter.if_exists, kind, &alter.name)? else {
+        return Ok(Outcome::executed());
+    };
+    if alter.kind != ObjectKind::Table {
+        check_is_a(alter.kind, &object, &alter.name)?;
+    }
+    match &alter.action {
+        AlterAction::Suspend | AlterAction::Resume { .. } | AlterAction::AbortQueries | AlterAction::Task(_) => {
+            return Err(Error::internal("only warehouses and tasks have a state"));
+        }
+        AlterAction::RefreshPipe(options) => return pipes::refresh(run, object, options),
+        AlterAction::Refresh(path) => return table::refresh(run, &alter.name, path.as_deref()),
+        AlterAction::RenameTo(_) if matches!(kind, Kind::Integration | Kind::Volume | Kind::Procedure | Kind::Pipe) => {
+            return Err(Error::unsupported(format!("ALTER {} ... RENAME", alter.kind)));
+        }
+        AlterAction::RenameTo(new_name) => rename(run.session, kind, &alter.name, new_name)?,
+        AlterAction::Set(options) => {
+            let set = |object: &mut Object| {
+                properties::check_alterable(object, options)?;
+                integration::warn_of_principals(options, run.progress);
+                properties::set(run.session, object, options)
+            };
+            // A dry run comes first, so that the log does not change for a statement that is refused.
+            if kind == Kind::Table {
+                set(&mut run.session.object(kind, &alter.name)?)?;
+                variant::set(run, &alter.name, options)?;
+                policy::set(run, &alter.name, policy::chosen(options)?)?;
+            }
+            properties::change(run.session, kind, &alter.name, set)?;
+        }
+        AlterAction::Unset(names) => {
+            if kind == Kind::Table {
+                properties::unset(&mut run.session.object(kind, &alter.name)?, names)?;
+                variant::unset(run, &alter.name, names)?;
+                policy::set(run, &alter.name, names.iter().any(|name| name.name == policy::SETTING).then_some(false))?;
+            }
+            properties::change(run.session, kind, &alter.name, |object| properties::unset(object, names))?;
+        }
+        AlterAction::AddColumns { columns, if_not_exists } => reshape::add(run, &alter.name, columns, *if_not_exists)?,
+        AlterAction::AlterColumns(changes) => reshape::alter(run, &alter.name, changes)?,
+        AlterAction::DropColumns { columns, if_exists } => {
+            reshape::drop_columns(run, &alter.name, columns, *if_exists)?
+        }
+        AlterAction::ClusterBy(keys) => clustering::set(run, &alter.name, keys)?,
+        AlterAction::SwapWith(other) => swap(run.session, &alter.name, other)?,
+    }
+    let may_change_retention =
+        matches!(alter.action, AlterAction::Set(_) | AlterAction::Unset(_) | AlterAction::RenameTo(_));
+    if may_change_retention && matches!(kind, Kind::Database | Kind::Schema | Kind::Table) {
+        holds::publish_retention(run, object.id)?;
+    }
+    if kind == Kind::Pipe {
+        pipes::load_unless_served(run, object)?;
+    }
+    Ok(Outcome::executed())
+}
+
+fn swap(session: &Session, one: &ObjectName, other: &ObjectName) -> Result<()> {
+    session.catalog.write(|catalog| {
+        let table = |name| {
+            session
+                .object(Kind::Table, name)
+                .and_then(|object| check_is_a(ObjectKind::Table, &object, name).map(|()| object))
+        };
+        let (first, second) = (table(one)?, table(other)?);
+        if first.temporary != second.temporary {
+            return Err(Error::unsupported("swapping a temporary table with one that is not").at(other.span));
+        }
+        let renamed =
+            |object: &Object, like: &Object| Object { parent: like.parent, name: like.name.clone(), ..object.clone() };
+        // No two may have one name even for a moment, and no real name is empty.
+        catalog.update(&Object { name: String::new(), ..first.clone() })?;
+        catalog.update(&renamed(&second, &first))?;
+        catalog.update(&renamed(&first, &second))
+    })
+}
+
+fn rename(session: &mut Session, kind: Kind, name: &ObjectName, new_name: &ObjectName) -> Result<()> {
+    let current_schema = session.schema_or_current(None, None).ok();
+    let current_database = session.database_or_current(None).ok();
+    properties::change(session, kind, name, |object| {
+        object.parent = session.parent(kind, new_name)?;
+        object.name.clone_from(&new_name.name);
+        if kind == Kind::User {
+            user::check(session, object)?;
+        }
+        check_readable_name(&session.catalog, object)?;
+        session.catalog.rival(object)?.map_or(Ok(()), |_| Err(already_exists(new_name)))
+    })?;
+
+    // The session stays where it was, whatever that is now called.
+    let renamed = |id: Option<Uuid>| id.map_or(Ok(None), |id| session.catalog.get(id));
+    let schema = renamed(current_schema.map(|schema| schema.id))?;
+    let database = renamed(schema.as_ref().map(|schema| schema.parent).or(current_database.map(|old| old.id)))?;
+    session.schema = schema.map(|schema| schema.name).or(session.schema.take());
+    session.database = database.map(|database| database.name).or(session.database.take());
+    Ok(())
+}
+
+pub(crate) fn drop(
+    run: &mut Execution,
+    kind: ObjectKind,
+    name: &ObjectName,
+    if_exists: bool,
+    restrict: bool,
+) -> Result<Outcome> {
+    if kind == ObjectKind::ExternalVolume
+        && let Some(volume) = run.session.object_if(if_exists, Kind::Volume, name)?
+    {
+        // Without the volume, the tables that were dropped from it could be neither restored nor deleted.
+        run.session.catalog.write(|catalog| {
+            volume::check_unused(run.session, &volume)?;
+            catalog
+                .dropped()?
+                .iter()
+                .filter(|table| volume::is_used_by(&volume, table))
+                .try_for_each(|table| catalog.expire(table))
+        })?;
+        retention::remove_expired(run);
+    }
+    let dropped = run.session.catalog.write(|catalog| {
+        let Some(object) = run.session.object_if(if_exists, catalog_kind(kind), name)? else { return Ok(None) };
+        check_is_a(kind, &object, name)?;
+        if object.kind() == Kind::Volume {
+            volume::check_unused(run.session, &object)?;
+        }
+        if restrict && let Some(content) = first_content(catalog, &object)? {
+            let (holder, held) = (quote_identifier(&object.name), quote_identifier(&content.name));
+            let held_kind = label(content.kind()).to_lowercase();
+            let message = format!("{} '{holder}' is not empty: it holds {held_kind} '{held}'.", label(object.kind()));
+            let hint = "Leave RESTRICT out to drop everything in it.";
+            return Err(Error::compilation(NOT_EMPTY, message).with_hint(hint).at(name.span));
+        }
+        retention::drop_tree(run.session, catalog, &object).map(|()| Some(object))
+    })?;
+    retention::remove_expired(run);
+    let Some(dropped) = dropped else {
+        return Ok(Outcome::Status(format!("Drop statement executed successfully ({} already dropped).", name.name)));
+    };
+    match kind {
+        ObjectKind::Database => database::leave(run.session, &dropped),
+        ObjectKind::Schema => schema::leave(run.session, &dropped)?,
+        _ => {}
+    }
+    Ok(Outcome::Status(format!("{} successfully dropped.", dropped.name)))
+}
+
+/// A table, stage or file format somewhere inside `object`.
+fn first_content(catalog: &Catalog, object: &Object) -> Result<Option<Object>> {
+    for child in catalog.children(object.id)? {
+        let content = if child.kind() == Kind::Schema { first_content(catalog, &child)? } else { Some(child) };
+        if content.is_some() {
+            return Ok(content);
+        }
+    }
+    Ok(None)
+}

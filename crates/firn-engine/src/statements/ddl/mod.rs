@@ -1,0 +1,136 @@
+//! CREATE, ALTER, DROP, SHOW and DESCRIBE. This file picks the code for each kind of object.
+//!
+//! `bind` says what each uses, and `lifecycle` has the rules that every kind shares. `new_table` makes a table's folder.
+
+pub(super) mod bind;
+mod lifecycle;
+mod listings;
+mod new_table;
+pub(crate) mod warehouse;
+
+use firn_catalog::Kind;
+use firn_syntax::{Alter, AlterAction, Create, CreateMode, ObjectKind, ObjectName, Show, Shown};
+use firn_types::Result;
+
+pub(crate) use self::lifecycle::create_filled;
+use super::{pipes, procedures, tasks};
+use crate::objects::template::DerivedColumn;
+use crate::objects::{
+    column, database, file_format, integration, schema, scope, sequence, stage, streams, table, user, variant, view,
+    volume,
+};
+use crate::state::execution::Execution;
+use crate::state::names::{catalog_kind, check_is_a, is_a, label};
+use crate::state::outcome::Listing;
+use crate::state::{Outcome, parameters};
+
+fn create(run: &mut Execution, create: &Create, derived: &[DerivedColumn]) -> Result<Outcome> {
+    if create.mode == CreateMode::OrReplace {
+        user::spare_admin(create.kind, &create.name, "replaced")?;
+    }
+    match create.kind {
+        ObjectKind::Warehouse => warehouse::create(run, create),
+
+        ObjectKind::Task => tasks::create(run, create),
+        _ => lifecycle::create(run, create, derived),
+    }
+}
+
+fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
+    if let AlterAction::RenameTo(_) = alter.action {
+        user::spare_admin(alter.kind, &alter.name, "renamed")?;
+    }
+    match alter.kind {
+        ObjectKind::Warehouse => warehouse::alter(run, alter),
+
+        ObjectKind::Task => tasks::alter(run, alter),
+        _ => lifecycle::alter(run, alter),
+    }
+}
+
+pub(crate) fn drop(
+    run: &mut Execution,
+    kind: ObjectKind,
+    name: &ObjectName,
+    if_exists: bool,
+    restrict: bool,
+) -> Result<Outcome> {
+    user::spare_admin(kind, name, "dropped")?;
+    match kind {
+        ObjectKind::Warehouse => warehouse::drop(run, name, if_exists),
+
+        ObjectKind::Task => tasks::drop(run, name, if_exists),
+        _ => lifecycle::drop(run, kind, name, if_exists, restrict),
+    }
+}
+
+pub(crate) fn show(run: &Execution, show: &Show) -> Result<Outcome> {
+    let like = scope::Like::new(show.like.as_deref())?;
+    let tables = || scope::select(run.session, Kind::Table, show.scope.as_ref());
+    let chosen = |mut found: Vec<scope::Found>| {
+        listings::choose(&mut found, show, &like, |found| procedures::plain_name(&found.object));
+        found
+    };
+    let kind = match show.what {
+        Shown::Objects(kind) => kind,
+        Shown::TablesAndViews => return Ok(listings::objects(&chosen(tables()?))),
+        Shown::Functions => return Ok(listings::functions(show, &like)),
+        Shown::UserFunctions => return tables().map(|_| listings::user_functions()),
+        Shown::Parameters => return Ok(parameters::show(run.session, |name| like.matches(name))),
+        Shown::Workers => return Ok(listings::workers(run.session, |name| like.matches(name))),
+        Shown::Columns => return column::show(run, &tables()?, &like),
+        Shown::VariantPaths => return variant::show_paths(run, &tables()?, &like),
+    };
+    let mut found = scope::select(run.session, catalog_kind(kind), show.scope.as_ref())?;
+    found.retain(|found| is_a(kind, &found.object));
+    let found = chosen(found);
+    match kind {
+        ObjectKind::Warehouse => warehouse::show(run.session, &found),
+        ObjectKind::User => Ok(user::show(run.session, found)),
+        ObjectKind::Database => Ok(database::show(run.session, &found)),
+        ObjectKind::Schema => Ok(schema::show(run.session, &found)),
+        ObjectKind::View => Ok(view::show(&found)),
+        ObjectKind::Sequence => sequence::show(run.session, &found),
+        ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable => table::show(run, &found),
+        ObjectKind::Integration | ObjectKind::StorageIntegration | ObjectKind::CatalogIntegration => {
+            Ok(integration::show(&found))
+        }
+        ObjectKind::ExternalVolume => Ok(volume::show(&found)),
+        ObjectKind::FileFormat => file_format::show(&found),
+        ObjectKind::Stage => Ok(stage::show(&found)),
+        ObjectKind::Procedure => procedures::show(found),
+        ObjectKind::Task => tasks::history::show(found),
+        ObjectKind::Pipe => Ok(pipes::show(&found)),
+        ObjectKind::Stream => streams::show(run.session, &found),
+    }
+}
+
+pub(crate) fn describe(run: &Execution, kind: ObjectKind, name: &ObjectName) -> Result<Outcome> {
+    let object = || run.session.object(catalog_kind(kind), name);
+    // As in Snowflake, TABLE will do for a view.
+    if kind != ObjectKind::Table {
+        check_is_a(kind, &object()?, name)?;
+    }
+    match kind {
+        ObjectKind::View => column::describe(run, name),
+        ObjectKind::Warehouse => warehouse::show(run.session, &[scope::found(run.session, object()?)?]),
+        ObjectKind::User => Ok(user::describe(&object()?)),
+        ObjectKind::Sequence => sequence::show(run.session, &[scope::found(run.session, object()?)?]),
+        ObjectKind::Database | ObjectKind::Schema => Ok(Listing::of(&run.session.catalog.children(object()?.id)?)
+            .instant("created_on", |child| child.created_on)
+            .text("name", |child| &child.name)
+            .text("kind", |child| label(child.kind()).to_uppercase())
+            .finish()),
+        ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable => column::describe(run, name),
+        ObjectKind::Integration | ObjectKind::StorageIntegration | ObjectKind::CatalogIntegration => {
+            Ok(integration::describe(&object()?))
+        }
+        ObjectKind::ExternalVolume => volume::describe(&object()?),
+        ObjectKind::FileFormat => file_format::describe(&object()?),
+        ObjectKind::Stage => stage::describe(run.session, &object()?),
+        ObjectKind::Procedure => procedures::describe(scope::found(run.session, object()?)?),
+        ObjectKind::Task => tasks::history::show(vec![scope::found(run.session, object()?)?]),
+        ObjectKind::Pipe => Ok(pipes::show(&[scope::found(run.session, object()?)?])),
+        ObjectKind::Stream => streams::show(run.session, &[scope::found(run.session, object()?)?]),
+    }
+}

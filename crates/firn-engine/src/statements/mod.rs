@@ -1,0 +1,62 @@
+//! How each statement is bound, and what it then does. Start at [`bind::bind`].
+//!
+//! - `query` has queries and DML, and `sources` answers firn-query's questions, with `table_functions` and
+//!   `session_functions`.
+//! - `copy`, `unload`, `files`, `optimize` and `vacuum` prepare work for the crates that do it.
+//! - `ddl` has CREATE, ALTER, DROP, SHOW and DESCRIBE.
+//! - `procedures`, `tasks` and `pipes` run statements of their own, through the session's runner.
+
+pub(crate) mod bind;
+pub(crate) mod copy;
+pub(crate) mod ddl;
+pub(crate) mod files;
+mod optimize;
+pub(crate) mod pipes;
+mod procedures;
+pub(crate) mod query;
+mod session_functions;
+mod sources;
+mod table_functions;
+pub(crate) mod tasks;
+mod unload;
+mod vacuum;
+
+use firn_catalog::Object;
+use firn_types::Result;
+
+use crate::state::Outcome;
+use crate::state::bound::{Access, Bound, Compute, Needs, Privilege, StreamUse, TransactionUse};
+use crate::state::execution::Execution;
+use crate::state::locks::Writing;
+
+/// What is left to do. It gives `None` if another writer came first, and the statement is to be bound again.
+pub(crate) type Plan<'s> = Box<dyn FnOnce(&mut Execution) -> Result<Option<Outcome>> + 's>;
+
+pub(crate) type BoundStatement<'s> = Bound<Plan<'s>>;
+
+fn bound<'s>(needs: impl Into<Needs>, work: impl FnOnce(&mut Execution) -> Result<Outcome> + 's) -> BoundStatement<'s> {
+    bound_to_retry(needs, move |run| work(run).map(Some))
+}
+
+fn bound_to_retry<'s>(
+    needs: impl Into<Needs>,
+    work: impl FnOnce(&mut Execution) -> Result<Option<Outcome>> + 's,
+) -> BoundStatement<'s> {
+    Bound::new(needs, Box::new(work))
+}
+
+/// Those of a statement that first commits the open transaction.
+fn defining(subject: Access) -> Needs {
+    Needs { transaction: TransactionUse::CommitsFirst, ..subject.into() }
+}
+
+/// Those of a statement that writes rows to `target`.
+fn writing(target: &Object, writing: Writing, privilege: Privilege) -> Needs {
+    Needs {
+        transaction: TransactionUse::Writes,
+        compute: Compute::Always,
+        streams: StreamUse::ConsumesInTransaction,
+        target: Some((target.clone(), writing)),
+        ..Access::of(target, privilege).into()
+    }
+}

@@ -1,0 +1,176 @@
+//! Loads a pipe's queue, a batch to a commit.
+//!
+//! A file leaves the queue after its receipt is committed, in the write that has the catalog remember it. After a crash
+//! between the two it is still queued, and the receipt has it passed over.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+use firn_catalog::{Kind, Object, PipeState, Queued, Transaction};
+use firn_load::{CopyRequest, FileReport, OnError};
+use firn_syntax::CopyInto;
+use firn_table::Table;
+use firn_types::{Error, Progress, Reason, Result};
+use uuid::Uuid;
+
+use super::batch::{Batch, Handled};
+use super::memory::Memory;
+use super::source::{Source, copy_of, pipe_of};
+use crate::objects::table;
+use crate::state::bound::{Access, Needs, Privilege};
+use crate::state::execution::Execution;
+use crate::state::locks::Writing;
+use crate::state::runner::Invocation;
+use crate::state::{Account, Remote, Session};
+use crate::statements::copy;
+
+const MOST_FILES: u32 = 2000;
+/// Before another look at a file that is being written.
+const WRITER_PAUSE: TimeDelta = TimeDelta::seconds(1);
+
+pub(super) struct Loader {
+    pub session: Session,
+    pub object: Object,
+    pub copy: CopyInto,
+    pub memory: Memory,
+    /// It is halved after a batch fails, until the file at fault is alone.
+    batch_files: u32,
+}
+
+/// What became of a batch.
+#[derive(Default)]
+pub(super) struct BatchReport {
+    /// How many left the queue, or could not be read.
+    pub taken: usize,
+    pub reports: Vec<FileReport>,
+    /// The queue may hold more that are ready.
+    pub has_more: bool,
+    pub error: Option<Error>,
+}
+
+/// COPY's request, with a pipe's rules.
+pub(super) fn request(run: &Execution, copy: &CopyInto, target: &Object, table: &Table) -> Result<CopyRequest> {
+    let mut request = copy::request(run, copy, target, table)?;
+    if request.options.on_error == OnError::AbortStatement {
+        request.options.on_error = OnError::SkipFileAt(1);
+    }
+    // A stage's defaults may hold these.
+    (request.options.purge, request.options.force) = (false, false);
+    request.layout(table.schema()).map(|_| request)
+}
+
+impl Loader {
+    pub fn new(account: &Arc<Account>, remote: Option<Arc<Remote>>, object: Object) -> Result<Loader> {
+        let owner = pipe_of(&object).owner;
+        Loader::for_user(account, remote, object, owner)
+    }
+
+    pub fn for_user(account: &Arc<Account>, remote: Option<Arc<Remote>>, object: Object, user: Uuid) -> Result<Loader> {
+        let session = Session::on_behalf(account, remote, &object, user)?;
+        let copy = copy_of(&pipe_of(&object)).map_err(Error::unplaced)?;
+        Ok(Loader { session, copy, memory: Memory::of(object.id), object, batch_files: MOST_FILES })
+    }
+
+    pub fn source(&self) -> Result<Source> {
+        Source::open(&self.session, &self.copy).map_err(Error::unplaced)
+    }
+
+    /// Brings its memory up to the table's newest version.
+    pub fn catch_up(&mut self, source: &Source, progress: &Arc<Progress>) -> Result<()> {
+        let name = &self.copy.table;
+        let opened = self.session.look(Invocation::of("", progress), |run| table::open_to_read(run, name));
+        self.memory.catch_up(&self.session.catalog, &opened.map_err(Error::unplaced)?.1, source)
+    }
+
+    /// An error holds up the whole pipe. One that may be a file's fault is in the report.
+    pub fn load_next(&mut self, progress: &Arc<Progress>) -> Result<BatchReport> {
+        let (id, catalog, now) = (self.object.id, &self.session.catalog, self.session.account.now());
+        if catalog.get(id)?.is_none_or(|pipe| pipe_of(&pipe).is_paused) || catalog.queued(id, now, 1)?.is_empty() {
+            return Ok(BatchReport::default());
+        }
+        self.load_batch(&Progress::inside(progress)).map_err(Error::unplaced)
+    }
+
+    fn load_batch(&mut self, progress: &Arc<Progress>) -> Result<BatchReport> {
+        let (id, text, source) = (self.object.id, pipe_of(&self.object).copy, self.source()?);
+        let subject = Access::named(&self.session, Kind::Table, &self.copy.table, Privilege::Insert)?;
+        let needs = Needs { pipes: vec![self.object.clone()], ..subject.into() };
+        self.session.run_with(Invocation { takes_share: true, ..Invocation::of(&text, progress) }, needs, |run| {
+            let (target, mut table) = table::open(run, &self.copy.table, Writing::Load)?;
+            let (request, catalog) = (request(run, &self.copy, &target, &table)?, &run.session.catalog);
+            // Receipts name files by the stage that read them, even if it has only just been altered.
+            let source = source.in_stage(request.stage.clone());
+            self.memory.catch_up(catalog, &table, &source)?;
+            let mut queued = catalog.queued(id, run.session.account.now(), self.batch_files)?;
+            let (full, batch) = (queued.len(), Batch { run, pipe: id, request: &request });
+            let loaded = batch.load(&mut table, &self.memory, &mut queued);
+            table::pass_on_warnings(run, &mut table);
+            progress.check_cancelled()?;
+            let mut report = BatchReport { has_more: true, ..BatchReport::default() };
+            let state = PipeState { is_stalled: false, ..catalog.pipe_state(id)? };
+            match (loaded, &queued[..]) {
+                (Ok(handled), _) => {
+                    report.has_more =
+                        handled.done.len() + handled.unfinished.len() < full || full == self.batch_files as usize;
+                    self.batch_files = (self.batch_files * 2).min(MOST_FILES);
+                    let last = handled.done.last().filter(|_| !handled.reports.is_empty());
+                    let last_ingested = last.map(|last| (run.session.account.now(), last.name.clone()));
+                    let state = PipeState { last_ingested: last_ingested.or(state.last_ingested), ..state };
+                    self.memory
+                        .catch_up_and(catalog, &table, &source, |catalog| finish(catalog, id, &handled, state))?;
+                    (report.taken, report.reports) = (handled.done.len(), handled.reports);
+                }
+                (Err(error), _) if error.is(Reason::ColumnsChanged) => {}
+                (Err(error), [file]) => {
+                    let is_final = batch.record_failure(&mut table, file, &error)?;
+                    self.memory.catch_up_and(catalog, &table, &source, |catalog| match is_final {
+                        true => catalog.dequeue(id, &queued),
+                        false => {
+                            put_off(catalog, id, file, PipeState { error: Some(error.message().to_owned()), ..state })
+                        }
+                    })?;
+                    (report.taken, report.error) = (1, Some(error));
+                }
+                (Err(error), []) => return Err(error),
+                (Err(_), _) => self.batch_files = (queued.len() as u32 / 2).max(1),
+            }
+            Ok(report)
+        })
+    }
+}
+
+fn finish(catalog: &Transaction, pipe: Uuid, handled: &Handled, mut state: PipeState) -> Result<()> {
+    catalog.put_seen_files(pipe, &handled.learnt)?;
+    catalog.dequeue(pipe, &handled.done)?;
+    handled.unfinished.iter().try_for_each(|file| catalog.postpone(pipe, file, WRITER_PAUSE))?;
+    if catalog.queue_length(pipe)? == 0 {
+        state.error = None;
+    }
+    catalog.set_pipe_state(pipe, &state)
+}
+
+/// Each pause is twice the one before.
+fn put_off(catalog: &Transaction, pipe: Uuid, file: &Queued, state: PipeState) -> Result<()> {
+    let mut failed = file.clone();
+    failed.failures += 1;
+    catalog.postpone(pipe, &failed, TimeDelta::seconds(1 << file.failures.min(16)))?;
+    catalog.set_pipe_state(pipe, &state)
+}
+
+/// Joins the small files of a pipe's table until there are few. It holds up no load.
+pub(super) fn compact(session: &mut Session, copy: &CopyInto, progress: &Arc<Progress>) -> Result<()> {
+    let join_some = |run: &mut Execution| {
+        let (_, mut table) = table::open(run, &copy.table, Writing::Optimize)?;
+        // Its rows would come back as variants, and not as the types that an archive has.
+        let is_plain = table.schema().columns.iter().all(|column| column.structure.is_none());
+        let Some(files) = firn_query::due_for_compaction(&table)?.filter(|_| is_plain) else { return Ok(false) };
+        firn_query::compact(&run.query_context(), &mut table, &files)
+    };
+    let subject = Access::named(session, Kind::Table, &copy.table, Privilege::Insert)?;
+    while session.run_with(
+        Invocation { takes_share: true, ..Invocation::of("", progress) },
+        subject.clone(),
+        join_some,
+    )? {}
+    Ok(())
+}

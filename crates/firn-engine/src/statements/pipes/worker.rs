@@ -1,0 +1,200 @@
+//! A pipe's thread in a server, which queues what arrives, loads what is queued, and has small files joined.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use firn_catalog::{Catalog, Object, PipeState};
+use firn_types::{Error, Progress, Result};
+
+use super::arrivals::{Arrivals, QUIET};
+use super::loader::{self, Loader};
+use super::source::pipe_of;
+use crate::state::{Account, Remote, Session};
+
+/// Between the starts of two batches, unless the first was full. What arrives meanwhile shares a commit.
+const BATCH_INTERVAL: Duration = Duration::from_millis(250);
+/// For files that were put off, and after an error.
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+const COMPACTION_INTERVAL: Duration = Duration::from_secs(2);
+const STACK_BYTES: usize = 16 << 20;
+
+/// What the pipes of a server share.
+pub(crate) struct Services {
+    pub account: Arc<Account>,
+    pub remote: Arc<Remote>,
+}
+
+pub(super) enum Signal {
+    Event(notify::Result<notify::Event>),
+    Wake,
+}
+
+/// Dropping it tells the thread to stop.
+pub(crate) struct Worker {
+    signals: Sender<Signal>,
+    progress: Arc<Progress>,
+    thread: Option<JoinHandle<()>>,
+    /// The pipe's full name when it began. Its session is in that schema.
+    pub name: String,
+}
+
+impl Worker {
+    pub fn start(services: &Arc<Services>, object: Object, name: String) -> Result<Worker> {
+        let ((signals, received), progress) = (channel(), Arc::<Progress>::default());
+        let (services, catalog) = (services.clone(), services.account.catalog()?);
+        let (loader, arrivals, compactor) = Default::default();
+        let (next_batch, compaction) = (Instant::now(), Some(Instant::now() + COMPACTION_INTERVAL));
+        let (own_name, own_signals, own_progress) = (name.clone(), signals.clone(), progress.clone());
+        let state = Running {
+            services,
+            catalog,
+            object,
+            name: own_name,
+            signals: own_signals,
+            progress: own_progress,
+            loader,
+            arrivals,
+            next_batch,
+            compaction,
+            compactor,
+        };
+        Ok(Worker { signals, progress, thread: Some(spawn(move || state.run(&received))?), name })
+    }
+
+    pub fn wake(&self) {
+        let _ = self.signals.send(Signal::Wake);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.thread.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    /// The thread, which has been told to stop.
+    pub fn stop(mut self) -> Option<JoinHandle<()>> {
+        self.thread.take()
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.progress.cancel();
+        self.wake();
+    }
+}
+
+fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let thread = std::thread::Builder::new().name("firn-pipe".into()).stack_size(STACK_BYTES);
+    thread.spawn(work).map_err(|cause| Error::storage("start a thread", cause))
+}
+
+struct Running {
+    services: Arc<Services>,
+    catalog: Catalog,
+    object: Object,
+    name: String,
+    signals: Sender<Signal>,
+    progress: Arc<Progress>,
+    loader: Option<Loader>,
+    arrivals: Option<Arrivals>,
+    next_batch: Instant,
+    /// When to look for small files, if any may have been written.
+    compaction: Option<Instant>,
+    compactor: Option<JoinHandle<()>>,
+}
+
+impl Running {
+    fn run(mut self, signals: &Receiver<Signal>) {
+        let _cancellation = firn_store::Cancellation::enter(&self.progress);
+        let mut due = Instant::now();
+        while self.progress.check_cancelled().is_ok() {
+            let first = signals.recv_timeout(due.saturating_duration_since(Instant::now()));
+            for signal in first.into_iter().chain(signals.try_iter()) {
+                let mut delay = Duration::ZERO;
+                if let (Signal::Event(event), Some(arrivals)) = (signal, &mut self.arrivals) {
+                    arrivals.note(event);
+                    delay = QUIET;
+                }
+                due = due.min(Instant::now() + delay);
+            }
+            due = due.max(self.next_batch);
+            if Instant::now() >= due {
+                let turn = self.turn();
+                due = self.report(turn);
+            }
+        }
+        self.compactor.into_iter().for_each(|thread| drop(thread.join()));
+    }
+
+    /// It gives the time of the next turn.
+    fn turn(&mut self) -> Result<Instant> {
+        let (Services { account, remote }, began) = (&*self.services, Instant::now());
+        let loader = match &mut self.loader {
+            Some(loader) => loader,
+            none => none.insert(Loader::new(account, Some(remote.clone()), self.object.clone())?),
+        };
+        let source = loader.source()?;
+        let mut found = Ok(());
+        if pipe_of(&self.object).auto_ingests {
+            self.arrivals.take_if(|arrivals| arrivals.source.stage != source.stage);
+            let arrivals = self.arrivals.get_or_insert_with(|| Arrivals::new(source, self.signals.clone()));
+            found = arrivals.take(loader, &self.progress).and_then(|names| match names.is_empty() {
+                true => Ok(()),
+                false => self.catalog.write(|catalog| catalog.enqueue(self.object.id, &names, false)),
+            });
+        }
+        // What was taken and not queued is found again by a fresh listing.
+        found.inspect_err(|_| self.arrivals = None)?;
+        let batch = loader.load_next(&self.progress)?;
+        if batch.taken > 0 {
+            let failed = batch.reports.iter().filter(|report| report.status == "LOAD_FAILED").count();
+            let rows: u64 = batch.reports.iter().map(|report| report.rows_loaded).sum();
+            let (files, error) = (batch.reports.len(), batch.error.as_ref().map(|error| error.code().number));
+            tracing::info!(event = "pipe_batch", pipe = self.name, files, failed, rows, error);
+            self.compaction.get_or_insert(began + COMPACTION_INTERVAL);
+            self.next_batch = if batch.has_more && batch.error.is_none() { began } else { began + BATCH_INTERVAL };
+        }
+        self.progress.take_warnings();
+        self.start_compaction()?;
+        let due = self.arrivals.iter().map(Arrivals::next_due).chain(batch.has_more.then_some(began));
+        Ok(due.fold(began + RETRY_INTERVAL, Instant::min))
+    }
+
+    fn start_compaction(&mut self) -> Result<()> {
+        let is_free = self.compactor.as_ref().is_none_or(JoinHandle::is_finished);
+        let (Some(loader), Some(_)) = (&self.loader, self.compaction.take_if(|due| is_free && *due <= Instant::now()))
+        else {
+            return Ok(());
+        };
+        let (name, progress) = (self.name.clone(), self.progress.clone());
+        let (mut session, copy): (Session, _) = (loader.session.fork()?, loader.copy.clone());
+        self.compactor = Some(spawn(move || {
+            if let (Err(error), Ok(())) = (loader::compact(&mut session, &copy, &progress), progress.check_cancelled())
+            {
+                tracing::warn!(event = "compaction_failed", pipe = name, message = error.message());
+            }
+        })?);
+        Ok(())
+    }
+
+    /// Keeps the pipe's status in step with how its turn went, and gives the time of the next.
+    fn report(&mut self, turn: Result<Instant>) -> Instant {
+        let (id, error) = (self.object.id, turn.as_ref().err().map(Error::with_its_hint));
+        let is_stale = |state: &PipeState| {
+            if error.is_some() { !state.is_stalled || state.error != error } else { state.is_stalled }
+        };
+        if let Some(state) =
+            self.catalog.pipe_state(id).ok().filter(|state| is_stale(state) && self.progress.check_cancelled().is_ok())
+        {
+            tracing::info!(event = "pipe_state", pipe = self.name, error);
+            let state = PipeState { is_stalled: error.is_some(), error, ..state };
+            // The log has it, and the next turn tries again.
+            let _ = self.catalog.write(|catalog| catalog.set_pipe_state(id, &state));
+        }
+        turn.unwrap_or_else(|_| {
+            self.next_batch = Instant::now() + RETRY_INTERVAL;
+            self.next_batch
+        })
+    }
+}

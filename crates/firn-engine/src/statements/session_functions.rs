@@ -1,0 +1,93 @@
+//! The scalar functions that ask about the session or its objects.
+
+use std::time::{Duration, Instant};
+
+use firn_catalog::Kind;
+use firn_syntax::ObjectName;
+use firn_types::{Code, Error, Result};
+
+use super::{pipes, tasks};
+use crate::objects::{OWNER, clustering, ddl, streams};
+use crate::state::account::Running;
+use crate::state::activity::Record;
+use crate::state::bound::Privilege;
+use crate::state::execution::Execution;
+use crate::state::{Session, transaction};
+
+pub(crate) fn call(run: &Execution, name: &str, arguments: &[String]) -> Result<Option<String>> {
+    let (session, named) = (&*run.session, || ObjectName::parse(&arguments[0], None));
+    Ok(match name {
+        "CURRENT_ACCOUNT" => Some("FIRN".to_owned()),
+        "CURRENT_USER" => Some(session.user.name.clone()),
+        "CURRENT_ROLE" => Some(OWNER.to_owned()),
+        "CURRENT_VERSION" => Some(env!("CARGO_PKG_VERSION").to_owned()),
+        "CURRENT_WAREHOUSE" => session.current_warehouse()?.map(|warehouse| warehouse.name),
+        "CURRENT_SESSION" => Some(session.id.to_string()),
+        "CURRENT_STATEMENT" => Some(run.statement_text().to_owned()).filter(|text| !firn_syntax::may_hold_secret(text)),
+        "CURRENT_TRANSACTION" => transaction::id(session).map(|id| id.to_string()),
+        "LAST_QUERY_ID" => {
+            let invalid = |_| Error::compilation(Code::INVALID_VALUE, "LAST_QUERY_ID takes a whole number, such as -2");
+            session
+                .results
+                .id(arguments.first().map_or(Ok(-1), |number| number.parse()).map_err(invalid)?)
+                .map(|id| id.to_string())
+        }
+        "GET_DDL" => Some(ddl::of(run, arguments)?),
+        "SYSTEM$CLUSTERING_INFORMATION" => {
+            Some(format!("{:#}", clustering::information(run, &arguments[0], arguments.get(1))?))
+        }
+        "SYSTEM$CLUSTERING_DEPTH" => {
+            Some(clustering::information(run, &arguments[0], arguments.get(1))?["average_depth"].to_string())
+        }
+        "SYSTEM$WAIT" => Some(wait(run, &arguments[0], arguments.get(1).map_or("SECONDS", String::as_str))?),
+        "SYSTEM$PIPE_STATUS" => Some(pipes::status(session, &run.object(Kind::Pipe, &named()?, Privilege::Monitor)?)?),
+        "SYSTEM$STREAM_HAS_DATA" => {
+            Some(streams::has_data(run, &run.object(Kind::Stream, &named()?, Privilege::Select)?)?.to_string())
+        }
+        // Checking a column's DEFAULT changes nothing.
+        "SYSTEM$TASK_DEPENDENTS_ENABLE" => {
+            run.object(Kind::Task, &named()?, Privilege::Operate)?;
+            run.computes.then(|| tasks::enable_dependents(session, &named()?)).transpose()?
+        }
+        "SYSTEM$SET_RETURN_VALUE"
+        | "SYSTEM$GET_PREDECESSOR_RETURN_VALUE"
+        | "SYSTEM$GET_TASK_GRAPH_CONFIG"
+        | "SYSTEM$CURRENT_USER_TASK_NAME"
+        | "SYSTEM$TASK_RUNTIME_INFO" => tasks::task_function(session, name, arguments.first().map(String::as_str))?,
+        "SYSTEM$CANCEL_QUERY" => {
+            Some(match cancel(run, |record| record.id.to_string().eq_ignore_ascii_case(&arguments[0])) {
+                0 => "Identified SQL statement is not currently executing.".to_owned(),
+                _ => format!("query [{}] terminated.", arguments[0]),
+            })
+        }
+        "SYSTEM$CANCEL_ALL_QUERIES" => {
+            Some(format!("{} cancelled.", cancel(run, |record| record.session.to_string() == arguments[0])))
+        }
+        _ => return Err(Error::unsupported(name)),
+    })
+}
+
+fn cancel(run: &Execution, is_chosen: impl Fn(&Record) -> bool) -> usize {
+    let Session { account, user, .. } = &*run.session;
+    account.cancel(|Running { record, .. }| record.id != run.id && user.may_see(&record.user) && is_chosen(record))
+}
+
+fn wait(run: &Execution, amount: &str, unit: &str) -> Result<String> {
+    const UNITS: [(&str, f64); 5] =
+        [("MILLISECONDS", 0.001), ("SECONDS", 1.0), ("MINUTES", 60.0), ("HOURS", 3600.0), ("DAYS", 86_400.0)];
+    let seconds = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit)).zip(amount.parse::<f64>().ok());
+    let time =
+        seconds.and_then(|((_, scale), amount)| Duration::try_from_secs_f64(scale * amount).ok()).ok_or_else(|| {
+            Error::compilation(
+                Code::INVALID_VALUE,
+                "SYSTEM$WAIT takes a number, 0 or more, and a unit from 'MILLISECONDS' to 'DAYS'",
+            )
+        })?;
+    run.use_warehouse()?;
+    let began = Instant::now();
+    while let Some(left) = time.checked_sub(began.elapsed()).filter(|_| run.computes) {
+        run.progress.check_cancelled()?;
+        std::thread::sleep(left.min(Duration::from_millis(20)));
+    }
+    Ok(format!("waited {amount} {}", unit.to_lowercase()))
+}

@@ -1,0 +1,72 @@
+//! What the names in a query stand for. Each answer adds to the objects that the statement uses.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use firn_catalog::Kind;
+use firn_load::Counter;
+use firn_query::{FileTable, Sources, StagedFiles, StoredView, StreamRows, SuppliedRows, TableCall};
+use firn_syntax::{FormatSpec, ObjectName, StagedSource};
+use firn_table::{Point, Table};
+use firn_types::{Result, SqlType};
+
+use super::{session_functions, table_functions};
+use crate::objects::{counter, file_format, retention, stage, streams, table, view};
+use crate::state::bound::Privilege;
+use crate::state::execution::Execution;
+
+impl Sources for Execution<'_> {
+    fn table(&self, name: &ObjectName, point: Option<&Point>) -> Result<Table> {
+        let (object, table) = table::open_to_read(self, name)?;
+        self.needs_warehouse();
+        match point {
+            Some(point) => retention::travel(self, &object, &table, point),
+            None => Ok(table),
+        }
+    }
+
+    fn stored_view(&self, name: &ObjectName) -> Result<Option<StoredView>> {
+        view::find(self, name)
+    }
+
+    fn stream(&self, name: &ObjectName) -> Result<Option<StreamRows>> {
+        Ok(streams::rows(self, name)?.inspect(|_| self.needs_warehouse()))
+    }
+
+    fn sequence(&self, name: &ObjectName) -> Result<Arc<dyn Counter>> {
+        Ok(counter::of_sequence(self.session, &self.object(Kind::Sequence, name, Privilege::Usage)?))
+    }
+
+    fn variable(&self, name: &str) -> Option<(ArrayRef, SqlType)> {
+        name.strip_prefix(':').map_or_else(|| self.session.variables.get(name), |name| self.session.binds.value(name))
+    }
+
+    fn needs_warehouse(&self) {
+        self.reads_rows.set(true);
+    }
+
+    fn session_function(&self, name: &str, arguments: &[String]) -> Result<Option<String>> {
+        session_functions::call(self, name, arguments)
+    }
+
+    fn file_table(&self, name: &ObjectName) -> Result<Option<FileTable>> {
+        Ok(table::over_files(self, name)?.inspect(|_| self.needs_warehouse()))
+    }
+
+    fn table_function(&self, call: &TableCall<'_>) -> Result<SuppliedRows> {
+        table_functions::call(self, call)
+    }
+
+    fn built_in_view(&self, name: &ObjectName) -> Result<Option<SuppliedRows>> {
+        table_functions::view(self, name)
+    }
+
+    fn staged(&self, source: &StagedSource) -> Result<StagedFiles> {
+        let opened = stage::bind(self, &source.stage, Privilege::Read)?;
+        self.needs_warehouse();
+        let named = source.file_format.clone().map(|name| FormatSpec { name: Some(name), ..FormatSpec::default() });
+        let format = file_format::choose(self.session, named.as_ref(), opened.defaults.file_format.as_ref())?;
+        let files = opened.stage.list(&source.stage.path, source.pattern.as_deref(), self.progress)?;
+        Ok(StagedFiles { files, format })
+    }
+}

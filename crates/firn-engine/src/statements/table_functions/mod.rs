@@ -1,0 +1,68 @@
+//! Table functions and views whose rows come from the session, with a file for each family.
+
+mod history;
+mod infer_schema;
+mod statements;
+
+use firn_query::{SuppliedRows, TableCall};
+use firn_syntax::ObjectName;
+use firn_types::{Error, Result};
+
+use super::tasks;
+use crate::state::bound::{Access, Privilege};
+use crate::state::execution::Execution;
+use crate::state::{Outcome, ResultSet};
+
+const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
+
+pub(crate) fn call(run: &Execution, call: &TableCall) -> Result<SuppliedRows> {
+    if call.name.schema.as_deref() == Some(INFORMATION_SCHEMA) {
+        run.uses(Access::account(Privilege::Monitor))?;
+    }
+    supply(match (call.name.schema.as_deref(), call.name.name.as_str()) {
+        (Some(INFORMATION_SCHEMA), "COPY_HISTORY") => history::copy_history(run, call)?,
+        (
+            Some(INFORMATION_SCHEMA),
+            "QUERY_HISTORY" | "QUERY_HISTORY_BY_SESSION" | "QUERY_HISTORY_BY_USER" | "QUERY_HISTORY_BY_WAREHOUSE",
+        ) => statements::query_history(run.session, call)?,
+        (Some(INFORMATION_SCHEMA), "WAREHOUSE_METERING_HISTORY") => statements::metering_history(run.session, call)?,
+        (Some(INFORMATION_SCHEMA), "LOAD_PROFILE") => statements::load_profile(run.session, call)?,
+        (Some(INFORMATION_SCHEMA), "LOAD_TIMELINE") => statements::load_timeline(run.session, call)?,
+        (Some(INFORMATION_SCHEMA), "TASK_HISTORY") => tasks::history::task_history(run.session, call)?,
+        (Some(INFORMATION_SCHEMA), "TASK_DEPENDENTS") => tasks::history::dependents(run.session, call)?,
+        (None, firn_syntax::BOUND_ROWS) => return run.session.binds.table(),
+        (None, "INFER_SCHEMA") => infer_schema::infer_schema(run, call)?,
+        (None, "RESULT_SCAN") => {
+            let [statement] = call.arguments(["QUERY_ID"])?;
+            return run.session.kept_rows(statement.text()?.as_deref().unwrap_or("-1"));
+        }
+        (None, "VALIDATE") => crate::statements::copy::validate(run, call)?,
+        _ => return Err(Error::unsupported(format!("table function {}", call.name))),
+    })
+}
+
+pub(crate) fn view(run: &Execution, name: &ObjectName) -> Result<Option<SuppliedRows>> {
+    if matches!(name.schema.as_deref(), Some(INFORMATION_SCHEMA | "ACCOUNT_USAGE")) {
+        run.uses(Access::account(Privilege::Monitor))?;
+    }
+    match (name.schema.as_deref(), name.name.as_str()) {
+        (Some(INFORMATION_SCHEMA), "LOAD_HISTORY") => supply(history::load_history(run, name)?).map(Some),
+        (Some(INFORMATION_SCHEMA), _) => supply(crate::objects::information_schema::rows(run, name)?).map(Some),
+        (Some("ACCOUNT_USAGE"), view) if name.database.as_deref() == Some("SNOWFLAKE") => supply(match view {
+            "QUERY_HISTORY" => statements::statements(run.session, Default::default(), u32::MAX)?,
+            "WAREHOUSE_METERING_HISTORY" => statements::metering(run.session, Default::default(), None, None)?,
+            "COPY_HISTORY" => history::of_account(run)?,
+            "TASK_HISTORY" => {
+                tasks::history::runs(run.session, [Default::default(), run.started], usize::MAX, |_, _| true)?
+            }
+            _ => return Err(Error::unsupported(name)),
+        })
+        .map(Some),
+        _ => Ok(None),
+    }
+}
+
+fn supply(outcome: Outcome) -> Result<SuppliedRows> {
+    let ResultSet { columns, batches } = outcome.into_rows();
+    Ok(SuppliedRows { columns, batches: batches.collect::<Result<_>>()? })
+}

@@ -1,0 +1,233 @@
+//! Moving, cutting and subtracting times. Days and longer units follow the calendar of the session's zone.
+
+use arrow::array::{ArrayRef, Date32Array, Int64Array};
+use chrono::{DateTime, Datelike, Months, NaiveDate};
+use chrono_tz::Tz;
+use firn_types::{Civil, Code, Error, Result, SqlType, Zone};
+use serde::{Deserialize, Serialize};
+
+pub use super::zones::clock_in_zone;
+use super::zones::{to_clock, to_instant};
+use super::{Call, Family, Function, needs_constant};
+use crate::kernels::Kernel;
+use crate::typing::rows::Batch;
+use crate::typing::{DATE_RANGE, DAY, SECOND, Typed, kernel, literal};
+
+const ADD: &[&str] = &["DATEADD", "TIMEADD", "TIMESTAMPADD"];
+const DIFFERENCE: &[&str] = &["DATEDIFF", "TIMEDIFF", "TIMESTAMPDIFF"];
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    Family::Time
+        .scalar(ADD, "unit, count, moment", 3..=3, add)
+        .docs("Adds so many units.")
+        .example("select dateadd(month, 1, '2024-01-31'::date)", "2024-02-29"),
+    Family::Time
+        .scalar(DIFFERENCE, "unit, start, end", 3..=3, difference)
+        .docs("How many starts of a unit are passed.")
+        .example("select datediff(year, '2023-12-31', '2024-01-01')", "1"),
+    Family::Time
+        .scalar(&["DATE_TRUNC"], "unit, moment", 2..=2, truncate)
+        .docs("The start of the unit that the moment is in.")
+        .example("select date_trunc(month, '2024-02-29'::date)", "2024-02-01"),
+    Family::Time
+        .scalar(&["LAST_DAY"], "date [, unit]", 1..=2, last_day)
+        .docs("The last day of the month, or of the year, quarter or week.")
+        .example("select last_day('2024-02-10'::date)", "2024-02-29"),
+    Family::Time
+        .scalar(&["ADD_MONTHS"], "moment, count", 2..=2, add_months)
+        .docs("Adds months. The last day of a month stays the last.")
+        .example("select add_months('2024-02-29'::date, 1)", "2024-03-31"),
+];
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Unit {
+    Months(i64),
+    Days(i64),
+    Micros(i64),
+}
+
+const UNITS: [(Unit, &str); 10] = [
+    (Unit::Months(12), "YEAR YEARS Y YY YYY YYYY YR YRS"),
+    (Unit::Months(3), "QUARTER QUARTERS Q QTR QTRS"),
+    (Unit::Months(1), "MONTH MONTHS MM MON MONS"),
+    (Unit::Days(7), "WEEK WEEKS W WK WEEKOFYEAR WOY WY"),
+    (Unit::Days(1), "DAY DAYS D DD DAYOFMONTH"),
+    (Unit::Micros(3600 * SECOND), "HOUR HOURS H HH HR HRS"),
+    (Unit::Micros(60 * SECOND), "MINUTE MINUTES M MI MIN MINS"),
+    (Unit::Micros(SECOND), "SECOND SECONDS S SEC SECS"),
+    (Unit::Micros(1000), "MILLISECOND MILLISECONDS MS MSEC"),
+    (Unit::Micros(1), "MICROSECOND MICROSECONDS US USEC"),
+];
+
+/// Which of the function's arguments is a unit, and so needs no quotes.
+pub fn place_of_unit(name: &str) -> Option<usize> {
+    match name {
+        "LAST_DAY" => Some(1),
+        _ => (ADD.contains(&name) || DIFFERENCE.contains(&name) || matches!(name, "DATE_TRUNC" | "DATE_PART"))
+            .then_some(0),
+    }
+}
+
+pub(super) fn invalid_unit(call: &Call<'_>, name: &str) -> Error {
+    let message = format!("['{name}'] is not a valid date/time component for function {}.", call.name);
+    Error::compilation(Code::new(2151, "22023"), message).at(call.arguments[0].span)
+}
+
+fn unit(call: &Call<'_>) -> Result<Unit> {
+    let argument = &call.arguments[0];
+    let name = argument.constant_text().ok_or_else(|| needs_constant(call.name, argument, "unit, such as DAY"))?;
+    let found = UNITS.iter().find(|(_, names)| names.split(' ').any(|known| known.eq_ignore_ascii_case(name)));
+    found.map(|(unit, _)| *unit).ok_or_else(|| {
+        invalid_unit(call, name)
+            .with_hint(
+                "The units are YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND, MILLISECOND and MICROSECOND.",
+            )
+            .at(argument.span)
+    })
+}
+
+/// An argument as a time or a timestamp.
+fn moment(call: &Call<'_>, index: usize, unit: Unit) -> Result<Typed> {
+    match (call.arguments[index].sql_type, unit) {
+        (Some(SqlType::Integer | SqlType::Number { .. }), _) => Err(call.invalid()),
+        (Some(SqlType::Time { .. }), Unit::Micros(_)) => call.cast(index, SqlType::TIME),
+        (Some(SqlType::Timestamp { zone, .. }), _) => call.cast(index, SqlType::Timestamp { zone, precision: 9 }),
+        _ => call.cast(index, SqlType::TIMESTAMP_NTZ),
+    }
+}
+
+/// The zone in which a value is read, if it is an instant.
+fn zone_of(call: &Call<'_>, value: &Typed) -> Option<Tz> {
+    let zoned = matches!(value.sql_type, Some(SqlType::Timestamp { zone: Zone::Ltz | Zone::Tz, .. }));
+    zoned.then_some(call.caster.formats.zone)
+}
+
+pub(super) fn in_range(micros: &i64) -> bool {
+    i32::try_from(micros.div_euclid(DAY)).is_ok_and(|days| DATE_RANGE.contains(&days))
+}
+
+pub(super) fn out_of_years(function: &str) -> Error {
+    Error::data(Code::INVALID_VALUE, format!("The result of {function} is outside the years 1 to 9999"))
+}
+
+fn add(call: Call<'_>) -> Result<Typed> {
+    let unit = unit(&call)?;
+    let (count, start) = (call.cast(1, SqlType::Integer)?, moment(&call, 2, unit)?);
+    let (zone, result) = (zone_of(&call, &start), start.sql_type.unwrap_or(SqlType::TIMESTAMP_NTZ));
+    let sum = kernel(Kernel::DateAdd { unit, zone }, [start, count], result);
+    let stays_date = call.arguments[2].sql_type == Some(SqlType::Date) && !matches!(unit, Unit::Micros(_));
+    if stays_date { call.caster.cast(sum, SqlType::Date) } else { Ok(sum) }
+}
+
+pub(crate) fn run_add(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>) -> Result<ArrayRef> {
+    let shift = |start: i64, count: i64| match unit {
+        Unit::Micros(size) if batch.result == SqlType::TIME => {
+            Some((start + count % (DAY / size) * size).rem_euclid(DAY))
+        }
+        Unit::Micros(size) => start.checked_add(count.checked_mul(size)?),
+        // A repeated hour would otherwise come back as its first pass.
+        _ if count == 0 => Some(start),
+        Unit::Days(size) => {
+            let clock = to_clock(start, zone).checked_add(count.checked_mul(size * DAY)?).filter(in_range)?;
+            Some(to_instant(clock, zone))
+        }
+        Unit::Months(size) => {
+            let clock = DateTime::from_timestamp_micros(to_clock(start, zone))?;
+            let months = Months::new(count.checked_mul(size)?.unsigned_abs().try_into().ok()?);
+            let clock = if count < 0 { clock.checked_sub_months(months) } else { clock.checked_add_months(months) }?;
+            Some(to_instant(clock.timestamp_micros(), zone))
+        }
+    };
+    batch.map_times(|row| shift(row.integer(0), row.integer(1)).filter(in_range).ok_or_else(|| out_of_years("DATEADD")))
+}
+
+/// The start of the unit that a value lies in, in the value's type. Weeks start on Monday.
+fn truncate(call: Call<'_>) -> Result<Typed> {
+    let unit = unit(&call)?;
+    let value = moment(&call, 1, unit)?;
+    let (zone, result) = (zone_of(&call, &value), value.sql_type.unwrap_or(SqlType::TIMESTAMP_NTZ));
+    let cut = kernel(Kernel::DateTrunc { unit, zone }, [value], result);
+    if call.arguments[1].sql_type == Some(SqlType::Date) { call.caster.cast(cut, SqlType::Date) } else { Ok(cut) }
+}
+
+pub(crate) fn run_truncate(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>) -> Result<ArrayRef> {
+    let start = |instant: i64| {
+        let clock = to_clock(instant, zone);
+        let day = clock.div_euclid(DAY);
+        let first_day = match unit {
+            Unit::Micros(size) => return Some(instant - clock.rem_euclid(size)),
+            // 1970 began on a Thursday.
+            Unit::Days(size) => day - (day + 3).rem_euclid(size),
+            Unit::Months(size) => {
+                let date = NaiveDate::from_epoch_days(day.try_into().ok()?)?;
+                NaiveDate::from_ymd_opt(date.year(), date.month() - date.month0() % size as u32, 1)?
+                    .to_epoch_days()
+                    .into()
+            }
+        };
+        Some(to_instant(first_day * DAY, zone))
+    };
+    batch.map_times(|row| start(row.integer(0)).filter(in_range).ok_or_else(|| out_of_years("DATE_TRUNC")))
+}
+
+fn last_day(call: Call<'_>) -> Result<Typed> {
+    let name = call.arguments.get(1).cloned().unwrap_or_else(|| literal::text("MONTH"));
+    let with = |arguments| Call { arguments, ..call };
+    let unit = unit(&with(vec![name.clone()]))?;
+    if matches!(unit, Unit::Micros(_) | Unit::Days(1)) {
+        return Err(invalid_unit(&with(vec![name.clone()]), name.constant_text().unwrap_or_default()));
+    }
+    let first = truncate(with(vec![name, call.cast(0, SqlType::Date)?]))?;
+    Ok(kernel(Kernel::LastDay { unit }, [first], SqlType::Date))
+}
+
+pub(crate) fn run_last_day(batch: &Batch<'_>, unit: Unit) -> Result<ArrayRef> {
+    let next = |first: NaiveDate| match unit {
+        Unit::Months(size) => first.checked_add_months(Months::new(size as u32)),
+        _ => first.checked_add_days(chrono::Days::new(7)),
+    };
+    batch.map_rows::<Date32Array, _>(|row| {
+        let last =
+            NaiveDate::from_epoch_days(row.integer(0) as i32).and_then(next).map(|next| next.to_epoch_days() - 1);
+        last.filter(|days| DATE_RANGE.contains(days)).map(Some).ok_or_else(|| out_of_years("LAST_DAY"))
+    })
+}
+
+/// Unlike DATEADD, it takes the last day of a month to the last day of the other.
+fn add_months(call: Call<'_>) -> Result<Typed> {
+    let with = |arguments| Call { arguments, ..call };
+    let days_left =
+        |value: Typed| difference(with(vec![literal::text("DAY"), value.clone(), last_day(with(vec![value]))?]));
+    let sum = add(with(vec![literal::text("MONTH"), call.argument(1), call.argument(0)]))?;
+    let at_end = add(with(vec![literal::text("DAY"), days_left(sum.clone())?, sum.clone()]))?;
+    super::conditional::choose(
+        call.caster,
+        vec![(days_left(call.argument(0))?.expr.eq(literal::integer(0).expr), at_end)],
+        sum,
+    )
+}
+
+/// Counts the starts of a unit that are passed: from 23:59 to 00:01 is one day. Weeks start on Monday.
+fn difference(call: Call<'_>) -> Result<Typed> {
+    let unit = unit(&call)?;
+    let ends = call.caster.unify(vec![moment(&call, 1, unit)?, moment(&call, 2, unit)?])?;
+    let zone = zone_of(&call, &ends[0]);
+    Ok(kernel(Kernel::DateDiff { unit, zone }, ends, SqlType::Integer))
+}
+
+pub(crate) fn run_difference(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>) -> Result<ArrayRef> {
+    let count = |start: i64, end: i64| {
+        let number = |moment: i64| match unit {
+            // One offset for both ends, so that a change of the clocks adds no hour.
+            Unit::Micros(size) => (moment + to_clock(start, zone) - start).div_euclid(size),
+            // 1970 began on a Thursday.
+            Unit::Days(size) => (to_clock(moment, zone).div_euclid(DAY) + 3).div_euclid(size),
+            Unit::Months(size) => {
+                let Civil { year, month, .. } = Civil::of_micros(moment, zone);
+                (year * 12 + i64::from(month) - 1).div_euclid(size)
+            }
+        };
+        number(end) - number(start)
+    };
+    batch.map_rows::<Int64Array, _>(|row| Ok(Some(count(row.integer(0), row.integer(1)))))
+}

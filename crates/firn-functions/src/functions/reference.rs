@@ -1,0 +1,52 @@
+//! Writes docs/functions.md from the registry.
+
+use super::{Function, all};
+
+const OPENING: &str = "# Functions
+
+These are all of firn's functions. Any other name is an error. An argument in brackets is optional, and a NULL argument gives NULL
+unless the description says otherwise. Operators and casts are in [Queries](queries.md).
+
+<!-- Generated from crates/firn-functions. To rewrite it: FIRN_WRITE_DOCS=1 cargo test functions -->
+";
+
+const TABLE_HEAD: &str = "| Function | Description | Example | Result |\n|---|---|---|---|\n";
+
+const NOTES: &str = "
+## Notes
+
+- Aggregates pass over NULLs, and also work with `DISTINCT` or `OVER`.
+- `SUM` and `AVG` of FLOAT need a frame that starts at the partition's first row. `RANGE` with an offset needs an order of numbers.
+- Formats work for dates, times, timestamps, binary and numbers (`$9,999.99`).
+- Formats, scales, and the offset and default of `LAG` and `LEAD` must be constants.
+- So must every argument of a `REGEXP_` function but the subject and the replacement. The parameters are letters: `c` or `i` to
+  mind or ignore case, `m` for `^` and `$` at each line, `s` for `.` to match a line break, and `e` to take the first group.
+- Positions in text count characters from 1. Indexes of arrays count from 0.
+- The units of time are YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND, MILLISECOND and MICROSECOND. Weeks start on Monday.
+- firn keeps no offset with an instant. So `CONVERT_TIMEZONE(zone, instant)` must name the session's zone, or be cast at once, as in
+  `::timestamp_ntz` or `::date`.
+- `GET_DDL`, `LAST_QUERY_ID` and the `SYSTEM$` functions run once for each row that reaches them.
+- Table functions stand in `FROM TABLE(...)`, and take arguments by name too. Those of history, profiles and tasks are in
+  `INFORMATION_SCHEMA`.
+- [VARIANT](variant.md) explains paths and how semi-structured values compare.
+";
+
+/// The function reference, in Markdown.
+pub fn reference() -> String {
+    let mut functions: Vec<&Function> = all().collect();
+    functions.sort_by_key(|function| (function.family, function.names));
+    let mut page = OPENING.to_owned();
+    for family in functions.chunk_by(|a, b| a.family == b.family) {
+        page += &format!("\n## {}\n\n{TABLE_HEAD}", family[0].family);
+        page.extend(family.iter().copied().map(row));
+    }
+    page + NOTES
+}
+
+fn row(function: &Function) -> String {
+    let Function { names, signature, docs, example, result, .. } = function;
+    let synonyms: String = names[1..].iter().map(|name| format!(", `{name}`")).collect();
+    let result = result.map_or_else(|| "Varies".to_owned(), |result| format!("`{result}`"));
+    let cells = [format!("`{}{signature}`{synonyms}", names[0]), (*docs).to_owned(), format!("`{example}`"), result];
+    format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))
+}

@@ -1,0 +1,184 @@
+//! Functions of the session and its objects. Binding one has no effects: it is a constant, or runs when rows reach it.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use datafusion::logical_expr::lit;
+use firn_types::{Result, SqlType};
+
+use super::{Build, Call, Family, Function};
+use crate::typing::{Caster, TEXT, Typed};
+use crate::volatile::{self, Source};
+
+/// What a statement that is being bound may ask of its session.
+pub trait Session {
+    /// The value of a function such as CURRENT_USER.
+    fn constant(&self, name: &str) -> Result<Option<String>>;
+
+    fn calls(&self) -> Arc<dyn SessionCalls>;
+}
+
+/// Runs functions such as GET_DDL and SYSTEM$WAIT, while the statement does.
+pub trait SessionCalls: Debug + Send + Sync {
+    fn call(&self, name: &str, arguments: &[String]) -> Result<Option<String>>;
+}
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    Family::Session
+        .scalar(&["CURRENT_DATABASE"], "", 0..=0, |call| Ok(optional_text(call.caster.environment.database.as_deref())))
+        .stable()
+        .docs("The name of the database in use.")
+        .varying_example("select current_database()"),
+    Family::Session
+        .scalar(&["CURRENT_SCHEMA"], "", 0..=0, |call| Ok(optional_text(call.caster.environment.schema.as_deref())))
+        .stable()
+        .docs("The name of the schema in use.")
+        .example("select current_schema()", "PUBLIC"),
+    Family::Session
+        .function(&["CURRENT_ACCOUNT"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The name of the account.")
+        .example("select current_account()", "FIRN"),
+    Family::Session
+        .function(&["CURRENT_ROLE"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The name of the session's role.")
+        .varying_example("select current_role()"),
+    Family::Session
+        .function(&["CURRENT_USER"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The name of the session's user.")
+        .varying_example("select current_user()"),
+    Family::Session
+        .function(&["CURRENT_VERSION"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("firn's version.")
+        .varying_example("select current_version()"),
+    Family::Session
+        .function(&["CURRENT_WAREHOUSE"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The name of the warehouse in use.")
+        .varying_example("select current_warehouse()"),
+    Family::Session
+        .function(&["CURRENT_SESSION"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The session's id.")
+        .varying_example("select current_session()"),
+    Family::Session
+        .function(&["CURRENT_STATEMENT"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The statement's text, or NULL if it may hold a secret.")
+        .varying_example("select current_statement()"),
+    Family::Session
+        .function(&["CURRENT_TRANSACTION"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The id of the open transaction, or NULL.")
+        .varying_example("select current_transaction()"),
+    Family::Session
+        .function(&["LAST_QUERY_ID"], "[number]", 0..=1, Build::Session(each_row))
+        .volatile()
+        .docs("The id of one of the session's statements: -1, the default, is the last and 1 the first.")
+        .varying_example("select last_query_id()"),
+    Family::Session
+        .function(&["GET_DDL"], "kind, name [, qualified]", 2..=3, Build::Session(each_row))
+        .volatile()
+        .docs("The statement that would create an object.")
+        .varying_example("select get_ddl('table', 't')"),
+    Family::Session
+        .function(&["SYSTEM$WAIT"], "amount [, unit]", 1..=2, Build::Session(each_row))
+        .volatile()
+        .docs("Waits so many seconds, or units from `'MILLISECONDS'` to `'DAYS'`.")
+        .varying_example("select system$wait(1, 'MILLISECONDS')"),
+    Family::Session
+        .function(&["SYSTEM$CANCEL_QUERY"], "id", 1..=1, Build::Session(each_row))
+        .volatile()
+        .docs("Cancels a running statement.")
+        .varying_example("select system$cancel_query(last_query_id())"),
+    Family::Session
+        .function(&["SYSTEM$CANCEL_ALL_QUERIES"], "session", 1..=1, Build::Session(each_row))
+        .volatile()
+        .docs("Cancels a session's running statements, other than this one.")
+        .example("select system$cancel_all_queries(current_session())", "0 cancelled."),
+    Family::Session
+        .function(&["SYSTEM$PIPE_STATUS"], "pipe", 1..=1, Build::Session(each_row))
+        .volatile()
+        .docs("The state of a [pipe](pipes.md), as JSON.")
+        .varying_example("select system$pipe_status('p')"),
+    Family::Session
+        .function(
+            &["SYSTEM$STREAM_HAS_DATA"],
+            "stream",
+            1..=1,
+            Build::Session(|call, session| call.caster.cast(each_row(call, session)?, SqlType::Boolean)),
+        )
+        .volatile()
+        .docs("Whether a [stream](streams.md) has rows.")
+        .varying_example("select system$stream_has_data('changes')"),
+    Family::Session
+        .function(&["SYSTEM$CLUSTERING_INFORMATION"], "table [, keys]", 1..=2, Build::Session(each_row))
+        .volatile()
+        .docs("How much a table's [files overlap](clustering.md), as JSON.")
+        .varying_example("select system$clustering_information('t', '(a)')"),
+    Family::Session
+        .function(
+            &["SYSTEM$CLUSTERING_DEPTH"],
+            "table [, keys]",
+            1..=2,
+            Build::Session(|call, session| call.caster.cast(each_row(call, session)?, SqlType::Float)),
+        )
+        .volatile()
+        .docs("The average depth to which a table's files overlap.")
+        .varying_example("select system$clustering_depth('t', '(a)')"),
+    Family::Session
+        .function(&["SYSTEM$TASK_DEPENDENTS_ENABLE"], "root", 1..=1, Build::Session(each_row))
+        .volatile()
+        .docs("Resumes a [task](tasks.md) and all that follow it.")
+        .varying_example("select system$task_dependents_enable('nightly')"),
+    Family::Session
+        .function(&["SYSTEM$SET_RETURN_VALUE"], "text", 1..=1, Build::Session(each_row))
+        .volatile()
+        .docs("In a task: sets the value that the next tasks can read.")
+        .varying_example("select system$set_return_value('done')"),
+    Family::Session
+        .function(&["SYSTEM$GET_PREDECESSOR_RETURN_VALUE"], "[task]", 0..=1, Build::Session(each_row))
+        .volatile()
+        .docs("In a task: the value that a predecessor set.")
+        .varying_example("select system$get_predecessor_return_value()"),
+    Family::Session
+        .function(&["SYSTEM$GET_TASK_GRAPH_CONFIG"], "[path]", 0..=1, Build::Session(each_row))
+        .volatile()
+        .docs("In a task: the root's CONFIG, or a part of it.")
+        .varying_example("select system$get_task_graph_config('region')"),
+    Family::Session
+        .function(&["SYSTEM$CURRENT_USER_TASK_NAME"], "", 0..=0, Build::Session(each_row))
+        .volatile()
+        .docs("In a task: its full name.")
+        .varying_example("select system$current_user_task_name()"),
+    Family::Session
+        .function(&["SYSTEM$TASK_RUNTIME_INFO"], "item", 1..=1, Build::Session(each_row))
+        .volatile()
+        .docs("In a task: a fact about its run, such as `'CURRENT_ROOT_TASK_NAME'`.")
+        .varying_example("select system$task_runtime_info('CURRENT_TASK_NAME')"),
+];
+
+/// Builds a call of a function of [`super::Kind::Session`].
+pub fn call(caster: &Caster, name: &str, arguments: Vec<Typed>, session: &dyn Session) -> Result<Typed> {
+    match Call::of(caster, name, arguments)? {
+        (call, Build::Session(build)) => build(call, session),
+        (call, _) => Err(call.misplaced("a session")),
+    }
+}
+
+fn constant(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
+    Ok(optional_text(session.constant(call.name)?.as_deref()))
+}
+
+fn each_row(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
+    let arguments = (0..call.arguments.len()).map(|index| call.cast(index, TEXT)).collect::<Result<_>>()?;
+    let (name, progress) = (call.name.to_owned(), call.caster.progress.clone());
+    Ok(volatile::call(Source::Session { name, calls: session.calls(), progress }, arguments))
+}
+
+fn optional_text(text: Option<&str>) -> Typed {
+    text.map_or_else(|| Typed::null(Some(TEXT)), |text| Typed::new(lit(text), TEXT))
+}

@@ -1,0 +1,99 @@
+//! Questions about arrays and objects.
+
+use arrow::array::{ArrayRef, BooleanArray, Int64Array};
+use chrono_tz::Tz;
+use firn_types::variant::{Builder, Node};
+use firn_types::{Result, SqlType};
+
+use super::{finish, key, viewed};
+use crate::functions::{Call, Family, Function};
+use crate::kernels::Kernel;
+use crate::typing::rows::Batch;
+use crate::typing::{TEXT, Typed, kernel};
+
+pub(in crate::functions) const FUNCTIONS: &[Function] = &[
+    Family::Variant
+        .scalar(&["OBJECT_KEYS"], "object", 1..=1, object_keys)
+        .docs("An ARRAY of the keys.")
+        .example("select object_keys(object_construct('a', 1))", r#"["a"]"#),
+    Family::Variant
+        .scalar(&["ARRAY_SIZE"], "array", 1..=1, array_size)
+        .docs("The number of elements, or NULL for another kind of value.")
+        .example("select array_size(array_construct(5, 7))", "2"),
+    Family::Variant
+        .scalar(&["ARRAY_CONTAINS"], "value, array", 2..=2, array_contains)
+        .docs("Whether an element equals the value.")
+        .example("select array_contains(7, array_construct(5, 7))", "true"),
+    Family::Variant
+        .scalar(&["ARRAY_TO_STRING"], "array, separator", 2..=2, array_to_string)
+        .docs("The elements as text, joined. A null element is empty.")
+        .example("select array_to_string(array_construct(5, 'a'), '-')", "5-a"),
+];
+
+/// An argument as an OBJECT or an ARRAY.
+fn container(call: &Call<'_>, index: usize, sql_type: SqlType) -> Result<Typed> {
+    call.variant(index)?;
+    call.cast(index, sql_type)
+}
+
+fn object_keys(call: Call<'_>) -> Result<Typed> {
+    Ok(kernel(Kernel::ObjectKeys, [container(&call, 0, SqlType::Object)?], SqlType::Array))
+}
+
+pub(crate) fn run_object_keys(batch: &Batch<'_>) -> Result<ArrayRef> {
+    let mut builder = Builder::default();
+    batch.write_rows(|row, out| {
+        let Node::Object(object) = row.variant(0).node() else { return Ok(false) };
+        builder.begin_array();
+        object.iter().for_each(|(key, _)| builder.scalar(Node::Text(key)));
+        builder.end();
+        finish(&mut builder, out)
+    })
+}
+
+fn array_size(call: Call<'_>) -> Result<Typed> {
+    Ok(kernel(Kernel::ArraySize, [viewed(call.variant(0)?)], SqlType::Integer))
+}
+
+pub(crate) fn run_array_size(batch: &Batch<'_>) -> Result<ArrayRef> {
+    batch.map_rows::<Int64Array, _>(|row| {
+        Ok(if let Node::Array(array) = row.variant(0).node() { Some(array.len() as i64) } else { None })
+    })
+}
+
+fn array_contains(call: Call<'_>) -> Result<Typed> {
+    let arguments = [call.cast(0, SqlType::Variant)?.into_key(), container(&call, 1, SqlType::Array)?];
+    Ok(call.caster.kernel(Kernel::ArrayContains, arguments, SqlType::Boolean))
+}
+
+pub(crate) fn run_array_contains(batch: &Batch<'_>) -> Result<ArrayRef> {
+    let mut element_key = Vec::new();
+    batch.map_rows::<BooleanArray, _>(|row| {
+        let Node::Array(array) = row.variant(1).node() else { return Ok(None) };
+        Ok(Some(array.iter().any(|element| {
+            element_key.clear();
+            key::write(element.node(), &mut element_key);
+            element_key == row.bytes(0)
+        })))
+    })
+}
+
+/// A null element is the empty string.
+fn array_to_string(call: Call<'_>) -> Result<Typed> {
+    let (arguments, zone) = ([container(&call, 0, SqlType::Array)?, call.cast(1, TEXT)?], call.caster.formats.zone);
+    Ok(call.caster.kernel(Kernel::ArrayToString { zone }, arguments, TEXT))
+}
+
+pub(crate) fn run_array_to_string(batch: &Batch<'_>, zone: Tz) -> Result<ArrayRef> {
+    batch.write_texts(|row, out| {
+        let Node::Array(array) = row.variant(0).node() else { return Ok(false) };
+        for (index, element) in array.iter().enumerate() {
+            row.append(out, if index > 0 { row.text(1) } else { "" })?;
+            if !matches!(element.node(), Node::Null) {
+                element.node().write_text(zone, out);
+            }
+            row.check_room(out, 0)?;
+        }
+        Ok(true)
+    })
+}

@@ -1,0 +1,155 @@
+//! Every kernel: an id, the parameters that it needs beside its arguments, and the function that runs it.
+//!
+//! Equality, hashing, the name in EXPLAIN and the codec all derive from this list. The function sees only its
+//! parameters and a [`Batch`], so two equal kernels cannot calculate different things.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use chrono_tz::Tz;
+use firn_types::{Result, SqlType, Structure};
+use serde::{Deserialize, Serialize};
+
+use crate::functions::calendar::{self, Unit};
+use crate::functions::numeric::{self, FloatFunction};
+use crate::functions::parts::{self, Part};
+use crate::functions::regexp::{self, Pattern, Search};
+use crate::functions::variant::array_agg::{self, Direction};
+use crate::functions::variant::{construct, extract, hash, inspect, json, key, kinds, nested};
+use crate::functions::{aggregate, characters, conversion, like, number_format, number_text, substring, text, zones};
+use crate::typing::arithmetic::{self, Operator};
+use crate::typing::convert::{self, Conversion};
+use crate::typing::decimal::{Rounding, Shape};
+use crate::typing::rows::Batch;
+use crate::typing::sign::{self, SignChange};
+
+macro_rules! kernels {
+    ($($id:ident $({ $($parameter:ident: $of:ty),* })? => $run:path,)*) => {
+        #[derive(Clone, Debug, Serialize, Deserialize)]
+        pub(crate) enum Kernel {
+            $($id $({ $($parameter: $of),* })?,)*
+        }
+
+        impl Kernel {
+            #[cfg(test)]
+            pub const IDS: &[&str] = &[$(stringify!($id)),*];
+
+            pub fn run(&self, batch: &Batch<'_>) -> Result<ArrayRef> {
+                match self {
+                    $(Kernel::$id $({ $($parameter),* })? => $run(batch $($(, Clone::clone($parameter))*)?),)*
+                }
+            }
+
+            pub fn name(&self) -> String {
+                match self {
+                    $(Kernel::$id $({ $($parameter),* })? => spell(stringify!($id), &[$($($parameter),*)?]),)*
+                }
+            }
+        }
+    };
+}
+
+kernels! {
+    Cast { conversion: Arc<Conversion> } => convert::run_cast,
+    DayOf => convert::run_day_of,
+    MovePoint => conversion::run_move_point,
+    FormatTime { format: String, zone: Option<Tz> } => conversion::run_format_time,
+    FormatNumber { format: String } => number_text::run_format_number,
+    PlainNumber { format: String, lenient: bool } => number_format::run_plain_number,
+
+    Integers { operator: Operator } => arithmetic::run_integers,
+    Numbers { operator: Operator, left: Shape, right: Shape } => arithmetic::run_numbers,
+    Floats { operator: Operator } => arithmetic::run_floats,
+    DaysBetween => arithmetic::run_days_between,
+    ShiftDate { operator: Operator } => arithmetic::run_shift_date,
+    ChangeSign { change: SignChange } => sign::run_change_sign,
+    OneNan => sign::run_one_nan,
+    FloatKey => sign::run_float_key,
+    OfFloats { function: FloatFunction } => numeric::run_of_floats,
+    RoundFloat { rounding: Rounding, decimals: i8 } => numeric::run_round_float,
+    RoundNumber { rounding: Rounding, decimals: i8, from: Shape, to: Shape } => numeric::run_round_number,
+
+    NarrowSum { shape: Shape } => aggregate::run_narrow_sum,
+    FloatToKey => aggregate::run_float_to_key,
+    KeyToFloat => aggregate::run_key_to_float,
+    OnlyValue => aggregate::run_only_value,
+    Pack { element: Option<SqlType>, directions: Vec<Direction>, distinct: bool } => array_agg::run_pack,
+
+    DateAdd { unit: Unit, zone: Option<Tz> } => calendar::run_add,
+    DateDiff { unit: Unit, zone: Option<Tz> } => calendar::run_difference,
+    DateTrunc { unit: Unit, zone: Option<Tz> } => calendar::run_truncate,
+    LastDay { unit: Unit } => calendar::run_last_day,
+    UtcClock => zones::run_utc_clock,
+    ConvertTimezone => zones::run_convert_zone,
+    DatePart { part: Part } => parts::run_part,
+    NameOf { names: String } => parts::run_name_of,
+    DateFromParts => parts::run_date_from_parts,
+
+    Concat => text::run_concat,
+    ByteLength => text::run_byte_length,
+    Substr => substring::run_substring,
+    Left => substring::run_left,
+    Right => substring::run_right,
+    SplitPart => substring::run_split_part,
+    LikePattern { escape: Option<char> } => like::run_like_pattern,
+    Replace => characters::run_replace,
+    Translate => characters::run_translate,
+    Pad { at_start: bool } => characters::run_pad,
+    Ascii => characters::run_ascii,
+    Unicode => characters::run_unicode,
+    Chr => characters::run_character,
+    Utf8 { lenient: bool } => characters::run_utf8,
+
+    RegexpLike { pattern: Pattern } => regexp::run_matches,
+    RegexpCount { search: Search } => regexp::run_count,
+    RegexpInstr { search: Search, wants_end: bool } => regexp::run_locate,
+    RegexpSubstr { search: Search } => regexp::run_extract,
+    RegexpSubstrAll { search: Search } => regexp::run_extract_all,
+    RegexpReplace { pattern: Pattern, position: i64, occurrence: usize } => regexp::run_replace,
+
+    ToVariant { from: Option<SqlType> } => construct::run_to_variant,
+    AsVariant { structure: Structure } => nested::run_as_variant,
+    ArrayConstruct { types: Vec<Option<SqlType>> } => construct::run_array,
+    ObjectConstruct { types: Vec<Option<SqlType>>, keeps_null: bool } => construct::run_object,
+    Split => construct::run_split,
+    Get => extract::run_member,
+    GetPath => extract::run_at_path,
+    GetIgnoreCase => extract::run_member_in_any_case,
+    XmlGet => extract::run_child_element,
+    Hash { types: Vec<Option<SqlType>> } => hash::run_hash,
+    TypeOf => kinds::run_type_of,
+    IsKind { kinds: Vec<String> } => kinds::run_is,
+    KeepKind { kinds: Vec<String>, keeps: bool } => kinds::run_keep,
+    ObjectKeys => inspect::run_object_keys,
+    ArraySize => inspect::run_array_size,
+    ArrayContains => inspect::run_array_contains,
+    ArrayToString { zone: Tz } => inspect::run_array_to_string,
+    ParseJson { allows_duplicates: bool, lenient: bool } => json::run_parse,
+    CheckJson => json::run_check,
+    ToJson { zone: Tz } => json::run_to_json,
+    VariantKey => key::run_key,
+    NumberKey { orders: bool, zone: Tz } => key::run_number_key,
+    WithKey => key::run_with_key,
+    WithoutKey => key::run_without_key,
+}
+
+impl Kernel {
+    /// Whether a NULL argument always gives NULL.
+    pub fn is_strict(&self) -> bool {
+        use Kernel::{ArrayConstruct, Hash, ObjectConstruct, OnlyValue, Pack};
+        !matches!(self, ArrayConstruct { .. } | ObjectConstruct { .. } | Hash { .. } | Pack { .. } | OnlyValue)
+    }
+}
+
+/// `DateAdd` and its parameters as `date_add[Days(1), None]`.
+pub(crate) fn spell(id: &str, parameters: &[&dyn Debug]) -> String {
+    let mut name = String::new();
+    for letter in id.chars() {
+        if letter.is_ascii_uppercase() && !name.is_empty() {
+            name.push('_');
+        }
+        name.push(letter.to_ascii_lowercase());
+    }
+    if parameters.is_empty() { name } else { format!("{name}{parameters:?}") }
+}

@@ -1,0 +1,145 @@
+//! What holds for every kernel. The calls are the registry's examples, and some for the kernels that those miss.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, NullArray};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs};
+
+use super::{build, caster, column, constant, environment, evaluate, read_call};
+use crate::codec;
+use crate::functions::{Family, Kind, Volatility, all};
+use crate::kernels::{Kernel, spell};
+use crate::typing::Typed;
+
+const MORE_CALLS: &[&str] = &[
+    "plus(1, 2)",
+    "minus(1, 0.25)",
+    "times(1.5, 2.25)",
+    "divide(1::float, 4)",
+    "minus('2024-03-01'::date, '2024-02-01'::date)",
+    "plus('2024-02-28'::date, 2)",
+    "round(2.5::float)",
+    "key(0::float)",
+    "key(parse_json('[1]'))",
+    "less(parse_json('1'), 2)",
+    "like('firn', 'f%')",
+    "length(to_binary('4A'))",
+    "to_char(1.5, '9.99')",
+    "to_date('2024-01-31 13:00'::timestamp_ntz)",
+    "clock_in_zone('Asia/Tokyo', '2024-01-31 12:00')",
+    "only_value('a', 1)",
+    "list_of(1)",
+    "array_agg(1)",
+    "sum(1::float)",
+    "sum(123456789012345678901234567890)",
+    "max(1::float)",
+    "max(parse_json('1'))",
+    "hash(1, 'a')",
+    "md5('a')",
+    "greatest(1, 2)",
+];
+
+/// A call in which one argument is a column of three rows: its value, NULL and its value.
+struct Lifted {
+    label: String,
+    call: Typed,
+    columns: [ArrayRef; 1],
+    /// What constants give, unless the NULL cannot be one.
+    expected: Option<ArrayRef>,
+}
+
+fn lifted_calls() -> Vec<Lifted> {
+    // Conditionals are made of CASE, and COALESCE runs only once it has been simplified.
+    let functions = all().filter(|function| function.kind == Kind::Scalar && function.family != Family::Conditional);
+    let examples = functions.filter(|function| function.volatility == Volatility::Immutable);
+    let calls = examples.map(|function| &function.example["select ".len()..]).chain(MORE_CALLS.iter().copied());
+    calls.flat_map(lift).collect()
+}
+
+fn lift(text: &str) -> Vec<Lifted> {
+    let (name, arguments) = read_call(&mut { text });
+    let with = |index: usize, argument: Typed| {
+        let mut arguments = arguments.clone();
+        arguments[index] = argument;
+        build(&caster(), &name, arguments)
+    };
+    let result = constant(&build(&caster(), &name, arguments.clone()).unwrap()).unwrap();
+    let around = |value: &ScalarValue, middle| ScalarValue::iter_to_array([value.clone(), middle, value.clone()]).ok();
+    let lift_one = |(index, argument): (usize, &Typed)| {
+        let null = Typed::null(argument.sql_type);
+        // A constant number can give a narrower type than a column does.
+        let call = with(index, column(0, argument.sql_type)).ok()?;
+        let to = call.sql_type?.arrow_type();
+        let of_null = with(index, null.clone()).and_then(|call| constant(&call)).ok();
+        let expected = of_null.and_then(|middle| around(&result.cast_to(&to).ok()?, middle.cast_to(&to).ok()?));
+        let columns = [around(argument.constant()?, null.constant()?.clone())?];
+        Some(Lifted { label: format!("argument {index} of {text}"), call, columns, expected })
+    };
+    arguments.iter().enumerate().filter_map(lift_one).collect()
+}
+
+fn calls_in(expr: &Expr) -> Vec<ScalarFunction> {
+    let mut calls = Vec::new();
+    let note = |part: &Expr| {
+        if let Expr::ScalarFunction(call) = part {
+            calls.push(call.clone());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    expr.apply(note).unwrap();
+    calls
+}
+
+#[test]
+fn columns_give_what_constants_give() {
+    for Lifted { label, call, columns, expected } in lifted_calls() {
+        let found = evaluate(&call.expr, &columns, 3).unwrap_or_else(|error| panic!("{label}: {error}"));
+        assert_eq!(Some(&found), expected.as_ref(), "{label}");
+        assert_eq!(evaluate(&call.expr, &[columns[0].slice(0, 0)], 0).unwrap().len(), 0, "{label}");
+    }
+}
+
+#[test]
+fn every_kernel_survives_encoding() {
+    let (environment, mut seen) = (Arc::new(environment()), HashSet::new());
+    for Lifted { label, call, columns, .. } in lifted_calls() {
+        let send = |part: Expr| {
+            let Expr::ScalarFunction(ScalarFunction { func, args }) = part else { return Ok(Transformed::no(part)) };
+            seen.insert(func.name().split('[').next().unwrap().to_owned());
+            assert!(codec::is_portable(&func), "{label}");
+            Ok(Transformed::yes(codec::decode(&codec::encode(&func).unwrap(), &environment).unwrap().call(args)))
+        };
+        let sent = call.expr.clone().transform_up(send).unwrap().data;
+        assert_eq!(sent, call.expr, "{label}");
+        assert_eq!(sent.schema_name().to_string(), call.expr.schema_name().to_string(), "{label}");
+        assert_eq!(evaluate(&sent, &columns, 3), evaluate(&call.expr, &columns, 3), "{label}");
+    }
+    let missed: Vec<_> = Kernel::IDS.iter().filter(|id| !seen.contains(&spell(id, &[]))).collect();
+    assert!(missed.is_empty(), "no call has the kernels {missed:?}");
+}
+
+#[test]
+fn arguments_without_a_type_are_null() {
+    let calls = lifted_calls().into_iter().flat_map(|lifted| calls_in(&lifted.call.expr));
+    for ScalarFunction { func, args } in calls {
+        let is_own = func.inner().is::<crate::typing::kernel::KernelFunction>() || func.name().contains("variant_get");
+        if !is_own {
+            continue;
+        }
+        let field = arrow::datatypes::Field::new("result", func.return_type(&[]).unwrap(), true);
+        let result = func.invoke_with_args(ScalarFunctionArgs {
+            args: args.iter().map(|_| ColumnarValue::Array(Arc::new(NullArray::new(2)))).collect(),
+            arg_fields: Vec::new(),
+            number_rows: 2,
+            return_field: Arc::new(field),
+            config_options: Arc::new(ConfigOptions::default()),
+        });
+        let nulls = result.unwrap().into_array(2).unwrap().null_count();
+        assert!(nulls == 2 || !func.inner().is_strict(), "{}", func.name());
+    }
+}

@@ -1,0 +1,115 @@
+//! Expressions with their SQL types, and Snowflake's rules for combining them.
+//!
+//! - `literal`: the types of constants.
+//! - `coerce`: the type in which unlike values meet, and the casts that take them there.
+//! - `compare`: the forms in which values are compared.
+//! - `convert`: what a cast does to an array.
+//! - `arithmetic` and `sign`, over `decimal` and `operands`: exact and checked operators.
+//! - `kernel`: puts a kernel into a plan. `rows` and `column` are how a kernel reads its arguments.
+//!
+//! Operands reach DataFusion with the types already equal, so its own rules of coercion never apply.
+
+pub mod arithmetic;
+mod coerce;
+pub(crate) mod column;
+mod compare;
+pub(crate) mod convert;
+pub mod decimal;
+pub(crate) mod kernel;
+pub mod literal;
+mod operands;
+pub mod rows;
+pub(crate) mod sign;
+
+pub use coerce::{Caster, common_type};
+pub use convert::{DATE_RANGE, DAY, SECOND, can_convert};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, cast, lit};
+use firn_types::{Error, MAX_VARCHAR_LENGTH, Span, SqlType};
+pub(crate) use kernel::kernel;
+
+use crate::error::ARGUMENT_TYPES;
+use crate::functions::variant::key;
+use crate::kernels::Kernel;
+
+/// Text of unknown length.
+pub const TEXT: SqlType = SqlType::Varchar { length: MAX_VARCHAR_LENGTH };
+
+/// An expression whose Arrow type is that of its SQL type.
+#[derive(Clone, Debug)]
+pub struct Typed {
+    pub expr: Expr,
+    /// `None` for a NULL that has met no type yet. DataFusion sees it as a Boolean.
+    pub sql_type: Option<SqlType>,
+    pub span: Option<Span>,
+}
+
+impl Typed {
+    pub fn new(expr: Expr, sql_type: SqlType) -> Typed {
+        Typed { expr, sql_type: Some(sql_type), span: None }
+    }
+
+    pub fn boolean(expr: Expr) -> Typed {
+        Typed::new(expr, SqlType::Boolean)
+    }
+
+    /// The result of one of DataFusion's functions, which may choose a narrower integer or another layout of text.
+    pub fn builtin(expr: Expr, sql_type: SqlType) -> Typed {
+        Typed::new(cast(expr, sql_type.arrow_type()), sql_type)
+    }
+
+    pub fn null(sql_type: Option<SqlType>) -> Typed {
+        let null = sql_type.and_then(|sql_type| ScalarValue::try_from(sql_type.arrow_type()).ok());
+        Typed { expr: lit(null.unwrap_or(ScalarValue::Boolean(None))), sql_type, span: None }
+    }
+
+    /// Widens the expression's place to take in `span`.
+    #[must_use]
+    pub fn at(self, span: Option<Span>) -> Typed {
+        Typed { span: cover([self.span, span]), ..self }
+    }
+
+    /// The value in a form for sorting and hashing by its bits, where a FLOAT's two zeros or equal variants must be one.
+    #[must_use]
+    pub fn into_key(self) -> Typed {
+        match self.sql_type {
+            Some(SqlType::Float) => kernel(Kernel::FloatKey, [self], SqlType::Float),
+            _ if self.is_semi_structured() => key::key(self),
+            _ => self,
+        }
+    }
+
+    pub fn is_semi_structured(&self) -> bool {
+        self.sql_type.is_some_and(SqlType::is_semi_structured)
+    }
+
+    pub fn constant(&self) -> Option<&ScalarValue> {
+        self.expr.as_literal()
+    }
+
+    pub fn constant_text(&self) -> Option<&str> {
+        self.constant()?.try_as_str()?
+    }
+
+    pub fn constant_integer(&self) -> Option<i64> {
+        match self.constant()? {
+            ScalarValue::Int64(value) => *value,
+            _ => None,
+        }
+    }
+
+    pub fn type_name(&self) -> String {
+        self.sql_type.map_or_else(|| "NULL".to_owned(), |sql_type| sql_type.to_string())
+    }
+}
+
+/// The shortest span that holds all of these.
+pub fn cover(spans: impl IntoIterator<Item = Option<Span>>) -> Option<Span> {
+    spans.into_iter().flatten().reduce(|a, b| Span { start: a.start.min(b.start), end: a.end.max(b.end) })
+}
+
+pub fn invalid_arguments<'a>(function: &str, arguments: impl IntoIterator<Item = &'a Typed>) -> Error {
+    let (types, spans): (Vec<_>, Vec<_>) = arguments.into_iter().map(|value| (value.type_name(), value.span)).unzip();
+    let message = format!("Invalid argument types for function '{function}': ({})", types.join(", "));
+    Error::compilation(ARGUMENT_TYPES, message).at(cover(spans))
+}

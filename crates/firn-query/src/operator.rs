@@ -1,0 +1,237 @@
+//! firn's own steps with one input, without the ceremony that DataFusion asks of each.
+
+use std::any::Any;
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DFSchemaRef, Statistics};
+use datafusion::error::Result as PlanResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
+use datafusion::physical_expr::{Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr};
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::statistics::StatisticsArgs;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements, Partitioning,
+    PlanProperties,
+};
+use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
+
+pub(crate) type Step = Arc<dyn ExecutionPlan>;
+
+pub(crate) trait Operator: Any + Send + Sync {
+    fn name(&self) -> &'static str;
+
+    /// What EXPLAIN shows after the name.
+    fn details(&self) -> String {
+        String::new()
+    }
+
+    /// The input's, unless it changes the rows.
+    fn properties(&self, input: &Step) -> Arc<PlanProperties> {
+        input.properties().clone()
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        None
+    }
+
+    fn needs_one_partition(&self) -> bool {
+        false
+    }
+
+    fn needed_order(&self) -> Option<LexOrdering> {
+        None
+    }
+
+    fn execute(&self, input: &Step, partition: usize, task: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream>;
+}
+
+/// Of rows in no known order.
+pub(crate) fn unordered(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    let (columns, partitions) = (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(partitions));
+    Arc::new(PlanProperties::new(columns, partitions, EmissionType::Incremental, Boundedness::Bounded))
+}
+
+pub(crate) fn partitions(step: &Step) -> usize {
+    step.output_partitioning().partition_count()
+}
+
+pub(crate) struct OperatorExec {
+    operator: Arc<dyn Operator>,
+    input: Step,
+    properties: Arc<PlanProperties>,
+}
+
+impl OperatorExec {
+    pub fn over(input: Step, operator: Arc<dyn Operator>) -> Step {
+        Arc::new(OperatorExec { properties: operator.properties(&input), operator, input })
+    }
+
+    pub fn of<T: Operator>(step: &dyn ExecutionPlan) -> Option<&T> {
+        (&*step.downcast_ref::<OperatorExec>()?.operator as &dyn Any).downcast_ref()
+    }
+}
+
+/// An operator may hold credentials, which are never shown.
+impl fmt::Debug for dyn Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.name(), self.details())
+    }
+}
+
+impl fmt::Debug for OperatorExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.operator.fmt(f)
+    }
+}
+
+impl DisplayAs for OperatorExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:?}")
+    }
+}
+
+impl ExecutionPlan for OperatorExec {
+    fn name(&self) -> &str {
+        self.operator.name()
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Step> {
+        vec![&self.input]
+    }
+
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        let is_single = self.operator.needs_one_partition();
+        let needed = if is_single { Distribution::SinglePartition } else { Distribution::UnspecifiedDistribution };
+        InputDistributionRequirements::new(vec![needed])
+    }
+
+    fn required_input_ordering(&self) -> Vec<Option<OrderingRequirements>> {
+        vec![self.operator.needed_order().map(OrderingRequirements::from)]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> PlanResult<Arc<Statistics>> {
+        let known = self.operator.statistics().filter(|_| args.partition().is_none());
+        Ok(Arc::new(known.unwrap_or_else(|| Statistics::new_unknown(&self.schema()))))
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> PlanResult<TreeNodeRecursion>,
+    ) -> PlanResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Step>) -> PlanResult<Step> {
+        Ok(OperatorExec::over(children.remove(0), self.operator.clone()))
+    }
+
+    fn execute(&self, partition: usize, task: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
+        self.operator.execute(&self.input, partition, task)
+    }
+}
+
+/// An operator in a logical plan. The optimiser moves nothing through it.
+#[derive(Debug)]
+pub(crate) struct Opaque {
+    pub operator: Arc<dyn Operator>,
+    pub input: Option<LogicalPlan>,
+    pub schema: DFSchemaRef,
+}
+
+impl Opaque {
+    pub fn into_plan(self) -> LogicalPlan {
+        LogicalPlan::Extension(Extension { node: Arc::new(self) })
+    }
+
+    pub fn of(plan: &LogicalPlan) -> Option<&Opaque> {
+        if let LogicalPlan::Extension(extension) = plan { extension.node.as_any().downcast_ref() } else { None }
+    }
+}
+
+impl PartialEq for Opaque {
+    fn eq(&self, other: &Opaque) -> bool {
+        Arc::ptr_eq(&self.operator, &other.operator) && self.input == other.input
+    }
+}
+
+impl Eq for Opaque {}
+
+impl PartialOrd for Opaque {
+    fn partial_cmp(&self, other: &Opaque) -> Option<Ordering> {
+        (self == other).then_some(Ordering::Equal)
+    }
+}
+
+impl Hash for Opaque {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.input.hash(state);
+    }
+}
+
+impl UserDefinedLogicalNodeCore for Opaque {
+    fn name(&self) -> &str {
+        self.operator.name()
+    }
+
+    fn inputs(&self) -> Vec<&LogicalPlan> {
+        self.input.iter().collect()
+    }
+
+    fn schema(&self) -> &DFSchemaRef {
+        &self.schema
+    }
+
+    fn expressions(&self) -> Vec<Expr> {
+        Vec::new()
+    }
+
+    fn necessary_children_exprs(&self, _: &[usize]) -> Option<Vec<Vec<usize>>> {
+        Some(self.input.iter().map(|input| (0..input.schema().fields().len()).collect()).collect())
+    }
+
+    fn fmt_for_explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.operator.name())
+    }
+
+    fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> PlanResult<Opaque> {
+        let input = inputs.pop();
+        let schema = input.as_ref().map_or(&self.schema, LogicalPlan::schema).clone();
+        Ok(Opaque { operator: self.operator.clone(), input, schema })
+    }
+}
+
+pub(crate) struct OpaquePlanner;
+
+#[async_trait]
+impl ExtensionPlanner for OpaquePlanner {
+    async fn plan_extension(
+        &self,
+        _: &dyn PhysicalPlanner,
+        node: &dyn UserDefinedLogicalNode,
+        _: &[&LogicalPlan],
+        inputs: &[Step],
+        _: &dyn Session,
+        _: &PhysicalPlanningContext,
+    ) -> PlanResult<Option<Step>> {
+        let input = || inputs.first().cloned().unwrap_or_else(|| Arc::new(EmptyExec::new(Arc::new(Schema::empty()))));
+        Ok(node.as_any().downcast_ref::<Opaque>().map(|opaque| OperatorExec::over(input(), opaque.operator.clone())))
+    }
+}
