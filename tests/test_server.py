@@ -113,6 +113,14 @@ def test_results_history_and_stages_are_private(server, admin, ann):
     assert (len(admin.rows("ls @~")), ann.rows("ls @~")) == (1, [])
 
 
+def test_a_client_that_loses_its_url_still_turns_to_firn(firn):
+    with Server(firn) as server:
+        session = server.session(CLIENT_APP_ID="PythonConnector", CLIENT_APP_VERSION="4.0.0")
+        stage = session.data("put file:///a @~")["stageInfo"]
+        assert stage["presignedUrl"].startswith(server.url)
+        assert f"http://{stage['endPoint']}" == server.url
+
+
 def test_urls_are_signed_scoped_and_short_lived(firn):
     with Server(firn, "--token-lifetime", "3s") as server:
         session = server.session()

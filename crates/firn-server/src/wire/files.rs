@@ -24,8 +24,7 @@ use crate::callers::authorization;
 use crate::http::{BODY_TIMEOUT, Origin, Parameters, Refusal, Reply, blocking};
 use crate::logins::{Login, Program};
 use crate::statements::{Answer, Content};
-use crate::tokens::{Grant, Invalid};
-use crate::{lock, log};
+use crate::tokens::{Claim, Invalid};
 
 /// To a driver, a bucket and a folder in it.
 pub(crate) const LOCATION: &str = "stages/files/";
@@ -42,9 +41,9 @@ pub(super) fn instructions(
     answer: &Arc<Answer>,
 ) -> Result<Value> {
     let lifetime = app.settings.token_lifetime.min(LONGEST_LIFETIME);
-    lock(&login.transfers).insert(statement, (Instant::now() + lifetime, answer.clone()));
+    login.transfers.lock().insert(statement, (Instant::now() + lifetime, answer.clone()));
     let sign = |file: Option<&str>| {
-        app.tokens.sign(Grant::Transfer { session: login.id, statement, file: file.map(str::to_owned) }, lifetime)
+        app.tokens.sign(Claim::Transfer { session: login.id, statement, file: file.map(str::to_owned) }, lifetime)
     };
     let presign = |name: &str| {
         Ok::<_, Error>(format!(
@@ -59,7 +58,10 @@ pub(super) fn instructions(
         json!({ "locationType": "GCS", "location": LOCATION, "region": "", "creds": {} }),
     );
     let presigns = login.program == Program::OldPython && secure_host.is_none();
-    if !presigns {
+    if presigns {
+        // A client that loses its URL, as when it repeats a PUT without the binds, would otherwise turn to Google.
+        stage["endPoint"] = origin.trim_start_matches("http://").into();
+    } else {
         (stage["creds"]["GCS_ACCESS_TOKEN"], stage["endPoint"]) =
             (sign(None)?.into(), secure_host.unwrap_or(origin).into());
     }
@@ -107,15 +109,15 @@ impl FromRequestParts<Arc<App>> for Target {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Target, Refusal> {
         let url = Parameters::from_request_parts(parts, app).await?;
         let token = url.get("token").or(authorization(&parts.headers).map(|(_, token)| token));
-        let grant =
+        let claim =
             app.tokens.check(token.unwrap_or_default()).map_err(|invalid| match (invalid, url.get("token")) {
                 // It is how Google says so, and drivers then ask for another URL.
                 (Invalid::Expired, Some(_)) => Refusal::new(StatusCode::BAD_REQUEST, 390112, "The URL has expired."),
                 (invalid, _) => invalid.into(),
             })?;
-        let Grant::Transfer { session, statement, file } = grant else { return Err(Invalid::Forged.into()) };
+        let Claim::Transfer { session, statement, file } = claim else { return Err(Invalid::Forged.into()) };
         let Path(name) = Path::<String>::from_request_parts(parts, app).await.map_err(Refusal::malformed)?;
-        let answer = lock(&app.open_login(session)?.transfers).get(&statement).map(|(_, answer)| answer.clone());
+        let answer = app.open_login(session)?.transfers.lock().get(&statement).map(|(_, answer)| answer.clone());
         match answer.ok_or(Invalid::Expired)? {
             // Every file of a wildcard would go to this one URL.
             _ if file.as_ref().is_some_and(|file| *file != name || file.contains('*')) => Err(out_of_scope()),
@@ -199,7 +201,7 @@ pub(super) async fn upload(target: Target, headers: HeaderMap, body: Body) -> Re
             Err(Refusal::new(StatusCode::PRECONDITION_FAILED, 390412, "The file is already staged."))
         }
         Err(_) => {
-            log::event("upload_skipped", json!({ "file": target.name }));
+            tracing::info!(event = "upload_skipped", file = target.name);
             Ok(StatusCode::OK.into_response())
         }
     })
