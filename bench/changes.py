@@ -30,6 +30,7 @@ print(done["num_target_rows_inserted"], done["num_target_rows_updated"], time.pe
 
 
 DUCKDB = """import sys, time, duckdb
+duckdb.execute("set enable_progress_bar = false")
 started = time.perf_counter()
 duckdb.execute("copy (from read_parquet($1)) to $2 (compression zstd, compression_level 1)", sys.argv[1:])
 print(time.perf_counter() - started)"""
