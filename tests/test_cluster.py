@@ -231,6 +231,8 @@ def test_queries(tables):
     for query in [
         "select count(distinct seq) from facts, lateral flatten(doc:tags)",
         "select count(*) from (select * from facts limit 5)",
+        """select 0 from (select 'x' c from shops where shop = 2) where c > (select min('') from facts where id > 0)
+           union all select 1 from shops where shop < 0""",
     ]:
         assert tables.away.rows(query) == tables.here.rows(query), query
     failing = "select sum(1 / (id - 100000)) from facts"

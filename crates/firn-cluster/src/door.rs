@@ -118,15 +118,18 @@ impl Door {
         };
         // A worker that has a task must be free to report its end.
         let is_idle = poll.num_free_vcores as usize == member.threads;
-        let (again, has_work) = (PollWorkParams { task_status: Vec::new(), ..poll.clone() }, queue.has_work.notified());
-        let first = pass_on(poll).await?.into_inner();
-        if !is_idle || !first.tasks.is_empty() || tokio::time::timeout(IDLE_WAIT, has_work).await.is_err() {
-            return Ok(Response::new(first));
+        let (again, began) = (PollWorkParams { task_status: Vec::new(), ..poll.clone() }, tokio::time::Instant::now());
+        let mut has_work = queue.has_work.notified();
+        let mut answer = pass_on(poll).await?.into_inner();
+        // Another worker may get there first. This one then waits on, since it would sleep after an empty answer.
+        while is_idle && answer.tasks.is_empty() && tokio::time::timeout_at(began + IDLE_WAIT, has_work).await.is_ok() {
+            self.0.roster.lock().alive(&member.id).ok_or_else(lost)?;
+            has_work = queue.has_work.notified();
+            let later = pass_on(again.clone()).await?.into_inner();
+            answer.tasks = later.tasks;
+            answer.jobs_to_clean.extend(later.jobs_to_clean);
         }
-        self.0.roster.lock().alive(&member.id).ok_or_else(lost)?;
-        let mut second = pass_on(again).await?;
-        second.get_mut().jobs_to_clean.extend(first.jobs_to_clean);
-        Ok(second)
+        Ok(Response::new(answer))
     }
 }
 

@@ -18,7 +18,7 @@ use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalN
 use datafusion::physical_expr::{Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::statistics::StatisticsArgs;
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements, Partitioning,
     PlanProperties,
@@ -42,6 +42,11 @@ pub(crate) trait Operator: Any + Send + Sync {
 
     fn statistics(&self) -> Option<Statistics> {
         None
+    }
+
+    /// Whether the input's statistics are good estimates for it.
+    fn keeps_rows(&self) -> bool {
+        false
     }
 
     fn needs_one_partition(&self) -> bool {
@@ -127,7 +132,14 @@ impl ExecutionPlan for OperatorExec {
         vec![false]
     }
 
-    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], args: &StatisticsArgs) -> PlanResult<Arc<Statistics>> {
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        vec![if self.operator.keeps_rows() { ChildStats::At(partition) } else { ChildStats::Skip }]
+    }
+
+    fn statistics_from_inputs(&self, inputs: &[Arc<Statistics>], args: &StatisticsArgs) -> PlanResult<Arc<Statistics>> {
+        if let Some(input) = inputs.first().filter(|_| self.operator.keeps_rows()) {
+            return Ok(Arc::new(Statistics::clone(input).to_inexact()));
+        }
         let known = self.operator.statistics().filter(|_| args.partition().is_none());
         Ok(Arc::new(known.unwrap_or_else(|| Statistics::new_unknown(&self.schema()))))
     }

@@ -134,7 +134,7 @@ pub(crate) fn state(settings: &Settings, config: SessionConfig) -> Result<Sessio
 
 /// For a plan that is optimised already. Planning reads no file, and so never waits.
 pub(crate) fn physical_plan(state: &SessionState, plan: &LogicalPlan) -> PlanResult<Step> {
-    futures::executor::block_on(Planner.create_physical_plan(plan, state))
+    futures::executor::block_on(Planner.create_physical_plan(&optimize::hide_constants(plan.clone())?, state))
 }
 
 /// DataFusion's planner, which also knows firn's own steps.

@@ -1,6 +1,7 @@
 //! The rules of DataFusion's optimiser that firn uses. Each that gave a wrong answer is wrapped or left out, and has a
 //! case in crates/firn/tests/cases/answers.toml. A rule that a new release adds is not used until it is listed here.
 
+mod constants;
 mod filters;
 mod simplify;
 
@@ -13,6 +14,7 @@ use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::{JoinType, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
+pub(crate) use self::constants::{Veil, hide_constants};
 pub(crate) use self::simplify::simplified;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -59,7 +61,6 @@ fn vetted(rule: Rule) -> Option<Rule> {
         | "eliminate_outer_join"
         | "push_down_limit"
         | "single_distinct_aggregation_to_group_by"
-        | "eliminate_group_by_constant"
         | "common_sub_expression_eliminate"
         | "optimize_projections" => return Some(rule),
         "simplify_expressions" => |_, step, _| simplify::step(step),

@@ -18,7 +18,7 @@ use datafusion_proto::bytes::{
 };
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
 use firn_functions::Environment;
-use firn_types::fleet::{packed, unpacked};
+use firn_types::fleet::{BEYOND_WORKERS, packed, unpacked};
 use firn_types::{Error, Limits, Progress};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,7 @@ use crate::error::{Explained, carried};
 use crate::execute::{Settings, guarded, most_batch_bytes, on_deep_stack};
 use crate::flatten::{FlattenExec, SentFlatten};
 use crate::operator::{Operator, OperatorExec, Step};
+use crate::optimize::Veil;
 use crate::scan::{BatchLimit, SentShare, Share};
 
 /// Around an error of firn's in the text of a failed task, which is all that Ballista passes on.
@@ -45,6 +46,7 @@ enum Sent {
     Write(Outlet),
     Broadcast,
     Fence,
+    Veil,
 }
 
 /// What it decodes runs within its limits, and stops with its progress. The default only encodes.
@@ -129,6 +131,8 @@ impl PhysicalExtensionCodec for PlanCodec {
             Sent::Flatten(flatten.sent())
         } else if let Some(write) = OperatorExec::of::<Write>(&*step) {
             Sent::Write(write.outlet.clone())
+        } else if OperatorExec::of::<Veil>(&*step).is_some() {
+            Sent::Veil
         } else if OperatorExec::of::<Fence>(&*step).is_some() {
             Sent::Fence
         } else {
@@ -150,6 +154,7 @@ impl PhysicalExtensionCodec for PlanCodec {
             Sent::Flatten(flatten) => return Ok(flatten.over(input)),
             Sent::Share(share) => Arc::new(share.open(self).map_err(carried)?),
             Sent::Write(outlet) => Arc::new(Write { outlet, settings: self.settings.clone() }),
+            Sent::Veil => Arc::new(Veil),
             Sent::Fence => Arc::new(Fence(None)),
             Sent::Broadcast => Arc::new(Broadcast(input.schema())),
         };
@@ -202,10 +207,16 @@ impl Operator for Report {
     fn execute(&self, input: &Step, partition: usize, task: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
         let is_foreign = self.0;
         let mark = move |error: DataFusionError| {
-            if iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).any(is_foreign) {
+            let causes = || iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+            if causes().any(is_foreign) {
                 return error;
             }
-            let bytes = packed(&Err::<(), _>(error).explained()).unwrap_or_default();
+            // A step that DataFusion has encoded and decoded may fail where the same step would not.
+            let is_plans = !causes().any(|cause| cause.is::<Error>())
+                && matches!(error.find_root(), DataFusionError::Execution(_) | DataFusionError::Internal(_));
+            let beyond = |error: Error| Error::new(error.kind(), BEYOND_WORKERS, error.message());
+            let outcome = Err::<(), _>(error).explained().map_err(|error| if is_plans { beyond(error) } else { error });
+            let bytes = packed(&outcome).unwrap_or_default();
             DataFusionError::Execution(format!("{ERROR_MARK}{}{ERROR_MARK}", hex::encode(bytes)))
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(

@@ -14,11 +14,12 @@ use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::prelude::SessionConfig;
 use firn_types::Result;
 use firn_types::fleet::Fleet;
@@ -89,8 +90,9 @@ impl Planner {
     ) -> Result<Option<WorkerPlan>> {
         let physical = execute::physical_plan(&self.state, part).and_then(arrange);
         let mend = |step: Step| mend_join(step)?.transform_data(fence_order);
-        let (physical, mut shares) =
-            (physical.and_then(|step| step.transform_up(mend).data()).explained()?, Vec::new());
+        // What cannot be planned for workers may still be planned here, or else fails there with the same words.
+        let Ok(physical) = physical.and_then(|step| step.transform_up(mend).data()) else { return Ok(None) };
+        let mut shares = Vec::new();
         let mut collect = |step: &Step| {
             shares.extend(OperatorExec::of::<Share>(&**step).cloned());
             Ok(TreeNodeRecursion::Continue)
@@ -99,6 +101,7 @@ impl Planner {
         let bytes: u64 = shares.iter().map(|share| share.bytes).sum();
         if bytes < self.fleet.least_bytes()
             || depth(&physical) > MOST_DEPTH
+            || unites_pairs(&physical)
             || !PlanCodec::default().can_send(&physical)
         {
             return Ok(None);
@@ -106,6 +109,12 @@ impl Planner {
         shares.iter().try_for_each(|share| share.check_reach(&*self.fleet))?;
         Ok(Some(WorkerPlan { physical, config: self.state.config().clone(), is_repeatable: is_repeatable(part) }))
     }
+}
+
+/// Ballista has given the rows of a join without keys several times when it was a branch of a UNION.
+fn unites_pairs(plan: &Step) -> bool {
+    let pairs = |step: &Step| Ok(step.is::<NestedLoopJoinExec>() || step.is::<CrossJoinExec>());
+    plan.exists(|step| Ok(step.is::<UnionExec>() && step.exists(pairs)?)).unwrap_or(true)
 }
 
 fn depth(step: &Step) -> usize {
