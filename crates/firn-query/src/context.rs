@@ -114,7 +114,7 @@ pub struct Context<'a> {
     pub machine: Limits,
     /// False runs a query as it is written, to check the optimiser by.
     pub optimizes: bool,
-    /// Fewer than [`BATCH_ROWS`] also has even a small query run in several partitions.
+    /// Fewer than [`BATCH_ROWS`] also has a small query run in several partitions, if that cannot change its answer.
     pub batch_rows: usize,
 }
 

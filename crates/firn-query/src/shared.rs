@@ -36,6 +36,18 @@ pub(crate) fn is_repeatable(plan: &LogicalPlan) -> bool {
     !matches!(plan.apply_with_subqueries(look), Ok(TreeNodeRecursion::Stop) | Err(_)) && !reads_sequence(plan)
 }
 
+/// Whether its answer depends on the order in which rows arrive, though the query gives none.
+pub(crate) fn follows_stored_order(plan: &LogicalPlan) -> bool {
+    let look = |step: &LogicalPlan| {
+        let is_ordered = match step {
+            LogicalPlan::Limit(limit) => matches!(*limit.input, LogicalPlan::Sort(_)),
+            _ => matches!(step, LogicalPlan::Window(_)),
+        };
+        Ok(if !is_ordered && may_differ(step) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    !matches!(plan.apply_with_subqueries(look), Ok(TreeNodeRecursion::Continue)) || reads_sequence(plan)
+}
+
 fn may_differ(step: &LogicalPlan) -> bool {
     let is_orderless = |call: &Expr, input: &LogicalPlan| {
         let Expr::AggregateFunction(function) = call.clone().unalias() else { return false };

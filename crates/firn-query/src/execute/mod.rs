@@ -33,6 +33,7 @@ use crate::analyze::Reads;
 use crate::error::is_batch_too_large;
 use crate::plan::Plan;
 use crate::remote;
+use crate::shared::follows_stored_order;
 
 /// How many rows DataFusion passes on at a time, unless they are wide.
 pub const BATCH_ROWS: usize = 8192;
@@ -81,7 +82,9 @@ impl Attempt {
             uses_workers: context.progress.fleet(plan.input_bytes).is_some(),
             partitions: match plan.input_bytes {
                 // Small batches are asked for to test how the steps work together.
-                _ if context.batch_rows < BATCH_ROWS => context.limits.threads.max(3),
+                _ if context.batch_rows < BATCH_ROWS && !follows_stored_order(&plan.logical) => {
+                    context.limits.threads.max(3)
+                }
                 ..PARALLEL_BYTES => 1,
                 _ => context.limits.threads,
             },

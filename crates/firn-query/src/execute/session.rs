@@ -117,6 +117,8 @@ pub(crate) fn config(settings: &Settings, attempt: Attempt) -> SessionConfig {
         .with_extension(Arc::new(BatchLimit(most_batch_bytes(settings.limits))))
         .with_extension(Arc::<SharedRows>::default());
     let options = config.options_mut();
+    // Tiny batches are for tests, which should deal the files to the partitions in the same way each time.
+    options.execution.enable_file_stream_work_stealing = attempt.batch_rows > 2;
     options.optimizer.prefer_hash_join = !attempt.sorts_joins;
     let reserved = &mut options.execution.sort_spill_reservation_bytes;
     *reserved = (*reserved as u64).min(settings.limits.memory / 64) as usize;
