@@ -4,14 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, Int64Array};
-use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::Expr;
 use firn_load::Counter;
 use firn_types::{Result, SqlType};
 
 use crate::error::Explained;
 use crate::typing::Typed;
-use crate::volatile::{self, Source, VolatileFunction};
+use crate::volatile::{self, Source};
 
 /// The next `rows` values of `counter`, which has checked that they fit `sql_type`.
 pub fn next_values(counter: &dyn Counter, rows: usize, sql_type: SqlType) -> Result<ArrayRef> {
@@ -25,14 +23,6 @@ pub fn next_values(counter: &dyn Counter, rows: usize, sql_type: SqlType) -> Res
 /// An expression that gives each row another of the counter's values.
 pub fn next_value(counter: Arc<dyn Counter>) -> Typed {
     volatile::call(Source::Counter(counter), Vec::new())
-}
-
-pub fn counts_rows(expr: &Expr) -> bool {
-    let counts = |part: &Expr| {
-        let Expr::ScalarFunction(call) = part else { return Ok(false) };
-        Ok(matches!(call.func.inner().downcast_ref(), Some(VolatileFunction { source: Source::Counter(_), .. })))
-    };
-    expr.exists(counts).unwrap_or(true)
 }
 
 /// Counts from 0, for one call in one statement.

@@ -6,7 +6,9 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -64,6 +66,17 @@ pub(crate) trait Operator: Any + Send + Sync {
 pub(crate) fn unordered(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     let (columns, partitions) = (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(partitions));
     Arc::new(PlanProperties::new(columns, partitions, EmissionType::Incremental, Boundedness::Bounded))
+}
+
+pub(crate) fn all_nullable(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().map(|field| Field::clone(field).with_nullable(true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// The same rows, of which there may be some without any column, under other names.
+pub(crate) fn relabelled(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+    let (_, columns, rows) = batch.into_parts();
+    RecordBatch::try_new_with_options(schema.clone(), columns, &RecordBatchOptions::new().with_row_count(Some(rows)))
 }
 
 pub(crate) fn partitions(step: &Step) -> usize {

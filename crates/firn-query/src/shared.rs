@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::io::{BufReader, BufWriter};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, SchemaRef};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -22,7 +22,7 @@ use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 
 use crate::flatten::reads_sequence;
-use crate::operator::{Opaque, Operator, Step, unordered};
+use crate::operator::{Opaque, Operator, Step, all_nullable, relabelled, unordered};
 
 /// Whether `plan` gives the same rows each time, whatever their order on the way.
 pub(crate) fn is_repeatable(plan: &LogicalPlan) -> bool {
@@ -92,8 +92,7 @@ struct Kept {
 
 /// Copies are optimised apart, and may not agree on which columns are never NULL.
 fn schema_of(input: &Step) -> SchemaRef {
-    let fields: Vec<_> = input.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect();
-    Arc::new(Schema::new(fields))
+    all_nullable(&input.schema())
 }
 
 async fn keep(input: Step, task: Arc<TaskContext>) -> PlanResult<Kept> {
@@ -139,10 +138,7 @@ impl Operator for Shared {
             let kept = kept.as_ref().map_err(DataFusionError::from)?;
             let rest = kept.rest.as_ref().map(|file| StreamReader::try_new(BufReader::new(file.reopen()?), None));
             for batch in kept.batches.clone().into_iter().map(Ok).chain(rest.transpose()?.into_iter().flatten()) {
-                let (_, columns, rows) = batch?.into_parts();
-                let options = RecordBatchOptions::new().with_row_count(Some(rows));
-                if sender.send(Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)).await.is_err()
-                {
+                if sender.send(Ok(relabelled(batch?, &schema)?)).await.is_err() {
                     break;
                 }
             }

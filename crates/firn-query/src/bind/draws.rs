@@ -79,11 +79,7 @@ impl Draws {
 /// Each place where a call is worked out, and whether some rows never get there.
 fn add_uses(expr: &Expr, is_in_branch: bool, uses: &mut Vec<(Arc<ScalarUDF>, bool)>) {
     uses.extend(function_of(expr).map(|function| (function.clone(), is_in_branch)));
-    // COALESCE tests and then returns each argument but the last.
-    let mut doubled = match expr {
-        Expr::ScalarFunction(call) if call.name() == "coalesce" => call.args.len() - 1,
-        _ => 0,
-    };
+    let mut doubled = super::size::doubled_arguments(expr);
     let _ = expr.apply_children(|child| {
         let start = uses.len();
         add_uses(child, is_in_branch || expr.short_circuits(), uses);

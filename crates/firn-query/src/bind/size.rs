@@ -26,11 +26,7 @@ pub(crate) fn check_expression(expr: &Expr) -> Result<()> {
                  Calculate some of it in a subquery."
             )));
         }
-        // The optimiser makes a CASE of COALESCE, which tests and then returns each argument but the last.
-        let mut doubled = match expr {
-            Expr::ScalarFunction(call) if call.name() == "coalesce" => call.args.len() - 1,
-            _ => 0,
-        };
+        let mut doubled = doubled_arguments(expr);
         let _ = expr.apply_children(|child| {
             if child.as_literal().is_none() {
                 pending.push((child, depth + 1, if doubled > 0 { copies * 2 } else { copies }));
@@ -40,6 +36,14 @@ pub(crate) fn check_expression(expr: &Expr) -> Result<()> {
         });
     }
     Ok(())
+}
+
+/// The optimiser makes a CASE of COALESCE, which tests and then returns each argument but the last.
+pub(super) fn doubled_arguments(expr: &Expr) -> usize {
+    match expr {
+        Expr::ScalarFunction(call) if call.name() == "coalesce" => call.args.len() - 1,
+        _ => 0,
+    }
 }
 
 pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {

@@ -12,7 +12,7 @@ mod task;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -31,6 +31,7 @@ pub(crate) use self::task::{STACK_BYTES, on_deep_stack};
 use crate::Context;
 use crate::analyze::Reads;
 use crate::error::is_batch_too_large;
+use crate::operator::relabelled;
 use crate::plan::Plan;
 use crate::remote;
 use crate::shared::follows_stored_order;
@@ -181,10 +182,9 @@ impl Rows {
 
     fn receive(&mut self) -> Result<Option<RecordBatch>> {
         let Some((task, run)) = self.task.take() else { return Ok(None) };
-        let Some((_, columns, rows)) = task.next()?.map(RecordBatch::into_parts) else { return Ok(None) };
+        let Some(batch) = task.next()? else { return Ok(None) };
         self.task = Some((task, run));
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        RecordBatch::try_new_with_options(self.schema.clone(), columns, &options).map(Some).map_err(Error::internal)
+        relabelled(batch, &self.schema).map(Some).map_err(Error::internal)
     }
 }
 

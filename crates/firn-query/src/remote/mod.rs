@@ -11,8 +11,7 @@ mod worker;
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::StreamReader;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result as PlanResult;
@@ -30,7 +29,7 @@ use self::stages::{Planner, is_portable};
 pub use self::worker::{Decoder, perform};
 use crate::error::{Explained, carried};
 use crate::execute::{Attempt, Settings};
-use crate::operator::{Opaque, Operator, OperatorExec, Step, unordered};
+use crate::operator::{Opaque, Operator, OperatorExec, Step, all_nullable, relabelled, unordered};
 use crate::plan::Plan;
 
 /// Whether the coordinator may succeed where the workers failed like this.
@@ -57,8 +56,7 @@ pub(crate) fn with_remote_parts(
         let Some(plan) = reduces(&step).then(|| planner.plan(&step, Ok)).transpose().map_err(carried)?.flatten() else {
             return Ok(Transformed::new(step, false, TreeNodeRecursion::Jump));
         };
-        let fields = step.schema().fields().iter().map(|field| Field::clone(field).with_nullable(true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let schema = all_nullable(step.schema().as_arrow());
         let operator =
             Arc::new(Remote { plan: Arc::new(plan), fleet: planner.fleet.clone(), progress: progress.clone(), schema });
         Ok(Transformed::yes(Opaque { operator, input: None, schema: step.schema().clone() }.into_plan()))
@@ -108,12 +106,7 @@ impl Operator for Remote {
         let (Remote { plan, fleet, progress, schema }, sender) = (self.clone(), stream.tx());
         stream.spawn_blocking(move || {
             for batch in StreamReader::try_new(fleet.execute(plan, &progress).map_err(carried)?, None)? {
-                let (_, columns, rows) = batch?.into_parts();
-                let options = RecordBatchOptions::new().with_row_count(Some(rows));
-                if sender
-                    .blocking_send(Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?))
-                    .is_err()
-                {
+                if sender.blocking_send(Ok(relabelled(batch?, &schema)?)).is_err() {
                     break;
                 }
             }
