@@ -153,7 +153,10 @@ impl Binder<'_> {
         }
         let (mut by_number, mut by_bytes) = (true, false);
         for key in &spec.order_by {
-            let key = SortKey::new(self.expression(&key.expr, scope)?, key)?;
+            let mut key = SortKey::new(self.expression(&key.expr, scope)?, key)?;
+            if key.value.sql_type.is_none() {
+                key.value = self.caster.cast(key.value, SqlType::Integer)?;
+            }
             call.params.order_by.push(key.sort(key.value.expr.clone()));
             by_bytes |= key.value.sql_type.is_some_and(|of| of.arrow_type() == arrow::datatypes::DataType::Binary);
             by_number &= matches!(key.value.sql_type, Some(SqlType::Integer | SqlType::Number { .. } | SqlType::Float));

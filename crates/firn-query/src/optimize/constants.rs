@@ -48,7 +48,9 @@ fn hide_below(step: LogicalPlan) -> PlanResult<Transformed<LogicalPlan>> {
         LogicalPlan::Aggregate(aggregate) => &aggregate.group_expr,
         _ => &[],
     };
-    Ok(Transformed::yes(if columns.iter().all(Expr::any_column_refs) { step } else { veiled(step) }))
+    // A sort that is pushed into the sides of a union drops the keys that are constant or equal in each.
+    let is_safe = columns.iter().all(Expr::any_column_refs) && !matches!(step, LogicalPlan::Union(_));
+    Ok(Transformed::yes(if is_safe { step } else { veiled(step) }))
 }
 
 fn veiled(step: LogicalPlan) -> LogicalPlan {

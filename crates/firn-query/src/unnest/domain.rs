@@ -14,6 +14,8 @@ use datafusion::logical_expr::{
     WindowFrame, lit, when,
 };
 
+use firn_functions::codec::is_portable;
+
 use super::{Correlation, all_same, conditions_of, exprs, extended, filtered, joined, projected, refused};
 use crate::flatten::Flatten;
 use crate::plan::Names;
@@ -52,6 +54,9 @@ impl Domain<'_> {
         if !self.outer.is_below(plan) {
             let (values, keys) = self.values()?;
             return Ok((joined(values, plan.clone(), JoinType::Inner, Vec::new())?, keys));
+        }
+        if plan.expressions().iter().any(has_state) {
+            return Err(refused("that has both outer columns and a call such as SEQ4 or NEXTVAL"));
         }
         let (input, keys) = match plan {
             LogicalPlan::Join(join) => return self.join(join),
@@ -165,6 +170,12 @@ impl Domain<'_> {
         let last = count.map(|count| number.clone().lt_eq(lit((skipped + count) as u64)));
         Ok((filtered(numbered, last.into_iter().chain([number.gt(lit(skipped as u64))]).collect())?, keys))
     }
+}
+
+/// Such a call would run once for each value of the domain, and not afresh for each outer row.
+fn has_state(expr: &Expr) -> bool {
+    let is_stateful = |part: &Expr| Ok(matches!(part, Expr::ScalarFunction(call) if !is_portable(&call.func)));
+    expr.exists(is_stateful).unwrap_or(true)
 }
 
 fn partitioned(call: Expr, keys: &[Column]) -> PlanResult<Expr> {
