@@ -39,6 +39,11 @@ def quotient(dividend, divisor, scale):
     return f"cast(({digits}) * 0.{'0' * scale}1 as decimal(18,{scale}))"
 
 
+def cut_quotient(dividend, divisor, scale):
+    """AVG in a window, which drops the further digits."""
+    return f"(cast(({dividend}) * {10**scale}::bigint as bigint) // {divisor}) * 0.{'0' * (scale - 1)}1"
+
+
 def null_if_either(function):
     return f"case when ({{0}}) is not null and ({{1}}) is not null then {function}({{0}}, {{1}}) end"
 
@@ -66,6 +71,10 @@ OWN_FORMS = {
         Form("abs({0})", (INT,)),
         Form("length({0})", (TEXT,)),
         Form("month({0})", (DATE,)),
+        Form("bitand({0}, {1})", (INT, INT), duckdb="(({0}) & ({1}))"),
+        Form("bitxor({0}, {1})", (INT, INT), duckdb="xor({0}, {1})"),
+        Form("dayofweek({0}) + week({0})", (DATE,), SUM),
+        Form("regexp_count({0}, '[ab]')", (TEXT,), duckdb="len(regexp_extract_all({0}, '[ab]'))"),
         Form("cast({0} as int)", (DECIMAL,), duckdb="cast({0} as bigint)"),
     ],
     DECIMAL: [
@@ -81,6 +90,9 @@ OWN_FORMS = {
         Form("upper({0})", (TEXT,), weight=2),
         Form("substr({0}, 1, 1)", (TEXT,), weight=2),
         Form("cast({0} as varchar)", (INT,)),
+        Form("repeat({0}, 2)", (TEXT,)),
+        Form("sha1({0})", (TEXT,)),
+        Form("base64_encode({0})", (TEXT,), duckdb="to_base64(encode({0}))"),
     ],
     BOOLEAN: [],
     DATE: [
@@ -94,21 +106,35 @@ FORMS = {
 
 # In DuckDB's text, {1} is the OVER clause, which an average needs twice. AVG adds 6 to the scale, so that is fixed first.
 CENTS = "cast({0} as decimal(18,2))"
+SPREAD = "count({0}){1} * sum((({0}) % 9) * (({0}) % 9)){1} - sum(({0}) % 9){1} * sum(({0}) % 9){1}"
+SQUARED_COUNT = "nullif(count({0}){1} * count({0}){1}, 0)"
 AGGREGATES = {
     INT: [
         *[Form("count(*){1}", (INT,))] * 4,
         *(Form("count({0}){1}", (kind,)) for kind in (INT, TEXT)),
         *[Form("sum({0}){1}", (INT,), duckdb="cast(sum({0}){1} as bigint)")] * 3,
+        Form("bitor_agg({0}){1}", (INT,), duckdb="bit_or({0}){1}"),
     ],
     DECIMAL: [
         *[Form("sum({0}){1}", (DECIMAL,))] * 2,
-        Form("avg({0}){1}", (INT,), duckdb=quotient("sum({0}){1}", "count({0}){1}", 6)),
-        Form(f"avg({CENTS}){{1}}", (DECIMAL,), duckdb=quotient(f"sum({CENTS}){{1}}", "count({0}){1}", 8)),
+        Form("var_pop(({0}) % 9){1}", (INT,), duckdb=quotient(SPREAD, SQUARED_COUNT, 6)),
+    ],
+}
+WINDOW_ONLY_AGGREGATES = {
+    DECIMAL: [
+        Form("avg({0}){1}", (INT,), duckdb=cut_quotient("sum({0}){1}", "count({0}){1}", 3)),
+        Form(f"avg({CENTS}){{1}}", (DECIMAL,), duckdb=cut_quotient(f"sum({CENTS}){{1}}", "count({0}){1}", 5)),
     ],
 }
 GROUP_ONLY_AGGREGATES = {
+    DECIMAL: [
+        Form("avg({0})", (INT,), duckdb=quotient("sum({0})", "count({0})", 6)),
+        Form(f"avg({CENTS})", (DECIMAL,), duckdb=quotient(f"sum({CENTS})", "count({0})", 8)),
+        Form("median({0})", (INT,)),
+    ],
     INT: [
         *(Form("count(distinct {0})", (kind,)) for kind in (INT, TEXT)),
+        Form("percentile_disc(0.4) within group (order by ({0}) + 0)", (INT,), duckdb="quantile_disc({0}, 0.4)"),
         Form("sum(distinct {0})", (INT,), duckdb="cast(sum(distinct {0}) as bigint)"),
     ],
     BOOLEAN: [
@@ -273,7 +299,7 @@ class Expressions:
 
     def aggregate(self, kind, scope, over=NOTHING):
         forms = [Form("min({0}){1}", (kind,)), Form("max({0}){1}", (kind,)), *AGGREGATES.get(kind, ())]
-        form = self.pick(forms + (GROUP_ONLY_AGGREGATES.get(kind, []) if over is NOTHING else []))
+        form = self.pick(forms + (GROUP_ONLY_AGGREGATES if over is NOTHING else WINDOW_ONLY_AGGREGATES).get(kind, []))
         argument = NOTHING if "*" in form.template else self.expression(form.arguments[0], scope, 1)
         return Node(kind, form.template, (argument, over), form.duckdb)
 
@@ -317,7 +343,7 @@ class Expressions:
             whole = " rows between unbounded preceding and unbounded following"
             frame = self.frame("rows") if self.chance(0.5) else ""
             call, over = (
-                self.pick(("first_value({0})", "last_value({0})")),
+                self.pick(("first_value({0})", "last_value({0})", "nth_value({0}, 2)")),
                 self.over(scope, order, frame, frame or whole),
             )
         return Node(value.kind, call + "{1}", (value, over))

@@ -23,6 +23,7 @@ from .tree import (
 
 TABLES = ("t0", "t1", "t2") * 6 + (EMPTY,)
 JOINS = ("join",) * 4 + ("left join",) * 4 + ("right join", "full join") * 2 + ("cross join",)
+GROUPING_SETS = (" group by rollup ({0})", " group by cube ({0})", " group by grouping sets (({0}), ({0}), ())")
 SET_OPERATORS = ("union all",) * 3 + ("union", "union", "intersect", "except")
 
 
@@ -94,6 +95,12 @@ class Queries(Expressions):
         left, columns = self.source()
         while self.sources_left > 0 and self.chance(share):
             (right, added), join = self.source(), self.pick(JOINS)
+            if join in ("join", "left join") and self.chance(0.06):
+                alias, outputs = self.alias(), self.outputs()
+                query = self.query(outputs, [column._replace(is_outer=True) for column in columns])
+                left = Node(SOURCE, f"{{0}} {join} lateral ({{1}}) {alias} on true", (left, query))
+                columns = columns + output_columns(alias, outputs)
+                continue
             both = columns + added
             if join == "cross join":
                 left = Node(SOURCE, "{0} cross join {1}", (left, right))
@@ -148,6 +155,13 @@ class Queries(Expressions):
             if keys:
                 group = Node(None, " group by {0}", (listed(Node(None, "{0}", (key,), is_fixed=True) for key in keys),))
             scope = Scope(keys + features, [key for key in keys if not key.children])
+            if keys and self.chance(0.15):
+                keys = [column._replace(is_fixed=True) for column in plain]
+                group = Node(
+                    None, self.pick(GROUPING_SETS), (Node(None, ", ", tuple(keys), is_fixed=True),), is_fixed=True
+                )
+                features.append(Node(INT, "grouping({0})", (keys[0],), is_fixed=True))
+                scope = Scope(keys + features)
             if self.chance(0.4 if keys else 0.15):
                 tested = scope._replace(values=[*scope.values, self.aggregate(INT, Scope(columns))])
                 having = clause(" having {0}", self.predicate(tested, 1))
@@ -245,5 +259,8 @@ class Queries(Expressions):
         value = self.around(self.tested_value(scope), Scope(scope.values))
         if roll < 0.75:
             query = self.query(self.outputs([value.kind]), outer if self.chance(0.6) else (), order_share)
-            return Node(BOOLEAN, f"{{0}} {negation}in ({{1}})", (value, Node(None, "{0}", (query,))), None, COMPARISON)
+            test = f"{negation}in"
+            if self.chance(0.25):
+                test = f"{self.pick(('=', '<>', '<', '>='))} {self.pick(('any', 'all'))}"
+            return Node(BOOLEAN, f"{{0}} {test} ({{1}})", (value, Node(None, "{0}", (query,))), None, COMPARISON)
         return self.compare(value, self.scalar_subquery(value.kind, scope))

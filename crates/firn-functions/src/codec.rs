@@ -1,15 +1,16 @@
-//! The scalar functions of a plan as bytes, for a worker to run.
+//! The functions of a plan as bytes, for a worker to run.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::SessionStateDefaults;
-use datafusion::logical_expr::ScalarUDF;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use firn_types::fleet::{packed, unpacked};
 use firn_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Environment;
+use crate::accumulators::{self, Method, OwnAggregate};
 use crate::functions::variant::get::{CastOthers, GetParameters, VariantGet};
 use crate::typing::kernel::{KernelCall, KernelFunction};
 use crate::volatile::{Source, VolatileFunction};
@@ -68,6 +69,18 @@ pub fn decode(bytes: &[u8], environment: &Arc<Environment>) -> Result<Arc<Scalar
         Encoded::Uuid { id } => VolatileFunction::new(Source::Uuid, id).into(),
         Encoded::BuiltIn { name } => return built_in(&name),
     }))
+}
+
+pub fn encode_aggregate(function: &AggregateUDF) -> Result<Vec<u8>> {
+    let own = function.inner().downcast_ref::<OwnAggregate>().map(|own| &own.method);
+    if own.is_none() && *accumulators::built_in(function.name())? != *function {
+        return Err(Error::internal(format!("the aggregate {} has no encoding", function.name())));
+    }
+    packed(&own)
+}
+
+pub fn decode_aggregate(name: &str, bytes: &[u8]) -> Result<Arc<AggregateUDF>> {
+    unpacked::<Option<Method>>(bytes)?.map_or_else(|| accumulators::built_in(name), |own| Ok(own.into_function()))
 }
 
 fn built_in(name: &str) -> Result<Arc<ScalarUDF>> {

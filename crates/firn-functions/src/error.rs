@@ -11,6 +11,7 @@ pub const TOO_FEW_ARGUMENTS: Code = Code::new(938, "22023");
 pub const TOO_MANY_ARGUMENTS: Code = Code::new(939, "22023");
 pub const NOT_GROUPED: Code = Code::new(979, "42601");
 pub const INVALID_CONVERSION: Code = Code::new(1007, "22023");
+pub const NOT_CONSTANT: Code = Code::new(1015, "22023");
 pub const INCOMPATIBLE_TYPES: Code = Code::new(1038, "22023");
 pub const ARGUMENT_TYPES: Code = Code::new(1044, "42P13");
 pub const COLUMN_COUNT: Code = Code::new(1789, "42601");
@@ -33,6 +34,10 @@ pub fn invalid_identifier(name: impl Display) -> Error {
 /// Refuses the first of these clauses that is present.
 pub fn refuse(clauses: &[(bool, &str)]) -> Result<()> {
     clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, name)| Err(Error::unsupported(name)))
+}
+
+pub fn invalid_value(message: impl Into<String>) -> Error {
+    Error::data(Code::INVALID_VALUE, message.into())
 }
 
 pub fn division_by_zero() -> Error {

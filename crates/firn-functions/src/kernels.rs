@@ -11,13 +11,21 @@ use chrono_tz::Tz;
 use firn_types::{Result, SqlType, Structure};
 use serde::{Deserialize, Serialize};
 
+use crate::functions::bits::{self, Bitwise};
 use crate::functions::calendar::{self, Unit};
+use crate::functions::encoding::{self, Method};
+use crate::functions::javascript::{self, Script};
 use crate::functions::numeric::{self, FloatFunction};
 use crate::functions::parts::{self, Part};
-use crate::functions::regexp::{self, Pattern, Search};
+use crate::functions::regexp::{self, Goal, Pattern};
 use crate::functions::variant::array_agg::{self, Direction};
-use crate::functions::variant::{construct, extract, hash, inspect, json, key, kinds, nested};
-use crate::functions::{aggregate, characters, conversion, like, number_format, number_text, substring, text, zones};
+use crate::functions::variant::arrays::{self, Edit};
+use crate::functions::variant::{construct, extract, hash, inspect, json, key, kinds, nested, objects, sets};
+use crate::functions::weeks::{self, Weeks};
+use crate::functions::{
+    addresses, aggregate, characters, conversion, digest, like, math, moments, number_format, number_text, random,
+    statistics, substring, text, words, zones,
+};
 use crate::typing::arithmetic::{self, Operator};
 use crate::typing::convert::{self, Conversion};
 use crate::typing::decimal::{Rounding, Shape};
@@ -69,22 +77,38 @@ kernels! {
     OfFloats { function: FloatFunction } => numeric::run_of_floats,
     RoundFloat { rounding: Rounding, decimals: i8 } => numeric::run_round_float,
     RoundNumber { rounding: Rounding, decimals: i8, from: Shape, to: Shape } => numeric::run_round_number,
+    Factorial => math::run_factorial,
+    Haversine => math::run_haversine,
+    WidthBucket { is_float: bool } => math::run_bucket,
+    Bits { operation: Bitwise } => bits::run_of_numbers,
+    BitsOfBytes { operation: Bitwise, pads_left: Option<bool> } => bits::run_of_bytes,
+    Uniform => random::run_uniform,
+    Normal => random::run_normal,
+    Zipf => random::run_zipf,
+    RandomText => random::run_text,
 
     NarrowSum { shape: Shape } => aggregate::run_narrow_sum,
     FloatToKey => aggregate::run_float_to_key,
     KeyToFloat => aggregate::run_key_to_float,
     OnlyValue => aggregate::run_only_value,
+    Variance { is_sample: bool, scale: u8 } => statistics::run_variance,
     Pack { element: Option<SqlType>, directions: Vec<Direction>, distinct: bool } => array_agg::run_pack,
 
     DateAdd { unit: Unit, zone: Option<Tz> } => calendar::run_add,
-    DateDiff { unit: Unit, zone: Option<Tz> } => calendar::run_difference,
-    DateTrunc { unit: Unit, zone: Option<Tz> } => calendar::run_truncate,
+    DateDiff { unit: Unit, zone: Option<Tz>, weeks: Weeks } => calendar::run_difference,
+    DateTrunc { unit: Unit, zone: Option<Tz>, weeks: Weeks } => calendar::run_truncate,
     LastDay { unit: Unit } => calendar::run_last_day,
     UtcClock => zones::run_utc_clock,
     ConvertTimezone => zones::run_convert_zone,
     DatePart { part: Part } => parts::run_part,
     NameOf { names: String } => parts::run_name_of,
     DateFromParts => parts::run_date_from_parts,
+    FromClock => moments::run_from_clock,
+    AtTime => moments::run_at_time,
+    TimeSlice { unit: Unit, origin: i64, is_end: bool } => moments::run_slice,
+    MonthsBetween => moments::run_months_between,
+    WeekPart { part: Part, weeks: Weeks } => weeks::run_part,
+    NearestDay { step: i64 } => weeks::run_nearest,
 
     Concat => text::run_concat,
     ByteLength => text::run_byte_length,
@@ -100,13 +124,27 @@ kernels! {
     Unicode => characters::run_unicode,
     Chr => characters::run_character,
     Utf8 { lenient: bool } => characters::run_utf8,
+    Repeat => characters::run_repeat,
+    PositionFrom => text::run_position_from,
+    SomeBytes { from_end: bool } => substring::run_some_bytes,
+    Token => words::run_token,
+    Tokens => words::run_tokens,
+    InitCap => words::run_init_cap,
+    EditDistance => words::run_edit_distance,
+    JaroWinkler => words::run_jaro_winkler,
+    Soundex { keeps_second: bool } => words::run_soundex,
+    Regexp { goal: Goal, constant: Option<Pattern> } => regexp::run,
+    ParseUrl { lenient: bool } => addresses::run_parse_url,
+    ParseIp { kind: String, lenient: bool } => addresses::run_parse_ip,
+    Sha1 => digest::run_sha1,
+    EightBytes { start: usize } => digest::run_eight_bytes,
+    NamedUuid => digest::run_named_uuid,
+    ToBase64 { line: usize, signs: [u8; 3] } => encoding::run_to_base64,
+    FromBase64 { signs: [u8; 3], lenient: bool } => encoding::run_from_base64,
+    Compress { method: Method } => encoding::run_compress,
+    Decompress { method: Method } => encoding::run_decompress,
+    JavaScript { script: Arc<Script>, zone: Tz } => javascript::run,
 
-    RegexpLike { pattern: Pattern } => regexp::run_matches,
-    RegexpCount { search: Search } => regexp::run_count,
-    RegexpInstr { search: Search, wants_end: bool } => regexp::run_locate,
-    RegexpSubstr { search: Search } => regexp::run_extract,
-    RegexpSubstrAll { search: Search } => regexp::run_extract_all,
-    RegexpReplace { pattern: Pattern, position: i64, occurrence: usize } => regexp::run_replace,
 
     ToVariant { from: Option<SqlType> } => construct::run_to_variant,
     AsVariant { structure: Structure } => nested::run_as_variant,
@@ -125,6 +163,17 @@ kernels! {
     ArraySize => inspect::run_array_size,
     ArrayContains => inspect::run_array_contains,
     ArrayToString { zone: Tz } => inspect::run_array_to_string,
+    EditArray { edit: Edit } => arrays::run_edit,
+    ArrayRange => arrays::run_range,
+    ArrayRepeat => arrays::run_repeat,
+    ArrayDistinct => sets::run_distinct,
+    ArrayShared { is_shared: bool } => sets::run_shared,
+    ArrayPosition => sets::run_position,
+    ArrayExtreme { is_max: bool } => sets::run_extreme,
+    ObjectInsert => objects::run_insert,
+    ObjectPick { is_kept: bool } => objects::run_pick,
+    ArraysToObject => objects::run_of_arrays,
+    ArraysZip => objects::run_zip,
     ParseJson { allows_duplicates: bool, lenient: bool } => json::run_parse,
     CheckJson => json::run_check,
     ToJson { zone: Tz } => json::run_to_json,
@@ -137,8 +186,20 @@ kernels! {
 impl Kernel {
     /// Whether a NULL argument always gives NULL.
     pub fn is_strict(&self) -> bool {
-        use Kernel::{ArrayConstruct, Hash, ObjectConstruct, OnlyValue, Pack};
-        !matches!(self, ArrayConstruct { .. } | ObjectConstruct { .. } | Hash { .. } | Pack { .. } | OnlyValue)
+        use Kernel::*;
+        !matches!(
+            self,
+            ArrayConstruct { .. }
+                | ObjectConstruct { .. }
+                | Hash { .. }
+                | Pack { .. }
+                | OnlyValue
+                | EditArray { .. }
+                | ArrayRepeat
+                | ArrayPosition
+                | ObjectInsert
+                | JavaScript { .. }
+        )
     }
 }
 

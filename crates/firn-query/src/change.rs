@@ -34,7 +34,7 @@ pub fn bind_change(
     counters: &[Option<Arc<dyn Counter>>],
 ) -> Result<BoundChange> {
     let (is_delete, is_joined) = (statement.action == RowAction::Delete, !statement.others.is_empty());
-    let kind = if is_joined && !is_delete { Kind::JoinedUpdate } else { Kind::Change };
+    let kind = if is_joined && !is_delete { Kind::joined(context.conventions.updates_one_match) } else { Kind::Change };
     let bound = BoundChange::new(
         if is_delete { Operation::Delete } else { Operation::Update },
         kind,
@@ -53,7 +53,12 @@ pub fn bind_merge(
     statement: &Merge,
     counters: &[Option<Arc<dyn Counter>>],
 ) -> Result<BoundChange> {
-    let bound = BoundChange::new(Operation::Merge, Kind::Merge, table, &statement.target)?;
+    let bound = BoundChange::new(
+        Operation::Merge,
+        Kind::joined(!context.conventions.merges_any_match),
+        table,
+        &statement.target,
+    )?;
     bound.with_plan(context, table, counters, |binder, target, scan| binder.merged(statement, target, scan))
 }
 

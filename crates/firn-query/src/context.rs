@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use chrono::{DateTime, Utc};
 use firn_formats::FileFormat;
-use firn_functions::Environment;
+use firn_functions::{Environment, Weeks};
 use firn_load::{Counter, StagedFile};
 use firn_syntax::sqlparser::ast::Expr;
-use firn_syntax::{ObjectName, StagedSource};
+use firn_syntax::{Header, ObjectName, StagedSource};
 use firn_table::foreign::Stored;
 use firn_table::{Point, Table};
 use firn_types::convert::TextFormats;
@@ -23,6 +23,9 @@ pub trait Sources {
     fn table(&self, name: &ObjectName, point: Option<&Point>) -> Result<Table>;
 
     fn stored_view(&self, name: &ObjectName) -> Result<Option<StoredView>>;
+
+    /// The user's functions of this name, which differ in their arguments.
+    fn functions(&self, name: &ObjectName) -> Result<Vec<StoredFunction>>;
 
     /// What a stream shows, if the name is that of one.
     fn stream(&self, name: &ObjectName) -> Result<Option<StreamRows>>;
@@ -67,6 +70,27 @@ pub struct StoredView {
     pub schema: String,
 }
 
+#[derive(Clone)]
+pub struct StoredFunction {
+    pub name: String,
+    pub header: Header,
+    pub body: String,
+    /// Where it is, and so where the names in its body count from.
+    pub database: String,
+    pub schema: String,
+}
+
+/// The session's parameters that change what a statement means. The default is Snowflake's.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Conventions {
+    pub weeks: Weeks,
+    pub nulls_are_least: bool,
+    /// Where several rows match one that a MERGE updates, any of them will do.
+    pub merges_any_match: bool,
+    /// The same in an UPDATE is an error.
+    pub updates_one_match: bool,
+}
+
 /// Each batch has the Arrow types of `columns`.
 #[derive(Debug)]
 pub struct SuppliedRows {
@@ -106,6 +130,7 @@ pub struct Context<'a> {
     pub progress: Arc<Progress>,
     /// How casts read text, and the session's time zone.
     pub formats: TextFormats,
+    pub conventions: Conventions,
     pub database: Option<String>,
     pub schema: Option<String>,
     /// When the statement started: the value of CURRENT_TIMESTAMP throughout it.
@@ -122,9 +147,22 @@ impl Context<'_> {
     /// For work that names nothing, as on a worker.
     pub(crate) fn detached(settings: &Settings) -> Context<'static> {
         let Settings { limits, machine, progress, optimizes } = settings.clone();
-        let (formats, database, schema, now) = Default::default();
+        let (formats, conventions, database, schema, now) = Default::default();
         let (sources, script, batch_rows) = (&NoSources, "", BATCH_ROWS);
-        Context { sources, script, limits, progress, formats, database, schema, now, machine, optimizes, batch_rows }
+        Context {
+            sources,
+            script,
+            limits,
+            progress,
+            formats,
+            conventions,
+            database,
+            schema,
+            now,
+            machine,
+            optimizes,
+            batch_rows,
+        }
     }
 
     pub(crate) fn settings(&self) -> Settings {
@@ -134,7 +172,15 @@ impl Context<'_> {
 
     pub(crate) fn environment(&self) -> Arc<Environment> {
         let Context { formats, progress, now, database, schema, limits, .. } = self.clone();
-        Arc::new(Environment { formats, progress, now, database, schema, most_batch_bytes: most_batch_bytes(limits) })
+        Arc::new(Environment {
+            formats,
+            weeks: self.conventions.weeks,
+            progress,
+            now,
+            database,
+            schema,
+            most_batch_bytes: most_batch_bytes(limits),
+        })
     }
 }
 
@@ -151,6 +197,10 @@ impl Sources for NoSources {
 
     fn stored_view(&self, _: &ObjectName) -> Result<Option<StoredView>> {
         no_session()
+    }
+
+    fn functions(&self, _: &ObjectName) -> Result<Vec<StoredFunction>> {
+        Ok(Vec::new())
     }
 
     fn stream(&self, _: &ObjectName) -> Result<Option<StreamRows>> {

@@ -22,6 +22,7 @@ mod optimize;
 mod partitions;
 mod plan;
 mod query;
+mod recursion;
 mod remote;
 mod rewrite;
 mod scan;
@@ -38,12 +39,15 @@ pub use bind::{Argument, TableCall};
 pub use change::{BoundChange, bind_change, bind_merge};
 pub use clustering::ClusterKeys;
 pub use compact::{compact, due_for_compaction};
-pub use context::{Context, FileColumns, FileTable, Sources, StagedFiles, StoredView, StreamRows, SuppliedRows};
+pub use context::{
+    Context, Conventions, FileColumns, FileTable, Sources, StagedFiles, StoredFunction, StoredView, StreamRows,
+    SuppliedRows,
+};
 pub use execute::{BATCH_ROWS, Reservation, Rows, runtime_env};
 use firn_functions::{error, functions, numbering, typing};
 pub use insert::{BoundInsert, bind_insert, check_default, rewritten_files};
 pub use partitions::files_of_partitions;
-pub use query::{BoundQuery, bind_query, bind_row, check_file_table, view_columns};
+pub use query::{BoundQuery, bind_query, bind_row, check_file_table, check_function, view_columns};
 pub use remote::{Decoder, PlanCodec, WorkerPlan, perform, reported_error};
 pub use tally::Changed;
 pub use transform::{default_source, metadata_source, transform};

@@ -51,6 +51,11 @@ pub(crate) trait Operator: Any + Send + Sync {
         false
     }
 
+    /// Whether it has rows that its input lacks, and so perhaps NULLs where that has none.
+    fn adds_rows(&self) -> bool {
+        false
+    }
+
     fn needs_one_partition(&self) -> bool {
         false
     }
@@ -238,7 +243,8 @@ impl UserDefinedLogicalNodeCore for Opaque {
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> PlanResult<Opaque> {
         let input = inputs.pop();
-        let schema = input.as_ref().map_or(&self.schema, LogicalPlan::schema).clone();
+        let schema =
+            input.as_ref().filter(|_| !self.operator.adds_rows()).map_or(&self.schema, LogicalPlan::schema).clone();
         Ok(Opaque { operator: self.operator.clone(), input, schema })
     }
 }

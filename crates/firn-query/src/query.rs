@@ -6,7 +6,7 @@ use firn_types::{Result, Schema};
 use crate::bind::{Binder, Scope, single_row};
 use crate::execute::{self, on_deep_stack};
 use crate::plan::Plan;
-use crate::{Context, FileTable, Rows};
+use crate::{Context, FileTable, Rows, StoredFunction};
 
 pub struct BoundQuery(Plan);
 
@@ -42,6 +42,11 @@ impl BoundQuery {
 pub fn view_columns(context: &Context<'_>, query: &Query, namespace: (String, String)) -> Result<Schema> {
     let binder = Binder::new(context, None);
     on_deep_stack(|| Ok(binder.finish(binder.query_in(query, namespace)?)?.columns))
+}
+
+/// Fails if the function's body does not fit its header, or names something that does not exist.
+pub fn check_function(context: &Context<'_>, function: &StoredFunction) -> Result<()> {
+    on_deep_stack(|| Binder::new(context, None).check_function(function))
 }
 
 /// Fails if no query could read the table, because of its expressions or of the names of its files.

@@ -32,7 +32,7 @@ pub(crate) struct Tally {
 
 impl Tally {
     /// Takes note of rows whose first columns are their place and their fate. It says which of them are to be written.
-    pub fn add(&mut self, rows: &RecordBatch, is_merge: bool) -> Result<BooleanArray> {
+    pub fn add(&mut self, rows: &RecordBatch, needs_one_match: bool) -> Result<BooleanArray> {
         let (places, fates) = (rows.column(0).as_primitive::<Int64Type>(), rows.column(1).as_primitive::<Int64Type>());
         let is_written = |row: usize| {
             if places.is_null(row) {
@@ -42,7 +42,7 @@ impl Tally {
             let (place, is_update) = (places.value(row).cast_unsigned(), fates.value(row) == Fate::Update as i64);
             let is_first = self.removed.insert(place);
             // Deleting a row twice has one meaning.
-            if !is_first && is_merge && (is_update || self.updated.contains(place)) {
+            if !is_first && needs_one_match && (is_update || self.updated.contains(place)) {
                 return Err(duplicate(&format!("\nRow Values: [{}]", values(rows, row))));
             }
             if is_update {
@@ -53,7 +53,7 @@ impl Tally {
         (0..rows.num_rows()).map(is_written).collect::<Result<Vec<_>>>().map(BooleanArray::from)
     }
 
-    /// Adds another thread's. An UPDATE gives all the matches of a row to one thread, so only a MERGE can fail here.
+    /// Adds another thread's. Where any match will do, one thread gets all those of a row, so that cannot fail here.
     pub fn merge(&mut self, other: &Tally) -> Result<()> {
         if self.updated.overlaps(&other.removed) || self.removed.overlaps(&other.updated) {
             return Err(duplicate(""));

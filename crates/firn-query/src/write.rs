@@ -31,15 +31,20 @@ pub(crate) enum Kind {
     /// The rows have the table's columns. With the others, each row's place and fate come first.
     Insert,
     Change,
-    /// An UPDATE with FROM, in which a row may come several times and counts once.
-    JoinedUpdate,
-    Merge,
+    /// A change with a join, in which a row may come several times and counts once.
+    AnyMatch,
+    /// Likewise, but an updated row that comes again is an error.
+    OneMatch,
 }
 
 impl Kind {
+    pub fn joined(needs_one_match: bool) -> Kind {
+        if needs_one_match { Kind::OneMatch } else { Kind::AnyMatch }
+    }
+
     /// Has all the matches of a row meet in one partition, if they must.
     pub fn arrange(self, step: Step) -> PlanResult<Step> {
-        if self != Kind::JoinedUpdate || partitions(&step) == 1 {
+        if self != Kind::AnyMatch || partitions(&step) == 1 {
             return Ok(step);
         }
         let by_place =
@@ -162,7 +167,7 @@ impl Writer<'_> {
                 add(&mut inserted, arrays)?;
                 continue;
             }
-            let is_written = tally.add(&batch, self.kind == Kind::Merge)?;
+            let is_written = tally.add(&batch, self.kind == Kind::OneMatch)?;
             let [places, _fates] = [(); 2].map(|()| batch.remove_column(0));
             let is_updated = is_not_null(&places).and_then(|is_old| and(&is_old, &is_written)).explained()?;
             for (writer, is_its) in [(&mut inserted, is_null(&places).explained()?), (&mut updated, is_updated)] {

@@ -113,6 +113,7 @@ pub enum ObjectKind {
     Warehouse,
     User,
     Procedure,
+    Function,
     Task,
     Pipe,
     Stream,
@@ -153,6 +154,7 @@ impl fmt::Display for ObjectKind {
             ObjectKind::Warehouse => "WAREHOUSE",
             ObjectKind::User => "USER",
             ObjectKind::Procedure => "PROCEDURE",
+            ObjectKind::Function => "FUNCTION",
             ObjectKind::Task => "TASK",
             ObjectKind::Pipe => "PIPE",
             ObjectKind::Stream => "STREAM",
@@ -213,6 +215,11 @@ pub enum Content {
     Sequence(Identity),
     /// The name is a [`signature`](crate::signature), and [`Header::parse`](crate::Header::parse) reads `header`.
     Procedure {
+        header: String,
+        body: String,
+    },
+    /// Likewise.
+    Function {
         header: String,
         body: String,
     },
@@ -344,7 +351,7 @@ pub enum Shown {
     TablesAndViews,
     /// The built-in ones.
     Functions,
-    UserFunctions,
+
     Parameters,
     Columns,
     VariantPaths,

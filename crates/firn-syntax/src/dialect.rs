@@ -6,7 +6,9 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use sqlparser::ast::{Expr, Ident, ObjectNamePart};
+use sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectNamePart, Value,
+};
 use sqlparser::dialect::{Dialect, Precedence, SnowflakeDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -33,7 +35,6 @@ macro_rules! as_in_snowflake {
     };
 }
 
-/// Passes on everything of [`SnowflakeDialect`] that bears on queries. Compare the two when sqlparser is upgraded.
 /// Whether the token at `at` is followed by `((SELECT ...)` and more of a list, which sqlparser would take for one query.
 fn starts_list_in_parentheses(parser: &Parser, at: usize) -> bool {
     use Keyword::{EXCEPT, FETCH, IN, INTERSECT, LIMIT, MINUS, OFFSET, ORDER, UNION};
@@ -61,11 +62,35 @@ fn starts_list_in_parentheses(parser: &Parser, at: usize) -> bool {
     }
 }
 
+/// The rest of `{* EXCLUDE a}`, which is short for `OBJECT_CONSTRUCT(* EXCLUDE a)`.
+fn object_of_columns(parser: &mut Parser) -> Result<Expr, ParserError> {
+    let star = parser.get_current_token().clone();
+    let name = Ident::with_span(star.span, "OBJECT_CONSTRUCT").into();
+    let args = vec![FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(
+        parser.parse_wildcard_additional_options(star)?,
+    ))];
+    parser.expect_token(&Token::RBrace)?;
+    Ok(Expr::Function(Function {
+        name,
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    }))
+}
+
+/// Passes on everything of [`SnowflakeDialect`] that bears on queries. Compare the two when sqlparser is upgraded.
 impl Dialect for BoundedSnowflake {
-    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         let left = self.attempts.get();
         self.attempts.set(left.saturating_sub(1));
-        (left == 0).then_some(Err(ParserError::RecursionLimitExceeded))
+        if left == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        parser.consume_tokens(&[Token::LBrace, Token::Mul]).then(|| object_of_columns(parser))
     }
 
     /// sqlparser gives IS DISTINCT FROM all that follows as its right side, AND and OR too.
@@ -79,6 +104,13 @@ impl Dialect for BoundedSnowflake {
             let list = parser.parse_comma_separated(Parser::parse_expr);
             let list = list.and_then(|list| parser.expect_token(&Token::RParen).map(|_| list));
             return Some(list.map(|list| Expr::InList { expr: Box::new(left.clone()), list, negated }));
+        }
+        // sqlparser would skip the NULL, and then want a pattern.
+        for word in [Keyword::RLIKE, Keyword::REGEXP] {
+            if parser.parse_keywords(&[NOT, word, Keyword::NULL][usize::from(!negated)..]) {
+                let (expr, pattern) = (Box::new(left.clone()), Box::new(Expr::value(Value::Null)));
+                return Some(Ok(Expr::RLike { negated, expr, pattern, regexp: word == Keyword::REGEXP }));
+            }
         }
         let comparison = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
             Expr::IsDistinctFrom

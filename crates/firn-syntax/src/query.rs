@@ -170,7 +170,7 @@ fn translate(script: &str, tokens: &[Token], index: usize) -> Result<sql::Token>
         Kind::Bound(name) => sql::Token::Placeholder(name.clone()),
         Kind::Symbol("?") => return unsupported("bind variables here"),
         Kind::Symbol(":") if after(&["SELECT", "=", ",", "("]) => return unsupported("bind variables here"),
-        Kind::Symbol("*") if after(&["{"]) => return unsupported("{*}"),
+
         Kind::Symbol(symbol) => {
             return translate_symbol(symbol).map_or_else(|| unexpected("Expected an operator."), Ok);
         }

@@ -19,6 +19,7 @@ pub(crate) mod ddl;
 pub(crate) mod external;
 pub(crate) mod file_format;
 pub(crate) mod foreign;
+pub(crate) mod function;
 pub(crate) mod holds;
 pub(crate) mod information_schema;
 pub(crate) mod integration;

@@ -43,6 +43,7 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
                 Definition::Table { storage: Storage::View(_), .. }
                 | Definition::Sequence { .. }
                 | Definition::Procedure { .. }
+                | Definition::Function { .. }
                 | Definition::Task(_)
                 | Definition::Pipe(_)
                 | Definition::Stream(_),

@@ -111,6 +111,7 @@ impl<'a> Execution<'a> {
             limits: session.limits,
             progress: Arc::clone(self.progress),
             formats: session.formats.clone(),
+            conventions: session.conventions,
             database: session.database.clone(),
             schema: session.schema.clone(),
             now: self.started,

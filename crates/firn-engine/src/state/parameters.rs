@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use chrono_tz::{TZ_VARIANTS, Tz};
+use firn_query::Conventions;
 use firn_syntax::Identifier;
 use firn_types::convert::{BinaryFormat, DateTimeFormat, TextFormats};
 use firn_types::{Error, OptionValue, Options, Result, Setting, Span};
@@ -11,7 +12,7 @@ use super::outcome::Listing;
 use super::{Outcome, Session};
 
 /// Each parameter and its value in a new session.
-const SETTABLE: [(&str, &str); 14] = [
+const SETTABLE: [(&str, &str); 19] = [
     ("AUTOCOMMIT", "TRUE"),
     ("LOCK_TIMEOUT", "43200"),
     ("STATEMENT_TIMEOUT_IN_SECONDS", "0"),
@@ -22,6 +23,11 @@ const SETTABLE: [(&str, &str); 14] = [
     ("TIME_INPUT_FORMAT", "AUTO"),
     ("TIMESTAMP_INPUT_FORMAT", "AUTO"),
     ("BINARY_INPUT_FORMAT", "HEX"),
+    ("WEEK_START", "0"),
+    ("WEEK_OF_YEAR_POLICY", "0"),
+    ("DEFAULT_NULL_ORDERING", "LAST"),
+    ("ERROR_ON_NONDETERMINISTIC_MERGE", "TRUE"),
+    ("ERROR_ON_NONDETERMINISTIC_UPDATE", "FALSE"),
     ("QUERY_TAG", ""),
     ("USE_CACHED_RESULT", "TRUE"),
     ("FIRN_OPTIMIZER", "TRUE"),
@@ -29,12 +35,10 @@ const SETTABLE: [(&str, &str); 14] = [
 ];
 
 /// Those that would change results, each with the one value that describes firn.
-const FIXED: [(&str, &str); 19] = [
+const FIXED: [(&str, &str); 15] = [
     ("ABORT_DETACHED_QUERY", "FALSE"),
     ("BINARY_OUTPUT_FORMAT", "HEX"),
     ("DATE_OUTPUT_FORMAT", "YYYY-MM-DD"),
-    ("ERROR_ON_NONDETERMINISTIC_MERGE", "TRUE"),
-    ("ERROR_ON_NONDETERMINISTIC_UPDATE", "FALSE"),
     ("QUOTED_IDENTIFIERS_IGNORE_CASE", "FALSE"),
     ("ROWS_PER_RESULTSET", "0"),
     ("STRICT_JSON_OUTPUT", "FALSE"),
@@ -47,8 +51,6 @@ const FIXED: [(&str, &str); 19] = [
     ("TIME_OUTPUT_FORMAT", "HH24:MI:SS"),
     ("TRANSACTION_ABORT_ON_ERROR", "FALSE"),
     ("TWO_DIGIT_CENTURY_START", "1970"),
-    ("WEEK_OF_YEAR_POLICY", "0"),
-    ("WEEK_START", "0"),
 ];
 
 /// How the names start that only a driver reads.
@@ -121,15 +123,15 @@ impl Session {
     }
 
     fn replace_parameters(&mut self, mut all: Options) -> Result<()> {
-        let mut formats = TextFormats::default();
-        all.iter().try_for_each(|setting| apply(&mut formats, setting))?;
+        let (mut formats, mut conventions) = Default::default();
+        all.iter().try_for_each(|setting| apply(&mut formats, &mut conventions, setting))?;
         // Drivers look the zone up by its exact name.
         if all.get("TIMEZONE").is_some() {
             all.set(Setting::new("TIMEZONE", OptionValue::Text(formats.zone.name().into())));
         }
         self.autocommits = all.get("AUTOCOMMIT").map_or(Ok(true), Setting::boolean)?;
         self.optimizes = all.get("FIRN_OPTIMIZER").map_or(Ok(true), Setting::boolean)?;
-        (self.parameters, self.formats) = (all, formats);
+        (self.parameters, self.formats, self.conventions) = (all, formats, conventions);
         self.batch_rows = self.parameter("FIRN_BATCH_ROWS").parse().unwrap_or(0);
         self.locks.timeout = std::time::Duration::from_secs(self.parameter("LOCK_TIMEOUT").parse().unwrap_or(u64::MAX));
         Ok(())
@@ -174,7 +176,11 @@ pub(crate) fn show(session: &Session, is_wanted: impl Fn(&str) -> bool) -> Outco
         .finish()
 }
 
-fn apply(formats: &mut TextFormats, setting: &Setting) -> Result<()> {
+fn apply(formats: &mut TextFormats, conventions: &mut Conventions, setting: &Setting) -> Result<()> {
+    let up_to = |most: u8| {
+        let number = text(&setting.value).parse().ok().filter(|number| *number <= most);
+        number.ok_or_else(|| setting.invalid(format!("a number from 0 to {most}")))
+    };
     let date_time_format = || match setting.keyword().as_deref() {
         Some("AUTO") => Ok(DateTimeFormat::default()),
         _ => setting.text().map(DateTimeFormat::new),
@@ -185,6 +191,11 @@ fn apply(formats: &mut TextFormats, setting: &Setting) -> Result<()> {
         "TIME_INPUT_FORMAT" => formats.time = date_time_format()?,
         "TIMESTAMP_INPUT_FORMAT" => formats.timestamp = date_time_format()?,
         "BINARY_INPUT_FORMAT" => formats.binary = setting.choice(&BinaryFormat::NAMES)?,
+        "WEEK_START" => conventions.weeks.start = up_to(7)?,
+        "WEEK_OF_YEAR_POLICY" => conventions.weeks.count_from_new_year = up_to(1)? == 1,
+        "DEFAULT_NULL_ORDERING" => conventions.nulls_are_least = setting.choice(&[("FIRST", true), ("LAST", false)])?,
+        "ERROR_ON_NONDETERMINISTIC_MERGE" => conventions.merges_any_match = !setting.boolean()?,
+        "ERROR_ON_NONDETERMINISTIC_UPDATE" => conventions.updates_one_match = setting.boolean()?,
         "QUERY_TAG" => drop(setting.text()?),
         "AUTOCOMMIT" | "USE_CACHED_RESULT" | "FIRN_OPTIMIZER" => drop(setting.boolean()?),
         name if SETTABLE.iter().any(|(known, _)| *known == name) => drop(setting.count()?),
@@ -199,7 +210,7 @@ fn apply(formats: &mut TextFormats, setting: &Setting) -> Result<()> {
 
 /// Fails if a session could not take these.
 pub(crate) fn check(options: &Options) -> Result<()> {
-    options.iter().try_for_each(|setting| apply(&mut TextFormats::default(), setting))
+    options.iter().try_for_each(|setting| apply(&mut TextFormats::default(), &mut Conventions::default(), setting))
 }
 
 pub(crate) fn zone_named(name: &str) -> Option<Tz> {

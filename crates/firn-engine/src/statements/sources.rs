@@ -5,13 +5,13 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use firn_catalog::Kind;
 use firn_load::Counter;
-use firn_query::{FileTable, Sources, StagedFiles, StoredView, StreamRows, SuppliedRows, TableCall};
+use firn_query::{FileTable, Sources, StagedFiles, StoredFunction, StoredView, StreamRows, SuppliedRows, TableCall};
 use firn_syntax::{FormatSpec, ObjectName, StagedSource};
 use firn_table::{Point, Table};
 use firn_types::{Result, SqlType};
 
 use super::{session_functions, table_functions};
-use crate::objects::{counter, file_format, retention, stage, streams, table, view};
+use crate::objects::{counter, file_format, function, retention, stage, streams, table, view};
 use crate::state::bound::Privilege;
 use crate::state::execution::Execution;
 
@@ -27,6 +27,10 @@ impl Sources for Execution<'_> {
 
     fn stored_view(&self, name: &ObjectName) -> Result<Option<StoredView>> {
         view::find(self, name)
+    }
+
+    fn functions(&self, name: &ObjectName) -> Result<Vec<StoredFunction>> {
+        function::find(self, name)
     }
 
     fn stream(&self, name: &ObjectName) -> Result<Option<StreamRows>> {

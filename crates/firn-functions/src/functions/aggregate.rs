@@ -7,16 +7,16 @@ use arrow::compute::nullif;
 use arrow::datatypes::{DECIMAL256_MAX_PRECISION, DataType, Decimal256Type, DecimalType, Float64Type, Int64Type};
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::grouping::grouping_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_aggregate::sum::sum_udaf;
-use datafusion::functions_aggregate::{stddev, variance};
 use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
-use firn_types::{Result, SqlType};
+use firn_types::{Error, Result, SqlType};
 
 use super::conditional::case;
 use super::variant::hash::hash;
 use super::variant::key::{with_key, without_key};
-use super::{Build, Call, Family, Function, MANY, check_count};
+use super::{Build, Call, Family, Function, MANY, check_count, statistics, summaries};
 use crate::error::{Explained, out_of_range, too_many_rows};
 use crate::kernels::Kernel;
 use crate::typing::arithmetic::{self, Operator, with_one_nan};
@@ -26,55 +26,39 @@ use crate::typing::{Caster, TEXT, Typed, kernel, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Aggregate
-        .function(&["COUNT"], "value, ...", 1..=MANY, Build::Aggregate(count_rows))
-        .docs("The number of rows in which no argument is NULL. `COUNT(*)` counts all rows.")
+        .aggregate(&["COUNT"], "value, ...", 1..=MANY, count_rows)
+        .docs("The number of rows in which no argument is NULL or JSON null. `COUNT(*)` counts all rows.")
         .example("select count($1) from values (1), (null), (3)", "2"),
     Family::Aggregate
-        .function(&["COUNT_IF"], "condition", 1..=1, Build::Aggregate(count_if))
+        .aggregate(&["COUNT_IF"], "condition", 1..=1, count_if)
         .docs("The number of rows in which the condition is true.")
         .example("select count_if($1 > 1) from values (1), (2), (3)", "2"),
     Family::Aggregate
-        .function(
-            &["SUM"],
-            "number",
-            1..=1,
-            Build::Aggregate(|call, calculate| sum(call.caster.number(call.name, call.argument(0))?, calculate)),
-        )
+        .aggregate(&["SUM"], "number", 1..=1, |call, calculate| {
+            sum(call.caster.number(call.name, call.argument(0))?, calculate)
+        })
         .docs("The sum, with 38 digits for fixed-point numbers.")
         .example("select sum($1) from values (1), (2)", "3"),
     Family::Aggregate
-        .function(&["AVG"], "number", 1..=1, Build::Aggregate(average))
-        .docs("The mean, as SUM divided by COUNT.")
+        .aggregate(&["AVG"], "number", 1..=1, average)
+        .docs(
+            "The mean, as SUM divided by COUNT. In a window, that of fixed-point numbers is cut after 3 more decimals.",
+        )
         .example("select avg($1) from values (1), (2)", "1.500000"),
     Family::Aggregate
-        .function(
-            &["MIN"],
-            "value",
-            1..=1,
-            Build::Aggregate(|call, calculate| extreme(min_udaf(), call.argument(0), calculate)),
-        )
+        .aggregate(&["MIN"], "value", 1..=1, |call, calculate| extreme(min_udaf(), call.argument(0), calculate))
         .docs("The least value.")
         .example("select min($1) from values (2), (1)", "1"),
     Family::Aggregate
-        .function(
-            &["MAX"],
-            "value",
-            1..=1,
-            Build::Aggregate(|call, calculate| extreme(max_udaf(), call.argument(0), calculate)),
-        )
+        .aggregate(&["MAX"], "value", 1..=1, |call, calculate| extreme(max_udaf(), call.argument(0), calculate))
         .docs("The greatest value.")
         .example("select max($1) from values (2), (1)", "2"),
     Family::Aggregate
-        .function(
-            &["ANY_VALUE"],
-            "value",
-            1..=1,
-            Build::Aggregate(|call, calculate| extreme(min_udaf(), call.argument(0), calculate)),
-        )
+        .aggregate(&["ANY_VALUE"], "value", 1..=1, |call, calculate| extreme(min_udaf(), call.argument(0), calculate))
         .docs("One of the group's values.")
         .example("select any_value($1) from values (7), (7)", "7"),
     Family::Aggregate
-        .function(&["ARRAY_AGG"], "value", 1..=1, Build::OrderedAggregate)
+        .function(&["ARRAY_AGG", "ARRAYAGG"], "value", 1..=1, Build::OrderedAggregate)
         .docs("The values as an ARRAY, in the order of `WITHIN GROUP`.")
         .example("select array_agg($1) within group (order by $1) from values (2), (1)", "[1,2]"),
     Family::Aggregate
@@ -82,63 +66,31 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("The texts joined, in the order of `WITHIN GROUP`.")
         .example("select listagg($1, '-') within group (order by $1) from values ('b'), ('a')", "a-b"),
     Family::Aggregate
-        .function(&["HASH_AGG"], "value, ...", 1..=MANY, Build::Aggregate(hash_rows))
+        .aggregate(&["HASH_AGG"], "value, ...", 1..=MANY, hash_rows)
         .docs("A hash of all rows, NULLs included, in any order. It also takes `*`.")
         .example("select hash_agg($1) = hash_agg($2) from values (1, 2), (2, 1)", "true"),
     Family::Aggregate
-        .function(
-            &["BOOLAND_AGG"],
-            "condition",
-            1..=1,
-            Build::Aggregate(|call, calculate| extreme(min_udaf(), truth(&call)?, calculate)),
-        )
+        .aggregate(&["BOOLAND_AGG"], "condition", 1..=1, |call, calculate| {
+            extreme(min_udaf(), truth(&call)?, calculate)
+        })
         .docs("Whether all values are true.")
         .example("select booland_agg($1) from values (true), (false)", "false"),
     Family::Aggregate
-        .function(
-            &["BOOLOR_AGG"],
-            "condition",
-            1..=1,
-            Build::Aggregate(|call, calculate| extreme(max_udaf(), truth(&call)?, calculate)),
-        )
+        .aggregate(&["BOOLOR_AGG"], "condition", 1..=1, |call, calculate| extreme(max_udaf(), truth(&call)?, calculate))
         .docs("Whether any value is true.")
         .example("select boolor_agg($1) from values (true), (false)", "true"),
     Family::Aggregate
-        .function(
-            &["STDDEV", "STDDEV_SAMP"],
-            "number",
-            1..=1,
-            Build::Aggregate(|call, calculate| of_floats(stddev::stddev_udaf(), &call, calculate)),
-        )
-        .docs("The standard deviation of a sample, as a FLOAT.")
-        .example("select stddev($1) from values (1), (3), (5)", "2"),
+        .aggregate(&["BOOLXOR_AGG"], "condition", 1..=1, only_one)
+        .docs("Whether just one value is true.")
+        .example("select boolxor_agg($1) from values (true), (false)", "true"),
     Family::Aggregate
-        .function(
-            &["STDDEV_POP"],
-            "number",
-            1..=1,
-            Build::Aggregate(|call, calculate| of_floats(stddev::stddev_pop_udaf(), &call, calculate)),
+        .aggregate(&["GROUPING", "GROUPING_ID"], "key, ...", 1..=62, |call, calculate| {
+            calculate(grouping_udaf(), call.arguments.into_iter().map(|key| key.expr).collect(), Some(SqlType::Integer))
+        })
+        .docs(
+            "A bit for each key, which is 1 in the rows of a grouping set that lacks it. The last key has the lowest.",
         )
-        .docs("The standard deviation of a population, as a FLOAT.")
-        .example("select stddev_pop($1) from values (1), (5)", "2"),
-    Family::Aggregate
-        .function(
-            &["VARIANCE", "VAR_SAMP"],
-            "number",
-            1..=1,
-            Build::Aggregate(|call, calculate| of_floats(variance::var_samp_udaf(), &call, calculate)),
-        )
-        .docs("The variance of a sample, as a FLOAT.")
-        .example("select variance($1) from values (1), (5)", "8"),
-    Family::Aggregate
-        .function(
-            &["VAR_POP"],
-            "number",
-            1..=1,
-            Build::Aggregate(|call, calculate| of_floats(variance::var_pop_udaf(), &call, calculate)),
-        )
-        .docs("The variance of a population, as a FLOAT.")
-        .example("select var_pop($1) from values (1), (5)", "4"),
+        .example("select grouping($1) from values (5) group by rollup ($1) order by 1 desc limit 1", "1"),
 ];
 
 /// A sum of values with at most this many digits needs over 10^13 rows to pass 38.
@@ -149,8 +101,13 @@ pub type Calculate<'a> = dyn Fn(Arc<AggregateUDF>, Vec<Expr>, Option<SqlType>) -
 
 /// An argument in the form in which DISTINCT finds its equals.
 pub fn distinct_argument(caster: &Caster, name: &str, value: Typed) -> Result<Typed> {
+    let is_of_pairs = |function: &&Function| function.signature.count == (2..=2);
+    let is_named = |function: &Function| function.names.contains(&name);
     Ok(match name {
-        "COUNT" => value.into_key(),
+        "COUNT" => counted(caster, value)?.into_key(),
+        _ if statistics::FUNCTIONS.iter().filter(is_of_pairs).chain(summaries::FUNCTIONS).any(is_named) => {
+            return Err(Error::unsupported(format!("{name}(DISTINCT ...)")));
+        }
         "SUM" | "AVG" => caster.number(name, value)?.into_key(),
         _ => value,
     })
@@ -165,7 +122,7 @@ pub fn list(caster: &Caster, mut arguments: Vec<Typed>, gather: impl Fn(Vec<Type
     super::call(caster, "ARRAY_TO_STRING", vec![texts, separator])
 }
 
-/// Any aggregate but ARRAY_AGG and LISTAGG.
+/// Any aggregate that takes no WITHIN GROUP.
 pub fn call(caster: &Caster, name: &str, arguments: Vec<Typed>, calculate: &Calculate<'_>) -> Result<Typed> {
     match Call::of(caster, name, arguments)? {
         (call, Build::Aggregate(build)) => build(call, calculate),
@@ -194,12 +151,33 @@ pub(crate) fn run_only_value(batch: &Batch<'_>) -> Result<ArrayRef> {
     nullif(&values, &(0..batch.rows).map(|row| Some(rows.is_null(row))).collect::<BooleanArray>()).explained()
 }
 
-fn count(expr: Expr, calculate: &Calculate<'_>) -> Result<Typed> {
+pub(super) fn count(expr: Expr, calculate: &Calculate<'_>) -> Result<Typed> {
     calculate(count_udaf(), vec![expr], Some(SqlType::Integer))
 }
 
+fn counted(caster: &Caster, value: Typed) -> Result<Typed> {
+    if value.sql_type == Some(SqlType::Variant) {
+        super::call(caster, "STRIP_NULL_VALUE", vec![value])
+    } else {
+        Ok(value)
+    }
+}
+
 fn count_rows(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
-    count(if call.arguments.len() == 1 { call.argument(0).expr } else { row_key(call.arguments) }, calculate)
+    let mut values = call.arguments.into_iter().map(|value| counted(call.caster, value)).collect::<Result<Vec<_>>>()?;
+    count(if values.len() == 1 { values.remove(0).expr } else { row_key(values) }, calculate)
+}
+
+fn only_one(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
+    let has_values = count(truth(&call)?.expr, calculate)?.expr.gt(lit(0_i64));
+    let is_one = count_if(call, calculate)?.expr.eq(lit(1_i64));
+    Ok(case(vec![(has_values, is_one)], Typed::null(Some(SqlType::Boolean))))
+}
+
+/// AVG as a window has it, from the aggregate's `mean` of a `value`.
+pub fn window_average(caster: &Caster, value: Typed, mean: Typed) -> Result<Typed> {
+    let Some(shape) = caster.number("AVG", value)?.sql_type.and_then(Shape::of) else { return Ok(mean) };
+    super::call(caster, "TRUNC", vec![mean, literal::integer((shape.scale + 3).min(MAX_DIGITS).into())])
 }
 
 fn count_if(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
@@ -220,11 +198,6 @@ fn average(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
 /// A sum takes no account of order, and unlike XOR it notices rows that come twice.
 fn hash_rows(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
     Ok(hash(vec![sum(hash(call.arguments), calculate)?]))
-}
-
-fn of_floats(function: Arc<AggregateUDF>, call: &Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
-    let values = call.caster.cast(call.argument(0), SqlType::Float)?;
-    Ok(with_one_nan(calculate(function, vec![values.expr], Some(SqlType::Float))?))
 }
 
 /// One value for a row of them, which is NULL if any of them is.

@@ -6,12 +6,13 @@ use chrono_tz::Tz;
 use firn_types::{Civil, Code, Error, Result, SqlType, Zone};
 use serde::{Deserialize, Serialize};
 
+use super::weeks::Weeks;
 pub use super::zones::clock_in_zone;
 use super::zones::{to_clock, to_instant};
 use super::{Call, Family, Function, needs_constant};
 use crate::kernels::Kernel;
 use crate::typing::rows::Batch;
-use crate::typing::{DATE_RANGE, DAY, SECOND, Typed, kernel, literal};
+use crate::typing::{Caster, DATE_RANGE, DAY, SECOND, Typed, kernel, literal};
 
 const ADD: &[&str] = &["DATEADD", "TIMEADD", "TIMESTAMPADD"];
 const DIFFERENCE: &[&str] = &["DATEDIFF", "TIMEDIFF", "TIMESTAMPDIFF"];
@@ -74,7 +75,20 @@ pub(super) fn invalid_unit(call: &Call<'_>, name: &str) -> Error {
 }
 
 fn unit(call: &Call<'_>) -> Result<Unit> {
-    let argument = &call.arguments[0];
+    unit_in(call, 0)
+}
+
+/// The unit of an INTERVAL, as months, days and microseconds.
+pub fn length_of(caster: &Caster, name: &str) -> Result<(i64, i64, i64)> {
+    Ok(match unit(&Call { caster, name: "INTERVAL", arguments: vec![literal::text(name)] })? {
+        Unit::Months(size) => (size, 0, 0),
+        Unit::Days(size) => (0, size, 0),
+        Unit::Micros(size) => (0, 0, size),
+    })
+}
+
+pub(super) fn unit_in(call: &Call<'_>, index: usize) -> Result<Unit> {
+    let argument = &call.arguments[index];
     let name = argument.constant_text().ok_or_else(|| needs_constant(call.name, argument, "unit, such as DAY"))?;
     let found = UNITS.iter().find(|(_, names)| names.split(' ').any(|known| known.eq_ignore_ascii_case(name)));
     found.map(|(unit, _)| *unit).ok_or_else(|| {
@@ -141,23 +155,22 @@ pub(crate) fn run_add(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>) -> Result
     batch.map_times(|row| shift(row.integer(0), row.integer(1)).filter(in_range).ok_or_else(|| out_of_years("DATEADD")))
 }
 
-/// The start of the unit that a value lies in, in the value's type. Weeks start on Monday.
+/// The start of the unit that a value lies in, in the value's type.
 fn truncate(call: Call<'_>) -> Result<Typed> {
     let unit = unit(&call)?;
     let value = moment(&call, 1, unit)?;
     let (zone, result) = (zone_of(&call, &value), value.sql_type.unwrap_or(SqlType::TIMESTAMP_NTZ));
-    let cut = kernel(Kernel::DateTrunc { unit, zone }, [value], result);
+    let cut = kernel(Kernel::DateTrunc { unit, zone, weeks: call.caster.environment.weeks }, [value], result);
     if call.arguments[1].sql_type == Some(SqlType::Date) { call.caster.cast(cut, SqlType::Date) } else { Ok(cut) }
 }
 
-pub(crate) fn run_truncate(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>) -> Result<ArrayRef> {
+pub(crate) fn run_truncate(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>, weeks: Weeks) -> Result<ArrayRef> {
     let start = |instant: i64| {
         let clock = to_clock(instant, zone);
         let day = clock.div_euclid(DAY);
         let first_day = match unit {
             Unit::Micros(size) => return Some(instant - clock.rem_euclid(size)),
-            // 1970 began on a Thursday.
-            Unit::Days(size) => day - (day + 3).rem_euclid(size),
+            Unit::Days(size) => day - (day + weeks.lead()).rem_euclid(size),
             Unit::Months(size) => {
                 let date = NaiveDate::from_epoch_days(day.try_into().ok()?)?;
                 NaiveDate::from_ymd_opt(date.year(), date.month() - date.month0() % size as u32, 1)?
@@ -207,21 +220,20 @@ fn add_months(call: Call<'_>) -> Result<Typed> {
     )
 }
 
-/// Counts the starts of a unit that are passed: from 23:59 to 00:01 is one day. Weeks start on Monday.
+/// Counts the starts of a unit that are passed: from 23:59 to 00:01 is one day.
 fn difference(call: Call<'_>) -> Result<Typed> {
     let unit = unit(&call)?;
     let ends = call.caster.unify(vec![moment(&call, 1, unit)?, moment(&call, 2, unit)?])?;
     let zone = zone_of(&call, &ends[0]);
-    Ok(kernel(Kernel::DateDiff { unit, zone }, ends, SqlType::Integer))
+    Ok(kernel(Kernel::DateDiff { unit, zone, weeks: call.caster.environment.weeks }, ends, SqlType::Integer))
 }
 
-pub(crate) fn run_difference(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>) -> Result<ArrayRef> {
+pub(crate) fn run_difference(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>, weeks: Weeks) -> Result<ArrayRef> {
     let count = |start: i64, end: i64| {
         let number = |moment: i64| match unit {
             // One offset for both ends, so that a change of the clocks adds no hour.
             Unit::Micros(size) => (moment + to_clock(start, zone) - start).div_euclid(size),
-            // 1970 began on a Thursday.
-            Unit::Days(size) => (to_clock(moment, zone).div_euclid(DAY) + 3).div_euclid(size),
+            Unit::Days(size) => (to_clock(moment, zone).div_euclid(DAY) + weeks.lead()).div_euclid(size),
             Unit::Months(size) => {
                 let Civil { year, month, .. } = Civil::of_micros(moment, zone);
                 (year * 12 + i64::from(month) - 1).div_euclid(size)

@@ -31,6 +31,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("Swaps each character in `from` for its partner in `to`, or removes it if it has none.")
         .example("select translate('abc', 'ab', 'x')", "xc"),
     Family::Text
+        .scalar(&["REPEAT"], "text, count", 2..=2, repeat)
+        .docs("The text so many times.")
+        .example("select repeat('ab', 2)", "abab"),
+    Family::Text
+        .scalar(&["SPACE"], "count", 1..=1, |call| {
+            repeat(Call { arguments: vec![literal::text(" "), call.argument(0)], ..call })
+        })
+        .docs("So many spaces.")
+        .example("select length(space(3))", "3"),
+    Family::Text
         .scalar(&["ASCII"], "text", 1..=1, |call| first_code(&call, Kernel::Ascii))
         .docs("The first byte, or 0 for empty text.")
         .example("select ascii('A')", "65"),
@@ -93,6 +103,19 @@ pub(crate) fn run_pad(batch: &Batch<'_>, at_start: bool) -> Result<ArrayRef> {
         }
         out.extend(rest.as_bytes());
         out.extend(after.as_bytes());
+        Ok(true)
+    })
+}
+
+fn repeat(call: Call<'_>) -> Result<Typed> {
+    Ok(call.caster.kernel(Kernel::Repeat, [text_argument(&call, 0)?, call.cast(1, SqlType::Integer)?], TEXT))
+}
+
+pub(crate) fn run_repeat(batch: &Batch<'_>) -> Result<ArrayRef> {
+    batch.write_texts(|row, out| {
+        let (text, count) = (row.bytes(0), usize::try_from(row.integer(1)).unwrap_or(0));
+        row.check_room(out, text.len().saturating_mul(count))?;
+        (0..if text.is_empty() { 0 } else { count }).for_each(|_| out.extend(text));
         Ok(true)
     })
 }
@@ -181,7 +204,7 @@ fn hex_encode(call: Call<'_>) -> Result<Typed> {
 }
 
 /// The text that bytes hold. If they are not UTF-8, it is NULL if `lenient` and otherwise an error.
-fn utf8_text(bytes: Typed, lenient: bool) -> Typed {
+pub(super) fn utf8_text(bytes: Typed, lenient: bool) -> Typed {
     kernel(Kernel::Utf8 { lenient }, [bytes], TEXT)
 }
 

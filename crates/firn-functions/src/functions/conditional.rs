@@ -4,6 +4,7 @@ use datafusion::functions::core;
 use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, lit};
 use firn_types::{Error, Result, SqlType};
 
+use super::variant::key;
 use super::{Call, Family, Function, MANY};
 use crate::typing::{Caster, Typed, arithmetic, cover, literal};
 
@@ -76,6 +77,30 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("The least value that is not NULL.")
         .example("select least_ignore_nulls(1, null, 2)", "1"),
     Family::Conditional
+        .scalar(&["BOOLAND"], "a, b", 2..=2, |call| connect(&call, Operator::And))
+        .docs("Whether neither number is zero, as AND has it for NULL.")
+        .example("select booland(1, -2)", "true"),
+    Family::Conditional
+        .scalar(&["BOOLOR"], "a, b", 2..=2, |call| connect(&call, Operator::Or))
+        .docs("Whether either number is not zero, as OR has it for NULL.")
+        .example("select boolor(null, 2)", "true"),
+    Family::Conditional
+        .scalar(&["BOOLXOR"], "a, b", 2..=2, |call| connect(&call, Operator::NotEq))
+        .docs("Whether just one number is zero.")
+        .example("select boolxor(1, 2)", "false"),
+    Family::Conditional
+        .scalar(&["BOOLNOT"], "number", 1..=1, |call| Ok(Typed::boolean(!truth(&call, 0)?)))
+        .docs("Whether the number is zero.")
+        .example("select boolnot(0)", "true"),
+    Family::Conditional
+        .scalar(&["REGR_VALX"], "y, x", 2..=2, |call| if_paired(&call, 1))
+        .docs("`x` as a FLOAT, unless `y` is NULL.")
+        .example("select regr_valx(1, 2)", "2"),
+    Family::Conditional
+        .scalar(&["REGR_VALY"], "y, x", 2..=2, |call| if_paired(&call, 0))
+        .docs("`y` as a FLOAT, unless `x` is NULL.")
+        .example("select regr_valy(1, null) is null", "true"),
+    Family::Conditional
         .scalar(&["EQUAL_NULL"], "a, b", 2..=2, |call| {
             let [left, right] = call.caster.comparable_pair(call.argument(0), call.argument(1))?;
             Ok(Typed::boolean(binary_expr(left, Operator::IsNotDistinctFrom, right)))
@@ -132,12 +157,32 @@ fn divide_or_zero(call: Call<'_>) -> Result<Typed> {
     Ok(case(vec![(is_zero, zero.expr)], quotient))
 }
 
+/// A number is rounded first, so 0.3 is false.
+fn truth(call: &Call<'_>, index: usize) -> Result<Expr> {
+    let value = match call.arguments[index].sql_type {
+        Some(SqlType::Number { .. } | SqlType::Float) => super::call(call.caster, "ROUND", vec![call.argument(index)])?,
+        _ => call.argument(index),
+    };
+    Ok(call.caster.cast(value, SqlType::Boolean)?.expr)
+}
+
+fn connect(call: &Call<'_>, operator: Operator) -> Result<Typed> {
+    Ok(Typed::boolean(binary_expr(truth(call, 0)?, operator, truth(call, 1)?)))
+}
+
+fn if_paired(call: &Call<'_>, index: usize) -> Result<Typed> {
+    let floats = call.cast_all(SqlType::Float)?;
+    let is_paired = floats[1 - index].expr.clone().is_not_null();
+    Ok(case(vec![(is_paired, floats[index].expr.clone())], Typed::null(Some(SqlType::Float))))
+}
+
 fn extreme(call: Call<'_>) -> Result<Typed> {
-    if call.arguments.iter().any(Typed::is_semi_structured) {
-        return Err(call.invalid());
-    }
     let function = if call.name.starts_with('G') { core::greatest() } else { core::least() };
     let values = call.caster.unify(call.arguments)?;
+    if let Some(sql_type) = values[0].sql_type.filter(|sql_type| sql_type.is_semi_structured()) {
+        let keyed = extreme(Call { arguments: values.into_iter().map(key::with_key).collect(), ..call })?;
+        return Ok(key::without_key(keyed, sql_type));
+    }
     let (first, exprs) = (values[0].clone(), values.into_iter().map(|value| value.expr).collect::<Vec<_>>());
     // DataFusion's pass over NULLs.
     let has_null = exprs.iter().cloned().map(Expr::is_null).reduce(Expr::or).filter(|_| !call.name.ends_with("NULLS"));

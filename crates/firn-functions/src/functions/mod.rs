@@ -6,27 +6,40 @@
 //! 2. Build it from other functions if you can. Otherwise write a `run_` function and list it in `kernels.rs`.
 //! 3. Rewrite docs/functions.md with `FIRN_WRITE_DOCS=1 cargo test functions`.
 
+pub(crate) mod addresses;
 pub mod aggregate;
+pub(crate) mod bits;
 pub mod calendar;
 pub(crate) mod characters;
 pub mod conditional;
 pub(crate) mod conversion;
+pub(crate) mod digest;
+pub(crate) mod encoding;
+pub mod javascript;
+pub mod lambda;
 pub(crate) mod like;
+pub(crate) mod math;
+pub(crate) mod moments;
 pub(crate) mod number_format;
 pub(crate) mod number_text;
 pub(crate) mod numeric;
 pub(crate) mod parts;
-mod random;
+mod posix;
+pub(crate) mod random;
 mod reference;
 pub(crate) mod regexp;
 mod registry;
 pub mod session;
+pub(crate) mod statistics;
 pub(crate) mod substring;
+pub mod summaries;
 mod table;
 pub mod text;
 mod time;
 pub mod variant;
+pub(crate) mod weeks;
 pub mod window;
+pub(crate) mod words;
 pub(crate) mod zones;
 
 use std::ops::RangeInclusive;
@@ -36,8 +49,8 @@ pub use reference::reference;
 use registry::Build;
 pub use registry::{Family, Function, Kind, Signature, Volatility, all, find};
 
-use crate::error::{TOO_FEW_ARGUMENTS, TOO_MANY_ARGUMENTS};
-use crate::typing::{Caster, Typed, can_convert, cover, invalid_arguments};
+use crate::error::{NOT_CONSTANT, TOO_FEW_ARGUMENTS, TOO_MANY_ARGUMENTS};
+use crate::typing::{Caster, TEXT, Typed, can_convert, cover, invalid_arguments};
 
 const MANY: usize = usize::MAX;
 
@@ -72,6 +85,27 @@ impl<'a> Call<'a> {
         } else {
             self.caster.cast(value, to)
         }
+    }
+
+    fn cast_all(&self, to: SqlType) -> Result<Vec<Typed>> {
+        (0..self.arguments.len()).map(|index| self.cast(index, to)).collect()
+    }
+
+    /// Some arguments, as numbers of one type.
+    fn numbers(&self, indexes: std::ops::Range<usize>) -> Result<Vec<Typed>> {
+        self.caster
+            .unify(indexes.map(|index| self.caster.number(self.name, self.argument(index))).collect::<Result<_>>()?)
+    }
+
+    /// Bytes as they are, and anything else as text.
+    fn text_or_bytes(&self, index: usize) -> Result<Typed> {
+        if text::is_binary(&self.arguments[index]) { Ok(self.argument(index)) } else { self.cast(index, TEXT) }
+    }
+
+    /// Adds those of the arguments from `first` on that were left out.
+    fn default_to(&mut self, first: usize, defaults: impl IntoIterator<Item = Typed>) {
+        let given = self.arguments.len() - first;
+        self.arguments.extend(defaults.into_iter().skip(given));
     }
 
     /// An optional argument that must be a constant in `range`.
@@ -110,6 +144,5 @@ fn constant_in(function: &str, argument: &Typed, range: RangeInclusive<i64>) -> 
 }
 
 pub fn needs_constant(function: &str, argument: &Typed, what: &str) -> Error {
-    Error::compilation(Code::new(1015, "22023"), format!("this argument of {function} must be a constant {what}"))
-        .at(argument.span)
+    Error::compilation(NOT_CONSTANT, format!("this argument of {function} must be a constant {what}")).at(argument.span)
 }

@@ -51,8 +51,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("-1, 0 or 1.")
         .example("select sign(-7)", "-1"),
     Family::Numeric
-        .scalar(&["ROUND"], "number [, decimals]", 1..=2, |call| round(&call, Rounding::HalfAwayFromZero))
-        .docs("Rounds half away from zero. Negative decimals round whole digits.")
+        .scalar(&["ROUND"], "number [, decimals [, mode]]", 1..=3, |call| round(&call, mode(&call)?))
+        .docs("Rounds half away from zero, or with `'HALF_TO_EVEN'` to an even digit. Negative decimals round whole digits.")
         .example("select round(2.345, 2)", "2.35"),
     Family::Numeric
         .scalar(&["FLOOR"], "number [, decimals]", 1..=2, |call| round(&call, Rounding::Floor))
@@ -63,8 +63,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("Rounds up.")
         .example("select ceil(1.2)", "2"),
     Family::Numeric
-        .scalar(&["TRUNC", "TRUNCATE"], "number [, decimals]", 1..=2, |call| round(&call, Rounding::TowardZero))
-        .docs("Rounds toward zero.")
+        .scalar(&["TRUNC", "TRUNCATE"], "number [, decimals]", 1..=2, truncate)
+        .docs("Rounds toward zero. Of a date or time and a unit in quotes, it is DATE_TRUNC.")
         .example("select trunc(-1.5)", "-1"),
 ];
 
@@ -76,11 +76,28 @@ pub(crate) enum FloatFunction {
     Ln,
     Log,
     Sign,
+    Sin,
+    Cos,
+    Tan,
+    Cot,
+    Asin,
+    Acos,
+    Atan,
+    Atan2,
+    Sinh,
+    Cosh,
+    Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Degrees,
+    Radians,
+    Cbrt,
+    Square,
 }
 
-fn of_floats(call: &Call<'_>, function: FloatFunction) -> Result<Typed> {
-    let arguments = (0..call.arguments.len()).map(|index| call.cast(index, SqlType::Float));
-    Ok(kernel(Kernel::OfFloats { function }, arguments.collect::<Result<Vec<_>>>()?, SqlType::Float))
+pub(super) fn of_floats(call: &Call<'_>, function: FloatFunction) -> Result<Typed> {
+    Ok(kernel(Kernel::OfFloats { function }, call.cast_all(SqlType::Float)?, SqlType::Float))
 }
 
 /// One argument alone is both the first and the last. NaN for numbers that are not is an error.
@@ -97,6 +114,24 @@ pub(crate) fn run_of_floats(batch: &Batch<'_>, function: FloatFunction) -> Resul
             FloatFunction::Log => last.log2() / first.log2(),
             FloatFunction::Sign if first == 0.0 => 0.0,
             FloatFunction::Sign => first.signum(),
+            FloatFunction::Sin => first.sin(),
+            FloatFunction::Cos => first.cos(),
+            FloatFunction::Tan => first.tan(),
+            FloatFunction::Cot => first.tan().recip(),
+            FloatFunction::Asin => first.asin(),
+            FloatFunction::Acos => first.acos(),
+            FloatFunction::Atan => first.atan(),
+            FloatFunction::Atan2 => first.atan2(last),
+            FloatFunction::Sinh => first.sinh(),
+            FloatFunction::Cosh => first.cosh(),
+            FloatFunction::Tanh => first.tanh(),
+            FloatFunction::Asinh => first.asinh(),
+            FloatFunction::Acosh => first.acosh(),
+            FloatFunction::Atanh => first.atanh(),
+            FloatFunction::Degrees => first.to_degrees(),
+            FloatFunction::Radians => first.to_radians(),
+            FloatFunction::Cbrt => first.cbrt(),
+            FloatFunction::Square => first * first,
         };
         if result.is_nan() && !(first.is_nan() || last.is_nan()) {
             let name = format!("{function:?}").to_uppercase();
@@ -105,6 +140,24 @@ pub(crate) fn run_of_floats(batch: &Batch<'_>, function: FloatFunction) -> Resul
         }
         Ok(Some(arithmetic::one_nan(result)))
     })
+}
+
+fn mode(call: &Call<'_>) -> Result<Rounding> {
+    let Some(mode) = call.arguments.get(2) else { return Ok(Rounding::HalfAwayFromZero) };
+    match mode.constant_text().map(str::to_uppercase).as_deref() {
+        Some("HALF_AWAY_FROM_ZERO") => Ok(Rounding::HalfAwayFromZero),
+        Some("HALF_TO_EVEN") => Ok(Rounding::HalfToEven),
+        _ => Err(super::needs_constant(call.name, mode, "'HALF_AWAY_FROM_ZERO' or 'HALF_TO_EVEN'")),
+    }
+}
+
+fn truncate(call: Call<'_>) -> Result<Typed> {
+    match (call.arguments[0].sql_type, call.arguments.get(1)) {
+        (Some(SqlType::Date | SqlType::Time { .. } | SqlType::Timestamp { .. }), Some(unit)) => {
+            super::call(call.caster, "DATE_TRUNC", vec![unit.clone(), call.argument(0)])
+        }
+        _ => round(&call, Rounding::TowardZero),
+    }
 }
 
 /// Rounds to the number of decimals in the second argument. A negative number of them rounds whole digits.
@@ -125,6 +178,7 @@ fn round(call: &Call<'_>, rounding: Rounding) -> Result<Typed> {
 pub(crate) fn run_round_float(batch: &Batch<'_>, rounding: Rounding, decimals: i8) -> Result<ArrayRef> {
     let round = match rounding {
         Rounding::HalfAwayFromZero => f64::round,
+        Rounding::HalfToEven => f64::round_ties_even,
         Rounding::Floor => f64::floor,
         Rounding::Ceiling => f64::ceil,
         Rounding::TowardZero => f64::trunc,

@@ -21,6 +21,8 @@ use crate::typing::{DATE_RANGE, SECOND, TEXT, Typed, kernel, literal};
 pub(crate) enum Part {
     Year,
     IsoYear,
+    YearOfWeek,
+    Week,
     Quarter,
     Month,
     IsoWeek,
@@ -36,12 +38,14 @@ pub(crate) enum Part {
     Epoch(i64),
 }
 
-const PARTS: [(Part, &str); 17] = [
+const PARTS: [(Part, &str); 19] = [
     (Part::Year, "YEAR YEARS Y YY YYY YYYY YR YRS"),
-    (Part::IsoYear, "YEAROFWEEK YEAROFWEEKISO"),
+    (Part::IsoYear, "YEAROFWEEKISO"),
+    (Part::YearOfWeek, "YEAROFWEEK"),
     (Part::Quarter, "QUARTER QUARTERS Q QTR QTRS"),
     (Part::Month, "MONTH MONTHS MM MON MONS"),
-    (Part::IsoWeek, "WEEK W WK WEEKOFYEAR WOY WY WEEKISO WEEK_ISO"),
+    (Part::Week, "WEEK W WK WEEKOFYEAR WOY WY"),
+    (Part::IsoWeek, "WEEKISO WEEK_ISO"),
     (Part::Day, "DAY DAYS D DD DAYOFMONTH"),
     (Part::Weekday, "DAYOFWEEK WEEKDAY DOW DW"),
     (Part::IsoWeekday, "DAYOFWEEKISO DAYOFWEEK_ISO WEEKDAY_ISO DOW_ISO DW_ISO"),
@@ -69,8 +73,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("The year.")
         .example("select year('2024-02-29'::date)", "2024"),
     Family::Time
-        .scalar(&["YEAROFWEEK", "YEAROFWEEKISO"], "moment", 1..=1, named_part)
+        .scalar(&["YEAROFWEEKISO"], "moment", 1..=1, named_part)
         .docs("The year that the ISO week belongs to.")
+        .example("select yearofweekiso('2024-12-31'::date)", "2025"),
+    Family::Time
+        .scalar(&["YEAROFWEEK"], "moment", 1..=1, named_part)
+        .docs("The year that the week belongs to.")
         .example("select yearofweek('2024-12-31'::date)", "2025"),
     Family::Time
         .scalar(&["QUARTER"], "moment", 1..=1, named_part)
@@ -81,8 +89,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("The month, from 1 to 12.")
         .example("select month('2024-02-29'::date)", "2"),
     Family::Time
-        .scalar(&["WEEK", "WEEKOFYEAR", "WEEKISO"], "moment", 1..=1, named_part)
+        .scalar(&["WEEKISO"], "moment", 1..=1, named_part)
         .docs("The ISO week, from 1 to 53.")
+        .example("select weekiso('2024-12-31'::date)", "1"),
+    Family::Time
+        .scalar(&["WEEK", "WEEKOFYEAR"], "moment", 1..=1, named_part)
+        .docs("The week of the year, from 1.")
         .example("select week('2024-12-31'::date)", "1"),
     Family::Time
         .scalar(&["DAY", "DAYOFMONTH"], "moment", 1..=1, named_part)
@@ -90,7 +102,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .example("select day('2024-02-29'::date)", "29"),
     Family::Time
         .scalar(&["DAYOFWEEK"], "moment", 1..=1, named_part)
-        .docs("The day of the week, from 0 for Sunday.")
+        .docs("The day of the week, from 0 for Sunday, or from 1 for the day that WEEK_START names.")
         .example("select dayofweek('2024-03-03'::date)", "0"),
     Family::Time
         .scalar(&["DAYOFWEEKISO"], "moment", 1..=1, named_part)
@@ -145,6 +157,10 @@ fn part(call: &Call<'_>, name: &str, index: usize) -> Result<Typed> {
         (Some(SqlType::Date), _) if !is_of_day && !matches!(part, Part::Epoch(_)) => call.argument(index),
         _ => call.cast(index, SqlType::TIMESTAMP_NTZ)?,
     };
+    if matches!(part, Part::Week | Part::YearOfWeek | Part::Weekday) {
+        let (weeks, date) = (call.caster.environment.weeks, call.caster.cast(value, SqlType::Date)?);
+        return Ok(kernel(Kernel::WeekPart { part, weeks }, [date], SqlType::Integer));
+    }
     let counted = kernel(Kernel::DatePart { part }, [value], SqlType::Integer);
     match part {
         Part::IsoWeekday => apply(call.caster, Operator::Add, counted, literal::integer(1)),
@@ -160,10 +176,10 @@ pub(crate) fn run_part(batch: &Batch<'_>, part: Part) -> Result<ArrayRef> {
     }
     let part = match part {
         Part::Year => DatePart::Year,
-        Part::IsoYear => DatePart::YearISO,
+        Part::IsoYear | Part::YearOfWeek => DatePart::YearISO,
         Part::Quarter => DatePart::Quarter,
         Part::Month => DatePart::Month,
-        Part::IsoWeek => DatePart::WeekISO,
+        Part::IsoWeek | Part::Week => DatePart::WeekISO,
         Part::Day => DatePart::Day,
         Part::Weekday => DatePart::DayOfWeekSunday0,
         Part::IsoWeekday => DatePart::DayOfWeekMonday0,

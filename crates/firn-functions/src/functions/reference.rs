@@ -4,7 +4,7 @@ use super::{Function, all};
 
 const OPENING: &str = "# Functions
 
-These are all of firn's functions. Any other name is an error. An argument in brackets is optional, and a NULL argument gives NULL
+These are all of firn's built-in functions. An argument in brackets is optional, and a NULL argument gives NULL
 unless the description says otherwise. Operators and casts are in [Queries](queries.md).
 
 <!-- Generated from crates/firn-functions. To rewrite it: FIRN_WRITE_DOCS=1 cargo test functions -->
@@ -15,14 +15,21 @@ const TABLE_HEAD: &str = "| Function | Description | Example | Result |\n|---|--
 const NOTES: &str = "
 ## Notes
 
-- Aggregates pass over NULLs, and also work with `DISTINCT` or `OVER`.
-- `SUM` and `AVG` of FLOAT need a frame that starts at the partition's first row. `RANGE` with an offset needs an order of numbers.
+- Aggregates pass over NULLs, and also work with `OVER`. Those that count, add up, combine bits or give a variance take `DISTINCT`.
+- Medians, percentiles, `MODE`, `SKEW`, `KURTOSIS` and the aggregates that collect values hold a group's values in memory. In a window they
+  take no `ORDER BY`, but for `ARRAY_AGG` and `LISTAGG`.
+- `RANGE` with an offset needs an order of numbers, or with an `INTERVAL` one of dates or timestamps.
 - Formats work for dates, times, timestamps, binary and numbers (`$9,999.99`).
 - Formats, scales, and the offset and default of `LAG` and `LEAD` must be constants.
-- So must every argument of a `REGEXP_` function but the subject and the replacement. The parameters are letters: `c` or `i` to
+- Regular expressions are POSIX's extended ones, with Perl's `\\d`, `\\w`, `\\s` and `\\b`, which know only ASCII. Of two alternatives
+  that both match, the first is taken. The parameters are letters: `c` or `i` to
   mind or ignore case, `m` for `^` and `$` at each line, `s` for `.` to match a line break, and `e` to take the first group.
 - Positions in text count characters from 1. Indexes of arrays count from 0.
-- The units of time are YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND, MILLISECOND and MICROSECOND. Weeks start on Monday.
+- An array has one kind of null, JSON's. NULL becomes that as an element, and a lambda gets such an element as NULL.
+- `EDITDISTANCE` and `JAROWINKLER_SIMILARITY` take texts whose sizes have a product of up to 400 million.
+- The values of `RANDOM` with a seed, and of the distributions, are not Snowflake's.
+- The units of time are YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND, MILLISECOND and MICROSECOND. Weeks are ISO's, from
+  Monday, unless [WEEK_START or WEEK_OF_YEAR_POLICY](sql.md#session-parameters) is set.
 - firn keeps no offset with an instant. So `CONVERT_TIMEZONE(zone, instant)` must name the session's zone, or be cast at once, as in
   `::timestamp_ntz` or `::date`.
 - `GET_DDL`, `LAST_QUERY_ID` and the `SYSTEM$` functions run once for each row that reaches them.

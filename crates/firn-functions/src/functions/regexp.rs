@@ -1,32 +1,33 @@
-//! The REGEXP_ functions. All their arguments but the subject and the replacement are constants.
+//! The REGEXP_ functions. A constant pattern is compiled once, and any other once for each batch that has it.
 
+use std::collections::HashMap;
 use std::fmt;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Int64Array};
+use firn_types::convert::excerpt;
 use firn_types::variant::{Builder, Node};
 use firn_types::{Code, Error, Result, SqlType};
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::text::text_argument;
-use super::variant::{ELEMENT_BYTES, finish};
-use super::{Call, Family, Function, needs_constant};
+use super::variant::write_array;
+use super::{Call, Family, Function, posix};
+use crate::error::invalid_value;
 use crate::kernels::Kernel;
 use crate::typing::rows::{Batch, Row};
 use crate::typing::{TEXT, Typed, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Pattern
-        .scalar(&["REGEXP_LIKE", "RLIKE"], "subject, pattern [, parameters]", 2..=3, |call| {
-            of_subject(&call, Kernel::RegexpLike { pattern: compile(&call, 2)?.0 }, SqlType::Boolean)
-        })
+        .scalar(&["REGEXP_LIKE", "RLIKE"], "subject, pattern [, parameters]", 2..=3, |call| search(call, Goal::Like))
         .docs("Whether the pattern matches the whole subject.")
         .example("select regexp_like('Firn', 'f.*', 'i')", "true"),
     Family::Pattern
         .scalar(&["REGEXP_COUNT"], "subject, pattern [, position [, parameters]]", 2..=4, |call| {
-            of_subject(&call, Kernel::RegexpCount { search: Search::of(&call, 3)? }, SqlType::Integer)
+            search(call, Goal::Count)
         })
         .docs("The number of matches.")
         .example("select regexp_count('a1b22', '[0-9]+')", "2"),
@@ -35,7 +36,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
             &["REGEXP_INSTR"],
             "subject, pattern [, position [, occurrence [, end [, parameters [, group]]]]]",
             2..=7,
-            locate,
+            |call| search(call, Goal::Locate),
         )
         .docs("Where a match starts, or 0. If `end` is 1, the position after it.")
         .example("select regexp_instr('ab12', '[0-9]')", "3"),
@@ -44,7 +45,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
             &["REGEXP_SUBSTR"],
             "subject, pattern [, position [, occurrence [, parameters [, group]]]]",
             2..=6,
-            |call| of_subject(&call, Kernel::RegexpSubstr { search: Search::of(&call, 4)? }, TEXT),
+            |call| search(call, Goal::Extract),
         )
         .docs("A match or one of its groups, or NULL.")
         .example("select regexp_substr('a1b22', '[0-9]+', 1, 2)", "22"),
@@ -53,7 +54,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
             &["REGEXP_SUBSTR_ALL", "REGEXP_EXTRACT_ALL"],
             "subject, pattern [, position [, occurrence [, parameters [, group]]]]",
             2..=6,
-            |call| of_subject(&call, Kernel::RegexpSubstrAll { search: Search::of(&call, 4)? }, SqlType::Array),
+            |call| search(call, Goal::ExtractAll),
         )
         .docs("An ARRAY of the matches.")
         .example("select regexp_substr_all('a1b22', '[0-9]+')", r#"["1","22"]"#),
@@ -62,13 +63,33 @@ pub(super) const FUNCTIONS: &[Function] = &[
             &["REGEXP_REPLACE"],
             "subject, pattern [, replacement [, position [, occurrence [, parameters]]]]",
             2..=6,
-            replace,
+            |call| search(call, Goal::Replace),
         )
         .docs(r"Replaces all matches, or one. In the replacement, `\1` is the first group.")
         .example("select regexp_replace('a1b22', '[0-9]+', '#')", "a#b#"),
 ];
 
-const COUNTS: RangeInclusive<i64> = 1..=i32::MAX as i64;
+// The kernel's arguments, whichever function it serves.
+const SUBJECT: usize = 0;
+const PATTERN: usize = 1;
+const PARAMETERS: usize = 2;
+const REPLACEMENT: usize = 3;
+const POSITION: usize = 4;
+const OCCURRENCE: usize = 5;
+const END: usize = 6;
+const GROUP: usize = 7;
+
+const MOST_KEPT_PATTERNS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Goal {
+    Like,
+    Count,
+    Locate,
+    Extract,
+    ExtractAll,
+    Replace,
+}
 
 /// A regular expression whose flags are in its text, so that the text is all there is to send.
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,153 +116,148 @@ impl fmt::Debug for Pattern {
     }
 }
 
-/// The pattern in the second argument, and the parameters in the argument at `index`.
-fn compile<'a>(call: &'a Call<'_>, index: usize) -> Result<(Pattern, &'a str)> {
-    let text = |value: &'a Typed| value.constant_text().ok_or_else(|| needs_constant(call.name, value, "string"));
-    let (pattern, parameters) = (text(&call.arguments[1])?, call.arguments.get(index).map_or(Ok(""), text)?);
-    // REGEXP_LIKE is about the whole subject. The pattern is tried alone first, so that `a)(b` stays an error.
-    let is_whole = call.name.ends_with("LIKE") && Regex::new(pattern).is_ok();
-    let mut source = String::new();
-    for parameter in parameters.chars() {
-        source += match parameter {
-            'c' => "(?-i)",
-            'i' => "(?i)",
-            'm' => "(?m)",
-            's' => "(?s)",
-            'e' => "",
-            _ => {
-                return Err(needs_constant(
-                    call.name,
-                    &call.arguments[index],
-                    "string of the letters c, i, m, e and s",
-                ));
-            }
-        };
-    }
-    source += &if is_whole { format!(r"\A(?:{pattern})\z") } else { pattern.to_owned() };
-    let invalid = |error| {
-        Error::compilation(Code::new(100048, "2201B"), format!("Invalid regular expression: '{pattern}', {error}"))
-            .at(call.arguments[1].span)
+fn compile(pattern: &str, parameters: &str, goal: Goal) -> Result<Pattern> {
+    let flag = |parameter| match parameter {
+        'c' => Ok("(?-i)"),
+        'i' => Ok("(?i)"),
+        'm' => Ok("(?m)"),
+        's' => Ok("(?s)"),
+        'e' => Ok(""),
+        _ => Err(invalid_value("The parameters of a regular expression are the letters c, i, m, e and s")),
     };
-    Ok((Pattern::try_from(source).map_err(invalid)?, parameters))
+    let (flags, source) = (parameters.chars().map(flag).collect::<Result<String>>()?, posix::translated(pattern));
+    // REGEXP_LIKE is about the whole subject. The pattern is tried alone first, so that `a)(b` stays an error.
+    let source = if goal == Goal::Like && Regex::new(&source).is_ok() { format!(r"\A(?:{source})\z") } else { source };
+    Pattern::try_from(flags + &source).map_err(|error| {
+        let (pattern, cause) = (excerpt(pattern.as_bytes()), error.to_string());
+        let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        Error::data(Code::new(100048, "2201B"), format!("Invalid regular expression: '{pattern}', {cause}"))
+    })
 }
 
-/// The text before the character at `position`, which counts from 1, and the text from it on.
-fn split_at(text: &str, position: i64) -> Option<(&str, &str)> {
-    let mut starts = text.char_indices().map(|(start, _)| start).chain([text.len()]);
-    Some(text.split_at(starts.nth(position as usize - 1)?))
+fn search(call: Call<'_>, goal: Goal) -> Result<Typed> {
+    let (places, result): (&[usize], _) = match goal {
+        Goal::Like => (&[PARAMETERS], SqlType::Boolean),
+        Goal::Count => (&[POSITION, PARAMETERS], SqlType::Integer),
+        Goal::Locate => (&[POSITION, OCCURRENCE, END, PARAMETERS, GROUP], SqlType::Integer),
+        Goal::Extract => (&[POSITION, OCCURRENCE, PARAMETERS, GROUP], TEXT),
+        Goal::ExtractAll => (&[POSITION, OCCURRENCE, PARAMETERS, GROUP], SqlType::Array),
+        Goal::Replace => (&[REPLACEMENT, POSITION, OCCURRENCE, PARAMETERS], TEXT),
+    };
+    let mut arguments = vec![literal::text(""); POSITION];
+    arguments.extend([1, (goal != Goal::Replace).into(), 0].map(literal::integer));
+    for (index, &place) in [SUBJECT, PATTERN].iter().chain(places).take(call.arguments.len()).enumerate() {
+        let value = if place < POSITION { text_argument(&call, index) } else { call.cast(index, SqlType::Integer) }?;
+        if place == GROUP { arguments.push(value) } else { arguments[place] = value }
+    }
+    let constants = arguments[PATTERN].constant_text().zip(arguments[PARAMETERS].constant_text());
+    let compiled = constants.map(|(pattern, parameters)| compile(pattern, parameters, goal)).transpose();
+    let constant = compiled.map_err(|error| error.at(arguments[PATTERN].span))?;
+    Ok(call.caster.kernel(Kernel::Regexp { goal, constant }, arguments, result))
 }
 
-/// Where to start, which match to take first, and which group of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Search {
-    pattern: Pattern,
-    position: i64,
+/// One row's search.
+struct Search<'a> {
+    regex: &'a Regex,
+    /// The subject before the position, and from it on. `None` if it is shorter.
+    halves: Option<(&'a str, &'a str)>,
     occurrence: usize,
     group: usize,
 }
 
-impl Search {
-    /// The parameters are the argument at `index`, and the group is the next.
-    fn of(call: &Call<'_>, index: usize) -> Result<Search> {
-        let (pattern, parameters) = compile(call, index)?;
-        let position = call.constant(2, COUNTS)?.unwrap_or(1);
-        let occurrence = if index > 3 { call.constant(3, COUNTS)?.unwrap_or(1) as usize } else { 1 };
-        let groups = pattern.0.captures_len() as i64 - 1;
-        let group =
-            call.constant(index + 1, 0..=groups)?.unwrap_or((parameters.contains('e') && groups > 0).into()) as usize;
-        Ok(Search { pattern, position, occurrence, group })
+impl<'a> Search<'a> {
+    fn new(row: Row<'a>, regex: &'a Regex, goal: Goal, has_group: bool) -> Result<Search<'a>> {
+        let number = |argument: usize, name: &str, least: usize, most: usize| {
+            let (value, range) = (row.integer(argument), least..=most);
+            usize::try_from(value).ok().filter(|value| range.contains(value)).ok_or_else(|| {
+                invalid_value(format!("The {name} in a REGEXP_ function is from {least} to {most}, and not {value}"))
+            })
+        };
+        let (subject, groups, most) = (row.text(SUBJECT), regex.captures_len() - 1, i32::MAX as usize);
+        let mut starts = subject.char_indices().map(|(start, _)| start).chain([subject.len()]);
+        let halves = starts.nth(number(POSITION, "position", 1, most)? - 1).map(|start| subject.split_at(start));
+        let occurrence = number(OCCURRENCE, "occurrence", (goal != Goal::Replace).into(), most)?;
+        let first_group = usize::from(groups > 0 && row.text(PARAMETERS).contains('e'));
+        let group = if has_group { number(GROUP, "group", 0, groups)? } else { first_group };
+        number(END, "option", 0, 1).map(|_| Search { regex, halves, occurrence, group })
     }
 
     /// The place of the group in each match, in bytes, if it took part.
-    fn places<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Option<Range<usize>>> + 'a {
-        split_at(text, self.position).into_iter().flat_map(|(before, rest)| {
-            let place = |captures: Captures<'_>| {
-                captures.get(self.group).map(|found| before.len() + found.start()..before.len() + found.end())
-            };
-            self.pattern.0.captures_iter(rest).skip(self.occurrence - 1).map(place)
-        })
-    }
-}
-
-fn of_subject(call: &Call<'_>, kernel: Kernel, result: SqlType) -> Result<Typed> {
-    Ok(call.caster.kernel(kernel, [text_argument(call, 0)?], result))
-}
-
-pub(crate) fn run_matches(batch: &Batch<'_>, pattern: Pattern) -> Result<ArrayRef> {
-    batch.map_rows::<BooleanArray, _>(|row| Ok(Some(pattern.0.is_match(row.text(0)))))
-}
-
-pub(crate) fn run_count(batch: &Batch<'_>, search: Search) -> Result<ArrayRef> {
-    batch.map_rows::<Int64Array, _>(|row| Ok(Some(search.places(row.text(0)).count() as i64)))
-}
-
-fn locate(call: Call<'_>) -> Result<Typed> {
-    let (search, wants_end) = (Search::of(&call, 5)?, call.constant(4, 0..=1)? == Some(1));
-    of_subject(&call, Kernel::RegexpInstr { search, wants_end }, SqlType::Integer)
-}
-
-pub(crate) fn run_locate(batch: &Batch<'_>, search: Search, wants_end: bool) -> Result<ArrayRef> {
-    batch.map_rows::<Int64Array, _>(|row| {
-        let found = search.places(row.text(0)).next().flatten();
-        let offset = found.map(|found| if wants_end { found.end } else { found.start });
-        Ok(Some(offset.map_or(0, |offset| row.text(0)[..offset].chars().count() as i64 + 1)))
-    })
-}
-
-pub(crate) fn run_extract(batch: &Batch<'_>, search: Search) -> Result<ArrayRef> {
-    batch.write_texts(|row, out| {
-        let Some(found) = search.places(row.text(0)).next().flatten() else { return Ok(false) };
-        row.append(out, &row.text(0)[found]).map(|()| true)
-    })
-}
-
-pub(crate) fn run_extract_all(batch: &Batch<'_>, search: Search) -> Result<ArrayRef> {
-    let mut builder = Builder::default();
-    batch.write_rows(|row, out| {
-        let mut size = 0;
-        builder.begin_array();
-        for found in search.places(row.text(0)).flatten() {
-            size += found.len() + ELEMENT_BYTES;
-            row.check_batch(out, size)?;
-            builder.node(Node::Text(&row.bytes(0)[found]));
+    fn places(&self) -> Box<dyn Iterator<Item = Option<Range<usize>>> + '_> {
+        let Some((before, rest)) = self.halves else { return Box::new(std::iter::empty()) };
+        let place = move |found: regex::Match<'_>| before.len() + found.start()..before.len() + found.end();
+        let skipped = self.occurrence - 1;
+        match self.group {
+            0 => Box::new(self.regex.find_iter(rest).skip(skipped).map(place).map(Some)),
+            group => Box::new(self.regex.captures_iter(rest).skip(skipped).map(move |all| all.get(group).map(place))),
         }
-        builder.end();
-        finish(&mut builder, out)
-    })
-}
+    }
 
-fn replace(call: Call<'_>) -> Result<Typed> {
-    let (pattern, _) = compile(&call, 5)?;
-    let position = call.constant(3, COUNTS)?.unwrap_or(1);
-    // 0 stands for every occurrence.
-    let occurrence = call.constant(4, 0..=*COUNTS.end())?.unwrap_or(0) as usize;
-    let replacement = if call.arguments.len() > 2 { text_argument(&call, 2)? } else { literal::text("") };
-    let arguments = [text_argument(&call, 0)?, replacement];
-    Ok(call.caster.kernel(Kernel::RegexpReplace { pattern, position, occurrence }, arguments, TEXT))
-}
-
-pub(crate) fn run_replace(batch: &Batch<'_>, pattern: Pattern, position: i64, occurrence: usize) -> Result<ArrayRef> {
-    let (skipped, count) = if occurrence == 0 { (0, usize::MAX) } else { (occurrence - 1, 1) };
-    batch.write_texts(|row, out| {
-        let Some((before, rest)) = split_at(row.text(0), position) else {
-            return row.append(out, row.text(0)).map(|()| true);
-        };
+    /// Occurrence 0 stands for all.
+    fn replace(&self, row: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+        let Some((before, rest)) = self.halves else { return row.append(out, row.text(SUBJECT)) };
+        let (skipped, count) = if self.occurrence == 0 { (0, usize::MAX) } else { (self.occurrence - 1, 1) };
         let mut copied = 0;
         row.append(out, before)?;
-        for captures in pattern.0.captures_iter(rest).skip(skipped).take(count) {
+        for captures in self.regex.captures_iter(rest).skip(skipped).take(count) {
             let found = captures.get_match();
             row.append(out, &rest[copied..found.start()])?;
             expand(row, &captures, out)?;
             copied = found.end();
         }
-        row.append(out, &rest[copied..]).map(|()| true)
-    })
+        row.append(out, &rest[copied..])
+    }
+}
+
+struct Patterns<'a> {
+    goal: Goal,
+    has_group: bool,
+    constant: Option<Pattern>,
+    known: HashMap<(&'a str, &'a str), Pattern>,
+}
+
+impl<'a> Patterns<'a> {
+    fn search<'s>(&'s mut self, row: Row<'a>) -> Result<Search<'s>> {
+        let key = (row.text(PATTERN), row.text(PARAMETERS));
+        if self.constant.is_none() && !self.known.contains_key(&key) {
+            if self.known.len() == MOST_KEPT_PATTERNS {
+                self.known.clear();
+            }
+            self.known.insert(key, compile(key.0, key.1, self.goal)?);
+        }
+        Search::new(row, &self.constant.as_ref().unwrap_or_else(|| &self.known[&key]).0, self.goal, self.has_group)
+    }
+}
+
+pub(crate) fn run(batch: &Batch<'_>, goal: Goal, constant: Option<Pattern>) -> Result<ArrayRef> {
+    let mut patterns = Patterns { goal, has_group: batch.columns.len() > GROUP, constant, known: HashMap::new() };
+    let mut builder = Builder::default();
+    match goal {
+        Goal::Like => {
+            batch.map_rows::<BooleanArray, _>(|row| Ok(Some(patterns.search(row)?.regex.is_match(row.text(SUBJECT)))))
+        }
+        Goal::Count => batch.map_rows::<Int64Array, _>(|row| Ok(Some(patterns.search(row)?.places().count() as i64))),
+        Goal::Locate => batch.map_rows::<Int64Array, _>(|row| {
+            let found = patterns.search(row)?.places().next().flatten();
+            let offset = found.map(|found| if row.integer(END) == 1 { found.end } else { found.start });
+            Ok(Some(offset.map_or(0, |offset| row.text(SUBJECT)[..offset].chars().count() as i64 + 1)))
+        }),
+        Goal::Extract => batch.write_texts(|row, out| {
+            let Some(found) = patterns.search(row)?.places().next().flatten() else { return Ok(false) };
+            row.append(out, &row.text(SUBJECT)[found]).map(|()| true)
+        }),
+        Goal::ExtractAll => batch.write_rows(|row, out| {
+            let search = patterns.search(row)?;
+            let found = search.places().flatten().map(|found| Node::Text(&row.bytes(SUBJECT)[found]));
+            write_array(row, found, &mut builder, out)
+        }),
+        Goal::Replace => batch.write_texts(|row, out| patterns.search(row)?.replace(row, out).map(|()| true)),
+    }
 }
 
 /// Appends the row's replacement. In it `\1` is a group of the match, and `\\` a backslash.
 fn expand(row: Row<'_>, captures: &Captures<'_>, out: &mut Vec<u8>) -> Result<()> {
-    let mut bytes = row.text(1).bytes().peekable();
+    let mut bytes = row.text(REPLACEMENT).bytes().peekable();
     while let Some(byte) = bytes.next() {
         match bytes.next_if(|next| byte == b'\\' && (next.is_ascii_digit() || *next == b'\\')) {
             None | Some(b'\\') => row.append(out, [byte])?,

@@ -9,33 +9,48 @@ pub use datafusion::logical_expr::Volatility;
 use firn_types::{Error, Result};
 
 use super::{
-    Call, aggregate, calendar, characters, conditional, conversion, numeric, parts, random, regexp, session, substring,
-    table, text, time, variant, window, zones,
+    Call, addresses, aggregate, bits, calendar, characters, conditional, conversion, digest, encoding, lambda, math,
+    moments, numeric, parts, random, regexp, session, statistics, substring, summaries, table, text, time, variant,
+    weeks, window, words, zones,
 };
 use crate::error::UNKNOWN_FUNCTION;
 use crate::typing::Typed;
 
 const TABLES: &[&[Function]] = &[
     aggregate::FUNCTIONS,
+    statistics::FUNCTIONS,
+    summaries::FUNCTIONS,
     window::FUNCTIONS,
     conditional::FUNCTIONS,
     conversion::FUNCTIONS,
     numeric::FUNCTIONS,
+    math::FUNCTIONS,
+    bits::FUNCTIONS,
     random::FUNCTIONS,
     text::FUNCTIONS,
     substring::FUNCTIONS,
     characters::FUNCTIONS,
+    words::FUNCTIONS,
+    addresses::FUNCTIONS,
     regexp::FUNCTIONS,
+    digest::FUNCTIONS,
+    encoding::FUNCTIONS,
     variant::hash::FUNCTIONS,
     time::FUNCTIONS,
     calendar::FUNCTIONS,
     zones::FUNCTIONS,
     parts::FUNCTIONS,
+    moments::FUNCTIONS,
+    weeks::FUNCTIONS,
     variant::json::FUNCTIONS,
     variant::construct::FUNCTIONS,
     variant::extract::FUNCTIONS,
     variant::inspect::FUNCTIONS,
     variant::kinds::FUNCTIONS,
+    variant::arrays::FUNCTIONS,
+    variant::sets::FUNCTIONS,
+    variant::objects::FUNCTIONS,
+    lambda::FUNCTIONS,
     session::FUNCTIONS,
     table::FUNCTIONS,
 ];
@@ -66,6 +81,8 @@ pub enum Kind {
     Aggregate,
     Window,
     Table,
+    /// A scalar function whose last argument is a lambda.
+    Lambda,
     /// A scalar function that the session answers.
     Session,
 }
@@ -86,6 +103,8 @@ pub enum Family {
     Conditional,
     Conversion,
     Numeric,
+    Bits,
+    Generation,
     Text,
     Pattern,
     Hash,
@@ -100,8 +119,9 @@ pub enum Family {
 pub(super) enum Build {
     Scalar(fn(Call<'_>) -> Result<Typed>),
     Aggregate(fn(Call<'_>, &aggregate::Calculate<'_>) -> Result<Typed>),
-    /// ARRAY_AGG and LISTAGG, which need the binder's WITHIN GROUP.
+    /// One that needs the binder's WITHIN GROUP.
     OrderedAggregate,
+    Lambda,
     Window(fn(Call<'_>, &window::Calculate<'_>) -> Result<Typed>),
     Session(fn(Call<'_>, &dyn session::Session) -> Result<Typed>),
     Table,
@@ -144,9 +164,20 @@ impl Family {
             Build::Window(_) => Kind::Window,
             Build::Session(_) => Kind::Session,
             Build::Table => Kind::Table,
+            Build::Lambda => Kind::Lambda,
         };
         let (signature, volatility) = (Signature { text, count }, Volatility::Immutable);
         Function { names, kind, signature, volatility, family: self, docs: "", example: "", result: None, build }
+    }
+
+    pub(super) const fn aggregate(
+        self,
+        names: &'static [&'static str],
+        text: &'static str,
+        count: RangeInclusive<usize>,
+        build: fn(Call<'_>, &aggregate::Calculate<'_>) -> Result<Typed>,
+    ) -> Function {
+        self.function(names, text, count, Build::Aggregate(build))
     }
 
     pub(super) const fn scalar(
@@ -196,9 +227,11 @@ impl fmt::Display for Family {
             Family::Conditional => "Conditional",
             Family::Conversion => "Conversion",
             Family::Numeric => "Numbers",
+            Family::Bits => "Bits",
+            Family::Generation => "Random and generated values",
             Family::Text => "Text",
             Family::Pattern => "Regular expressions",
-            Family::Hash => "Hashes and hex",
+            Family::Hash => "Hashes and encodings",
             Family::Time => "Dates and times",
             Family::Variant => "Semi-structured data",
             Family::Session => "Session and system",

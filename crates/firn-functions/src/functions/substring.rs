@@ -1,13 +1,14 @@
-//! Functions that take a piece of text.
+//! Functions that take a piece of text, or of a binary value.
 
 use arrow::array::ArrayRef;
 use firn_types::{Result, SqlType};
 
-use super::text::text_argument;
-use super::{Call, Family, Function};
+use super::text::{concat, is_binary, text_argument};
+use super::{Call, Family, Function, call};
 use crate::kernels::Kernel;
+use crate::typing::arithmetic::{Operator, apply};
 use crate::typing::rows::{Batch, Row};
-use crate::typing::{TEXT, Typed, literal};
+use crate::typing::{BYTES, TEXT, Typed, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Text
@@ -26,6 +27,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("The last characters.")
         .example("select right('firn', 2)", "rn"),
     Family::Text
+        .scalar(&["INSERT"], "text, start, length, replacement", 4..=4, insert)
+        .docs("The text with so many characters from `start` on replaced.")
+        .example("select insert('abc', 2, 1, 'XY')", "aXYc"),
+    Family::Text
         .scalar(&["SPLIT_PART"], "text, separator, number", 3..=3, |call| piece(&call, Kernel::SplitPart, 2))
         .docs("One of the parts between separators. A negative number counts from the end.")
         .example("select split_part('a.b.c', '.', 2)", "b"),
@@ -33,9 +38,42 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 /// A kernel of so many texts, and then integers. The text may be a constant that each row repeats.
 fn piece(call: &Call<'_>, kernel: Kernel, texts: usize) -> Result<Typed> {
+    if is_binary(&call.arguments[0]) && texts == 1 {
+        let number = |index| call.cast(index, SqlType::Integer);
+        let arguments = match kernel {
+            Kernel::Substr => [call.argument(0), number(1)?, number(2)?],
+            _ => [call.argument(0), literal::integer(1), number(1)?],
+        };
+        return Ok(call.caster.kernel(
+            Kernel::SomeBytes { from_end: matches!(kernel, Kernel::Right) },
+            arguments,
+            BYTES,
+        ));
+    }
     let argument = |index| if index < texts { text_argument(call, index) } else { call.cast(index, SqlType::Integer) };
     let arguments = (0..call.arguments.len()).map(argument).collect::<Result<Vec<_>>>()?;
     Ok(call.caster.kernel(kernel, arguments, TEXT))
+}
+
+pub(crate) fn run_some_bytes(batch: &Batch<'_>, from_end: bool) -> Result<ArrayRef> {
+    batch.write_rows(|row, out| {
+        let (bytes, start, count) = (row.bytes(0), row.integer(1), usize::try_from(row.integer(2)).unwrap_or(0));
+        let skipped = match start {
+            _ if from_end => Some(bytes.len().saturating_sub(count)),
+            ..0 => bytes.len().checked_sub(start.unsigned_abs() as usize),
+            _ => Some(start.max(1) as usize - 1),
+        };
+        let rest = skipped.and_then(|skipped| bytes.get(skipped..)).unwrap_or_default();
+        row.append(out, &rest[..count.min(rest.len())]).map(|()| true)
+    })
+}
+
+fn insert(own: Call<'_>) -> Result<Typed> {
+    let (start, length) = (own.cast(1, SqlType::Integer)?, own.cast(2, SqlType::Integer)?);
+    let kept = apply(own.caster, Operator::Subtract, start.clone(), literal::integer(1))?;
+    let before = call(own.caster, "LEFT", vec![own.argument(0), kept])?;
+    let after = call(own.caster, "SUBSTR", vec![own.argument(0), apply(own.caster, Operator::Add, start, length)?])?;
+    concat(own.caster, vec![before, own.argument(3), after])
 }
 
 fn cut<'a>(batch: &'a Batch<'_>, piece: impl Fn(Row<'a>) -> &'a str) -> Result<ArrayRef> {

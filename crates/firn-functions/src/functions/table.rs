@@ -8,6 +8,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("[A row for each element or member](variant.md#flatten).")
         .example("select count(*) from table(flatten(input => [5, 7]))", "2"),
     Family::Table
+        .function(&["SPLIT_TO_TABLE"], "text, separator", 2..=2, Build::Table)
+        .docs("A row for each part of SPLIT, with SEQ, an INDEX from 1, and the VALUE.")
+        .example("select value from table(split_to_table('a,b', ',')) where index = 2", "b"),
+    Family::Table
+        .function(&["STRTOK_SPLIT_TO_TABLE"], "text [, delimiters]", 1..=2, Build::Table)
+        .docs("Like SPLIT_TO_TABLE, for the tokens of STRTOK.")
+        .example("select count(*) from table(strtok_split_to_table('a  b'))", "2"),
+    Family::Table
         .function(&["GENERATOR"], "rowcount => count", 1..=1, Build::Table)
         .docs("So many rows, with no columns.")
         .example("select count(*) from table(generator(rowcount => 3))", "3"),

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array};
 use datafusion::functions::{string, unicode};
 use datafusion::logical_expr::ScalarUDF;
-use firn_types::{MAX_BINARY_LENGTH, Result, SqlType};
+use firn_types::{Result, SqlType};
 
 pub use super::like::like;
 use super::{Call, Family, Function, MANY};
 use crate::kernels::Kernel;
+use crate::typing::arithmetic::{Operator, apply};
 use crate::typing::rows::{Batch, as_text};
-use crate::typing::{Caster, TEXT, Typed, invalid_arguments, kernel};
+use crate::typing::{BYTES, Caster, TEXT, Typed, invalid_arguments, kernel, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Text
@@ -70,10 +71,27 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("The characters in reverse order.")
         .example("select reverse('abc')", "cba"),
     Family::Text
-        .scalar(&["POSITION", "CHARINDEX"], "part, text", 2..=2, |mut call| {
-            call.arguments.reverse();
-            builtin(&call, unicode::strpos(), SqlType::Integer)
+        .scalar(&["BIT_LENGTH"], "text", 1..=1, |call| {
+            apply(call.caster, Operator::Multiply, length(&call, string::octet_length())?, literal::integer(8))
         })
+        .docs("The number of bits.")
+        .example("select bit_length('né')", "24"),
+    Family::Text
+        .scalar(&["RTRIMMED_LENGTH"], "text", 1..=1, |call| {
+            super::call(call.caster, "LENGTH", vec![builtin(&call, string::rtrim(), TEXT)?])
+        })
+        .docs("The number of characters, without the spaces at the end.")
+        .example("select rtrimmed_length(' a  ')", "2"),
+    Family::Text
+        .scalar(&["LIKE"], "text, pattern [, escape]", 2..=3, |call| like_call(&call, false))
+        .docs("The operator LIKE, as a function.")
+        .example("select like('firn', 'f%')", "true"),
+    Family::Text
+        .scalar(&["ILIKE"], "text, pattern [, escape]", 2..=3, |call| like_call(&call, true))
+        .docs("The operator ILIKE, as a function.")
+        .example("select ilike('firn', 'F%')", "true"),
+    Family::Text
+        .scalar(&["POSITION", "CHARINDEX"], "part, text [, start]", 2..=3, position)
         .docs("Where the part first starts, or 0.")
         .example("select position('r', 'firn')", "3"),
 ];
@@ -93,6 +111,29 @@ fn builtin(call: &Call<'_>, function: Arc<ScalarUDF>, result: SqlType) -> Result
     Ok(Typed::builtin(function.call(arguments.collect::<Result<_>>()?), result))
 }
 
+fn like_call(call: &Call<'_>, ignores_case: bool) -> Result<Typed> {
+    like(call.caster, call.argument(0), call.argument(1), call.arguments.get(2).cloned(), ignores_case)
+}
+
+fn position(mut call: Call<'_>) -> Result<Typed> {
+    call.arguments.swap(0, 1);
+    if call.arguments.len() == 2 {
+        return builtin(&call, unicode::strpos(), SqlType::Integer);
+    }
+    let arguments = [text_argument(&call, 0)?, text_argument(&call, 1)?, call.cast(2, SqlType::Integer)?];
+    Ok(call.caster.kernel(Kernel::PositionFrom, arguments, SqlType::Integer))
+}
+
+pub(crate) fn run_position_from(batch: &Batch<'_>) -> Result<ArrayRef> {
+    batch.map_rows::<Int64Array, _>(|row| {
+        let (text, start) = (row.text(0), row.integer(2).max(1));
+        let mut starts = text.char_indices().map(|(start, _)| start).chain([text.len()]);
+        let rest = starts.nth(start as usize - 1).map(|offset| &text[offset..]);
+        let skipped = rest.and_then(|rest| Some(rest[..rest.find(row.text(1))?].chars().count()));
+        Ok(Some(skipped.map_or(0, |skipped| start + skipped as i64)))
+    })
+}
+
 fn length(call: &Call<'_>, of_text: Arc<ScalarUDF>) -> Result<Typed> {
     if !is_binary(&call.arguments[0]) {
         return builtin(call, of_text, SqlType::Integer);
@@ -110,7 +151,7 @@ pub fn concat(caster: &Caster, parts: Vec<Typed>) -> Result<Typed> {
     if binary && parts.iter().any(|part| part.sql_type.is_some() && !is_binary(part)) {
         return Err(invalid_arguments("||", &parts));
     }
-    let result = if binary { SqlType::Binary { length: MAX_BINARY_LENGTH } } else { TEXT };
+    let result = if binary { BYTES } else { TEXT };
     let parts = parts.into_iter().map(|part| caster.cast(part, result)).collect::<Result<Vec<_>>>()?;
     Ok(caster.kernel(Kernel::Concat, parts, result))
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::functions_window::{lead_lag, nth_value, ntile, rank, row_number};
-use datafusion::logical_expr::{Expr, WindowUDF, lit};
+use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
+use datafusion::logical_expr::{AggregateUDF, Expr, WindowFunctionDefinition, WindowUDF, lit};
 use firn_types::{Result, SqlType};
 
 use super::{Build, Call, Family, Function, constant_in};
+use crate::accumulators::{Method, OwnAggregate};
 use crate::error::refuse;
-use crate::typing::{Caster, Typed};
+use crate::typing::{Caster, Typed, arithmetic};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Window
@@ -42,6 +43,53 @@ pub(super) const FUNCTIONS: &[Function] = &[
         )
         .docs("Which of so many equal buckets the row is in, from 1.")
         .example("select ntile(2) over (order by $1) from values (5), (6), (7) qualify $1 = 7", "2"),
+    Family::Window
+        .function(
+            &["PERCENT_RANK"],
+            "",
+            0..=0,
+            Build::Window(|_, calculate| calculate(rank::percent_rank_udwf().into(), Vec::new(), Some(SqlType::Float))),
+        )
+        .docs("The share of the other rows that come before the row.")
+        .example("select percent_rank() over (order by $1) from values (5), (6), (7) qualify $1 = 6", "0.5"),
+    Family::Window
+        .function(
+            &["CUME_DIST"],
+            "",
+            0..=0,
+            Build::Window(|_, calculate| {
+                calculate(cume_dist::cume_dist_udwf().into(), Vec::new(), Some(SqlType::Float))
+            }),
+        )
+        .docs("The share of the rows that come before the row or tie with it.")
+        .example("select cume_dist() over (order by $1) from values (5), (7) qualify $1 = 5", "0.5"),
+    Family::Window
+        .function(&["NTH_VALUE"], "value, number", 2..=2, Build::Window(nth_row))
+        .docs("The value in the nth row of the frame, by default the whole partition.")
+        .example("select nth_value($1, 2) over (order by $1) from values (5), (7) limit 1", "7"),
+    Family::Window
+        .function(&["RATIO_TO_REPORT"], "number", 1..=1, Build::Window(ratio))
+        .docs("The number divided by its partition's sum.")
+        .example("select ratio_to_report($1) over () from values (1), (3) qualify max($1) over () = $1", "0.750000"),
+    Family::Window
+        .function(
+            &["CONDITIONAL_TRUE_EVENT"],
+            "condition",
+            1..=1,
+            Build::Window(|call, calculate| of_aggregate(&call, "COUNT_IF", calculate)),
+        )
+        .docs("How many of the rows up to this one have a true condition.")
+        .example(
+            "select conditional_true_event($1 > 5) over (order by $1) from values (5), (7) order by 1 desc limit 1",
+            "1",
+        ),
+    Family::Window
+        .function(&["CONDITIONAL_CHANGE_EVENT"], "value", 1..=1, Build::Window(count_changes))
+        .docs("How often the value has changed up to this row. NULL is no change.")
+        .example(
+            "select conditional_change_event($1) over (order by $1) from values (5), (5), (7) order by 1 desc limit 1",
+            "1",
+        ),
     Family::Window
         .function(
             &["LAG"],
@@ -82,8 +130,28 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 const MAX_OFFSET: i64 = i32::MAX as i64;
 
-/// Has one of DataFusion's window functions calculated, and gives its result that type.
-pub type Calculate<'a> = dyn Fn(Arc<WindowUDF>, Vec<Expr>, Option<SqlType>) -> Result<Typed> + 'a;
+/// Whether its frame is always the rows up to the current one.
+pub fn counts_events(name: &str) -> bool {
+    name.starts_with("CONDITIONAL_")
+}
+
+/// Whether DataFusion can take a row out of an aggregate again, given the type of its result.
+pub fn retracts_exactly(function: &AggregateUDF, result: Option<SqlType>) -> bool {
+    ["count", "sum", "min", "max"].contains(&function.name()) && result != Some(SqlType::Float)
+}
+
+/// The same aggregate, for any frame.
+pub fn without_retraction(function: &AggregateUDF) -> Arc<AggregateUDF> {
+    Method::Slide(function.name().to_owned()).into_function()
+}
+
+/// Whether an aggregate works over a whole partition, and no other frame.
+pub fn needs_partition(function: &AggregateUDF) -> bool {
+    function.inner().downcast_ref::<OwnAggregate>().is_some_and(|own| matches!(own.method, Method::Gather(_)))
+}
+
+/// Has a function calculated over the window, and gives its result that type.
+pub type Calculate<'a> = dyn Fn(WindowFunctionDefinition, Vec<Expr>, Option<SqlType>) -> Result<Typed> + 'a;
 
 pub fn call(caster: &Caster, name: &str, arguments: Vec<Typed>, calculate: &Calculate<'_>) -> Result<Typed> {
     match Call::of(caster, name, arguments)? {
@@ -95,14 +163,34 @@ pub fn call(caster: &Caster, name: &str, arguments: Vec<Typed>, calculate: &Calc
 /// A function that numbers rows. Its argument, if it has one, is a count of buckets.
 fn number(function: Arc<WindowUDF>, call: &Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
     let buckets = call.constant(0, 1..=MAX_OFFSET)?.map(lit);
-    Ok(Typed::builtin(calculate(function, Vec::from_iter(buckets), None)?.expr, SqlType::Integer))
+    Ok(Typed::builtin(calculate(function.into(), Vec::from_iter(buckets), None)?.expr, SqlType::Integer))
+}
+
+fn nth_row(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
+    let (value, number) = (call.argument(0), constant_in(call.name, &call.arguments[1], 1..=MAX_OFFSET)?);
+    calculate(nth_value::nth_value_udwf().into(), vec![value.expr, lit(number)], value.sql_type)
+}
+
+fn of_aggregate(call: &Call<'_>, name: &str, calculate: &Calculate<'_>) -> Result<Typed> {
+    let calculate = |function: Arc<AggregateUDF>, arguments, result| calculate(function.into(), arguments, result);
+    super::aggregate::call(call.caster, name, call.arguments.clone(), &calculate)
+}
+
+fn ratio(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
+    let (value, sum) = (call.caster.number(call.name, call.argument(0))?, of_aggregate(&call, "SUM", calculate)?);
+    arithmetic::apply(call.caster, arithmetic::Operator::Divide, value, sum)
+}
+
+fn count_changes(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
+    let key = call.cast(0, SqlType::Variant)?.into_key();
+    calculate(Method::CountChanges.into_function().into(), vec![key.expr], Some(SqlType::Integer))
 }
 
 /// A function that gives the value in another row, perhaps with an offset and a default.
 fn other_row(function: Arc<WindowUDF>, call: &Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
     let (name, value) = (call.name, call.argument(0));
     let [_, offset, default @ ..] = &call.arguments[..] else {
-        return calculate(function, vec![value.expr], value.sql_type);
+        return calculate(function.into(), vec![value.expr], value.sql_type);
     };
     let offset = lit(constant_in(name, offset, -MAX_OFFSET..=MAX_OFFSET)?);
     let values = call.caster.unify([value].into_iter().chain(default.iter().cloned()).collect())?;
@@ -110,5 +198,5 @@ fn other_row(function: Arc<WindowUDF>, call: &Call<'_>, calculate: &Calculate<'_
     refuse(&[(varies, &format!("{name} with a default that is not a constant"))])?;
     let mut arguments: Vec<Expr> = values.iter().map(|value| value.expr.clone()).collect();
     arguments.insert(1, offset);
-    calculate(function, arguments, values[0].sql_type)
+    calculate(function.into(), arguments, values[0].sql_type)
 }

@@ -37,12 +37,52 @@ fn answers_at_the_edges() {
         ("rpad('a', -1)", ""),
         ("concat('a', null)", "NULL"),
         ("only_value(7, null)", "NULL"),
+        ("round(-2.5, 0, 'half_to_even')", "-2"),
+        ("round(3.5, 0, 'half_to_even')", "4"),
+        ("to_number(2.675::float, 9, 2)", "2.67"),
+        ("to_number(0.125::float, 9, 2)", "0.13"),
+        ("width_bucket(0.3, 0, 0.9, 3)", "2"),
+        ("width_bucket(10, 0, 10, 2)", "3"),
+        ("bitand(-1, 99999999999999999999)", "99999999999999999999"),
+        ("position('é', 'éaé', 2)", "3"),
+        ("position('a', 'a', 9223372036854775807)", "0"),
+        ("repeat('', 9223372036854775807)", ""),
+        ("strtok('a', ' ', -9223372036854775808)", "NULL"),
+        ("soundex('Ashcraft')", "A261"),
+        ("soundex('')", "0000"),
+        ("jarowinkler_similarity('', '')", "0"),
+        ("base64_encode('firn', 4)", "Zmly\nbg=="),
+        ("decompress_string(compress('', 'zlib'), 'zlib')", ""),
+        ("uuid_string('6ba7b810-9dad-11d1-80b4-00c04fd430c8', 'python.org')", "886313e1-3b8a-5372-9b90-0c9aee199e5d"),
+        ("get(parse_url('http://u:p@host/'), 'host')", r#""u:p@host""#),
+        ("get(parse_ip('fe80::1/64', 'inet'), 'hex_ipv6_range_end')", r#""FE80000000000000FFFFFFFFFFFFFFFF""#),
+        ("time_from_parts(0, 0, -1)", "23:59:59"),
+        ("time_slice('1969-12-31'::date, 5, 'month', 'end')", "1970-01-01"),
+        ("time_slice('2024-01-10'::date, 1, 'week')", "2024-01-08"),
+        ("months_between('2024-02-15', '2024-03-01')", "-0.548387"),
+        ("to_char('2024-01-05 08:09'::timestamp_ntz, 'D days, H:MI')", "5 days, 8:09"),
+        ("array_insert(array_construct(), 2, 1)", "[null,null,1]"),
+        ("array_slice(array_construct(1, 2), -9223372036854775808, 9223372036854775807)", "[1,2]"),
+        ("array_generate_range(9223372036854775806, 9223372036854775807, 5)", "[9223372036854775806]"),
+        ("array_sort(array_construct(1, null, 2), 0)", "[null,2,1]"),
+        ("array_sort(array_construct(1, null, 2), 0, 0)", "[2,1,null]"),
+        ("array_sort(array_construct(2, null, 1), 1, 1)", "[null,1,2]"),
+        ("object_insert(object_construct('a', 1), 'a', null, 1)", "{}"),
     ] {
         assert_eq!(answer(call).as_deref(), Ok(expected), "{call}");
     }
     assert!(answer("log(0, 8)").unwrap_err().message().contains("Invalid floating point operation"));
     assert_eq!(answer("only_value(null, 2)"), Err(too_many_rows()));
-    assert_eq!(*answer("rpad('a', 9223372036854775807)").unwrap_err().code(), TOO_LONG);
+    for call in
+        ["rpad('a', 9223372036854775807)", "repeat('ab', 9223372036854775807)", "array_repeat(1, 9223372036854775807)"]
+    {
+        assert_eq!(*answer(call).unwrap_err().code(), TOO_LONG, "{call}");
+    }
+    for call in
+        ["array_generate_range(0, 9223372036854775807)", "array_insert(array_construct(), -9223372036854775808, 1)"]
+    {
+        assert!(is_batch_too_large(&answer(call).unwrap_err()), "{call}");
+    }
 }
 
 #[test]

@@ -10,11 +10,13 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs};
 
+use firn_types::ErrorKind;
+
 use super::{build, caster, column, constant, environment, evaluate, read_call};
 use crate::codec;
 use crate::functions::{Family, Kind, Volatility, all};
 use crate::kernels::{Kernel, spell};
-use crate::typing::Typed;
+use crate::typing::{Typed, literal};
 
 const MORE_CALLS: &[&str] = &[
     "plus(1, 2)",
@@ -27,7 +29,12 @@ const MORE_CALLS: &[&str] = &[
     "key(0::float)",
     "key(parse_json('[1]'))",
     "less(parse_json('1'), 2)",
-    "like('firn', 'f%')",
+    "doubled(2::float)",
+    "var_pop(3)",
+    "left(to_binary('4A4B'), 1)",
+    "position('b', 'abcb', 3)",
+    "timestamp_from_parts('2024-01-31', '13:00')",
+    "uuid_string('6ba7b810-9dad-11d1-80b4-00c04fd430c8', 'a')",
     "length(to_binary('4A'))",
     "to_char(1.5, '9.99')",
     "to_date('2024-01-31 13:00'::timestamp_ntz)",
@@ -54,11 +61,14 @@ struct Lifted {
 }
 
 fn lifted_calls() -> Vec<Lifted> {
+    calls().flat_map(lift).collect()
+}
+
+fn calls() -> impl Iterator<Item = &'static str> {
     // Conditionals are made of CASE, and COALESCE runs only once it has been simplified.
     let functions = all().filter(|function| function.kind == Kind::Scalar && function.family != Family::Conditional);
     let examples = functions.filter(|function| function.volatility == Volatility::Immutable);
-    let calls = examples.map(|function| &function.example["select ".len()..]).chain(MORE_CALLS.iter().copied());
-    calls.flat_map(lift).collect()
+    examples.map(|function| &function.example["select ".len()..]).chain(MORE_CALLS.iter().copied())
 }
 
 fn lift(text: &str) -> Vec<Lifted> {
@@ -101,6 +111,24 @@ fn columns_give_what_constants_give() {
         let found = evaluate(&call.expr, &columns, 3).unwrap_or_else(|error| panic!("{label}: {error}"));
         assert_eq!(Some(&found), expected.as_ref(), "{label}");
         assert_eq!(evaluate(&call.expr, &[columns[0].slice(0, 0)], 0).unwrap().len(), 0, "{label}");
+    }
+}
+
+#[test]
+fn no_empty_or_extreme_argument_panics() {
+    let numbers = ["0", "-1", "9223372036854775807", "-9223372036854775808", "1e-37", "-1e37", "1e308"];
+    let mut extremes: Vec<Typed> = numbers.map(|digits| literal::number(digits).unwrap()).into();
+    extremes.extend(["", "é", "\\", "9999-12-31 23:59:59", "0001-01-01"].map(literal::text));
+    extremes.extend([build(&caster(), "ARRAY_CONSTRUCT", Vec::new()).unwrap(), literal::binary(Vec::new())]);
+    for text in calls() {
+        let (name, arguments) = read_call(&mut { text });
+        for (index, extreme) in (0..arguments.len()).flat_map(|index| extremes.iter().map(move |own| (index, own))) {
+            let mut arguments = arguments.clone();
+            arguments[index] = extreme.clone();
+            if let Err(error) = build(&caster(), &name, arguments).and_then(|call| constant(&call)) {
+                assert_ne!(error.kind(), ErrorKind::Internal, "{text} with {}: {error}", extreme.expr);
+            }
+        }
     }
 }
 

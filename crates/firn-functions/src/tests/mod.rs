@@ -17,14 +17,16 @@ use firn_types::{Member, Result, SqlType, Structure};
 
 use crate::Environment;
 use crate::error::Explained;
+use crate::functions::javascript::{self, Script};
 use crate::functions::variant::{array_agg, nested};
-use crate::functions::{self, aggregate, calendar, text};
+use crate::functions::{self, aggregate, calendar};
 use crate::typing::arithmetic::{self, Operator};
 use crate::typing::{Caster, Typed, literal};
 
 fn environment() -> Environment {
     Environment {
         formats: Default::default(),
+        weeks: Default::default(),
         progress: Arc::default(),
         now: Default::default(),
         database: None,
@@ -50,15 +52,27 @@ fn build(caster: &Caster, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         "DIVIDE" => operator(Operator::Divide),
         "KEY" => Ok(argument(0).into_key()),
         "LESS" => caster.ordered_pair(argument(0), argument(1)).map(|[a, b]| Typed::boolean(a.lt(b))),
-        "LIKE" => text::like(caster, argument(0), argument(1), None, false),
+        "DOUBLED" => {
+            let (parameters, body) = (vec![("X".into(), SqlType::Float)], "return 2 * X".into());
+            let script = Script { name: name.into(), parameters, body, returns: SqlType::Float, is_strict: true };
+            javascript::call(caster, script, arguments)
+        }
         "CLOCK_IN_ZONE" => calendar::clock_in_zone(caster, arguments),
         "ONLY_VALUE" => Ok(aggregate::only_value(argument(0), argument(1).expr)),
         "LIST_OF" => {
             let element = Member { id: 1, name: "element".into(), structure: Structure::Scalar(SqlType::Integer) };
-            Ok(nested::as_variant(make_array(vec![argument(0).expr]), Structure::List(Box::new(element))))
+            Ok(nested::as_variant(
+                make_array(vec![caster.cast(argument(0), SqlType::Integer)?.expr]),
+                Structure::List(Box::new(element)),
+            ))
         }
         "ARRAY_AGG" => array_agg::call(arguments, &[], false, &|_, exprs, sql_type| gathered(exprs, sql_type)),
-        "SUM" | "MAX" => aggregate::call(caster, name, arguments, &|_, exprs, sql_type| alone(exprs, sql_type)),
+        "SUM" | "MAX" | "VAR_POP" => {
+            aggregate::call(caster, name, arguments, &|function, exprs, sql_type| match function.name() {
+                "count" => Ok(literal::integer(1)),
+                _ => alone(exprs, sql_type),
+            })
+        }
         _ => functions::call(caster, name, arguments),
     }
 }

@@ -42,10 +42,10 @@ fn a_near_miss_gets_a_suggestion() {
 fn no_name_is_built_as_another_kind() {
     let one = || vec![literal::integer(1)];
     let anything = || Ok(Typed::boolean(lit(true)));
-    for name in ["MEDIAN", "ABS", "LAG"] {
+    for name in ["FROBNICATE", "ABS", "LAG"] {
         assert!(aggregate::call(&caster(), name, one(), &|_, _, _| anything()).is_err(), "{name}");
     }
-    for name in ["NTH_VALUE", "ABS", "MIN"] {
+    for name in ["FROBNICATE", "ABS", "MIN"] {
         assert!(window::call(&caster(), name, one(), &|_, _, _| anything()).is_err(), "{name}");
     }
     for name in ["MIN", "FLATTEN", "SYSTEM$WAIT"] {

@@ -88,6 +88,16 @@ impl Column {
         }
     }
 
+    /// The digits of a NUMBER or an integer.
+    #[inline]
+    pub fn digits(&self, row: usize) -> i128 {
+        if let Values::Digits(digits) = &self.values { digits[row & self.mask] } else { self.integer(row).into() }
+    }
+
+    pub fn is_true(&self, row: usize) -> bool {
+        !self.is_null(row) && matches!(&self.values, Values::Booleans(booleans) if booleans.value(row & self.mask))
+    }
+
     #[inline]
     pub fn float(&self, row: usize) -> f64 {
         if let Values::Floats(floats) = &self.values { floats[row & self.mask] } else { 0.0 }

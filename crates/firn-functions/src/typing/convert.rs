@@ -215,9 +215,10 @@ impl Conversion {
             SqlType::Integer => self.each::<_, _, Int64Array>(floats, |float| {
                 i64::try_from(float.round() as i128).ok().filter(|_| !float.is_nan()).ok_or_else(|| overflow(float))
             }),
-            // The shortest text of a float is what its user means by it: 2.675 rounds up, though it lies just below.
+            // From its exact value: 2.675 lies just below, and so rounds down. No float has 40 nines in a row there.
             SqlType::Number { precision, scale } => self.each_number(floats, |float| {
-                convert::number(format!("{float:e}").as_bytes(), precision, scale).map_err(|_| overflow(float))
+                let digits = format!("{float:.*}", usize::from(scale) + 40);
+                convert::number(digits.as_bytes(), precision, scale).map_err(|_| overflow(float))
             }),
             _ => Err(self.impossible()),
         }

@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 
 pub const MAX_DIGITS: u8 = 38;
 
+pub const WHOLE: SqlType = SqlType::Number { precision: MAX_DIGITS, scale: 0 };
+
 const POWERS: [i128; MAX_DIGITS as usize + 1] = {
     let mut powers = [1; MAX_DIGITS as usize + 1];
     let mut exponent = 1;
@@ -71,6 +73,7 @@ pub fn digits(array: &dyn Array) -> Decimal128Array {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Rounding {
     HalfAwayFromZero,
+    HalfToEven,
     Floor,
     Ceiling,
     TowardZero,
@@ -84,6 +87,7 @@ impl Rounding {
         let (kept, rest) = unit.map_or((0, digits), |unit| (digits / unit, digits % unit));
         let away = match self {
             Rounding::HalfAwayFromZero => unit.is_some_and(|unit| rest.abs() >= unit - rest.abs()),
+            Rounding::HalfToEven => unit.is_some_and(|unit| rest.abs() + (kept & 1) > unit - rest.abs()),
             Rounding::Floor => rest < 0,
             Rounding::Ceiling => rest > 0,
             Rounding::TowardZero => false,
@@ -130,7 +134,7 @@ fn wide_power(exponent: u8) -> Option<i256> {
     i256::from_i128(10).checked_pow(exponent.into())
 }
 
-fn wide_ratio(a: i256, b: i256) -> Option<i128> {
+pub(crate) fn wide_ratio(a: i256, b: i256) -> Option<i128> {
     let rest = (a % b).wrapping_abs();
     (a / b + if rest >= b.wrapping_abs() - rest { a.signum() * b.signum() } else { i256::ZERO }).to_i128()
 }

@@ -35,6 +35,9 @@ use crate::kernels::Kernel;
 /// Text of unknown length.
 pub const TEXT: SqlType = SqlType::Varchar { length: MAX_VARCHAR_LENGTH };
 
+/// Bytes of unknown length.
+pub const BYTES: SqlType = SqlType::Binary { length: firn_types::MAX_BINARY_LENGTH };
+
 /// An expression whose Arrow type is that of its SQL type.
 #[derive(Clone, Debug)]
 pub struct Typed {

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray, Int64Array, NullBufferBuilder, PrimitiveArray,
-    StringArray,
+    Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray, Decimal128Array, Int64Array, NullBufferBuilder,
+    PrimitiveArray, StringArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
 use datafusion::logical_expr::ColumnarValue;
 use firn_types::variant::{Node, Variant};
-use firn_types::{Error, MAX_VARCHAR_LENGTH, Result, SqlType};
+use firn_types::{Error, MAX_VARCHAR_LENGTH, Result, SqlType, display};
 
 use super::column::Column;
+use super::decimal::{self, Shape};
 use crate::Environment;
-use crate::error::{Explained, TOO_LONG, batch_too_large};
+use crate::error::{Explained, TOO_LONG, batch_too_large, out_of_range};
 
 /// Arrow's offsets have 32 bits.
 const MOST_ARRAY_BYTES: usize = i32::MAX as usize;
@@ -28,7 +29,7 @@ pub(crate) struct Batch<'a> {
     /// The rows in which an argument is NULL.
     pub nulls: Option<NullBuffer>,
     pub result: SqlType,
-    environment: Option<&'a Environment>,
+    pub environment: Option<&'a Environment>,
     most_bytes: usize,
 }
 
@@ -70,6 +71,11 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// For a kernel whose rows may each take long.
+    pub fn check_cancelled(&self) -> Result<()> {
+        self.environment.map_or(Ok(()), |environment| environment.progress.check_cancelled())
+    }
+
     #[inline]
     fn row(&self, index: usize, start: usize) -> Result<Row<'_>> {
         if let (Some(environment), 0) = (self.environment, index % ROWS_BETWEEN_CHECKS) {
@@ -93,6 +99,26 @@ impl<'a> Batch<'a> {
     /// Like [`Batch::map_rows`], to the microseconds of a time or a timestamp.
     pub fn map_times<'b>(&'b self, mut calculate: impl FnMut(Row<'b>) -> Result<i64>) -> Result<ArrayRef> {
         cast(&self.map_rows::<Int64Array, _>(|row| calculate(row).map(Some))?, &self.result.arrow_type()).explained()
+    }
+
+    /// Like [`Batch::map_rows`], to the digits of a NUMBER or an integer, which must fit it.
+    pub fn map_some_digits<'b>(
+        &'b self,
+        mut calculate: impl FnMut(Row<'b>) -> Result<Option<i128>>,
+    ) -> Result<ArrayRef> {
+        let shape = Shape::of(self.result).ok_or_else(|| Error::internal("digits of a type that has none"))?;
+        let overflow = |digits| out_of_range(display::number(digits, shape.scale), self.result);
+        if self.result == SqlType::Integer {
+            let narrow = |digits| i64::try_from(digits).map_err(|_| overflow(digits));
+            return self.map_rows::<Int64Array, _>(|row| calculate(row)?.map(narrow).transpose());
+        }
+        let check = |digits| if shape.holds(digits) { Ok(digits) } else { Err(overflow(digits)) };
+        let digits = self.map_rows::<Decimal128Array, _>(|row| calculate(row)?.map(check).transpose())?;
+        Ok(shape.array(decimal::digits(&digits)))
+    }
+
+    pub fn map_digits<'b>(&'b self, mut calculate: impl FnMut(Row<'b>) -> Result<i128>) -> Result<ArrayRef> {
+        self.map_some_digits(|row| calculate(row).map(Some))
     }
 
     /// Bytes for each row, NULL arguments or not. `write` appends them, or returns false for NULL.
@@ -151,6 +177,15 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn integer(self, argument: usize) -> i64 {
         self.batch.columns[argument].integer(self.index)
+    }
+
+    #[inline]
+    pub fn digits(self, argument: usize) -> i128 {
+        self.batch.columns[argument].digits(self.index)
+    }
+
+    pub fn is_true(self, argument: usize) -> bool {
+        self.batch.columns[argument].is_true(self.index)
     }
 
     #[inline]

@@ -1,18 +1,20 @@
 //! Function calls. Those of aggregates and window functions are set aside for the SELECT to calculate.
 
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
-use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameUnits, WindowFunctionDefinition};
+use datafusion::logical_expr::{Expr, WindowFunctionDefinition};
 use firn_syntax::byte_span;
-use firn_syntax::sqlparser::ast::WindowFrameBound::{Following, Preceding};
-use firn_syntax::sqlparser::ast::{self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments};
-use firn_types::{Code, Error, Result, SqlType};
+
+use firn_syntax::sqlparser::ast::{
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
+};
+use firn_types::{Code, Error, Result};
 
 use super::scope::{Output, misplaced};
-use super::select::{SortKey, wildcard};
+use super::window::turn_around;
 use super::{Binder, Scope, span_of};
-use crate::error::{Explained, refuse};
+use crate::error::refuse;
 use crate::functions::variant::array_agg;
-use crate::functions::{self, Kind, aggregate, calendar, window};
+use crate::functions::{self, Kind, aggregate, calendar, summaries, window};
 use crate::typing::{Typed, cover, literal};
 
 impl Binder<'_> {
@@ -22,24 +24,48 @@ impl Binder<'_> {
     }
 
     fn unplaced_call(&self, function: &ast::Function, scope: &Scope<'_>) -> Result<Typed> {
-        let name = &super::from::name_parts(&function.name)?.join(".");
-        let kind = functions::find(name)?.kind;
+        let (written, overloads) =
+            (super::from::name_parts(&function.name)?.join("."), self.overloads(&function.name)?);
+        let (name, kind) = match &overloads {
+            Some(_) => (written.as_str(), Kind::Scalar),
+            None => functions::find(&written)
+                .map(|found| (if written == "ARRAYAGG" { "ARRAY_AGG" } else { &written }, found.kind))?,
+        };
         let (is_aggregate, is_window) = (kind == Kind::Aggregate, kind == Kind::Window);
         let list = if let FunctionArguments::List(list) = &function.args { Some(list) } else { None };
-        let gathers = matches!(name.as_str(), "ARRAY_AGG" | "LISTAGG");
+        let (gathers, ranks) =
+            (matches!(name, "ARRAY_AGG" | "LISTAGG"), matches!(name, "PERCENTILE_CONT" | "PERCENTILE_DISC"));
+        let (null_treatment, has_clauses) = match list.map_or(&[][..], |list| &list.clauses) {
+            [FunctionArgumentClause::IgnoreOrRespectNulls(inside)] => (Some(*inside), false),
+            clauses => (function.null_treatment, !clauses.is_empty()),
+        };
         let distinct = list.is_some_and(|list| list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
         refuse(&[
             (
                 function.parameters != FunctionArguments::None || function.uses_odbc_syntax,
                 &format!("this form of {name}"),
             ),
-            (list.is_some_and(|list| !list.clauses.is_empty()), &format!("a clause inside {name}(...)")),
+            (has_clauses, &format!("a clause inside {name}(...)")),
             (function.filter.is_some(), "FILTER"),
-            (!function.within_group.is_empty() && !gathers, &format!("WITHIN GROUP with {name}")),
+            (!function.within_group.is_empty() && !gathers && !ranks, &format!("WITHIN GROUP with {name}")),
             (distinct && !is_aggregate, &format!("{name}(DISTINCT ...)")),
-            (function.null_treatment.is_some() && !is_window, &format!("IGNORE or RESPECT NULLS with {name}")),
-            (function.over.is_some() && !is_aggregate && !is_window, &format!("{name}(...) OVER")),
+            (
+                null_treatment.is_some() && !["LAG", "LEAD", "FIRST_VALUE", "LAST_VALUE", "NTH_VALUE"].contains(&name),
+                &format!("IGNORE or RESPECT NULLS with {name}"),
+            ),
+            (
+                function.over.is_some() && (!is_aggregate && !is_window || name.starts_with("GROUPING")),
+                &format!("{name}(...) OVER"),
+            ),
         ])?;
+        let written_arguments = list.map_or(&[][..], |list| &list.args);
+        if let Some(overloads) = overloads {
+            refuse(&[(list.is_none(), &format!("this form of {name}"))])?;
+            return self.user_call(overloads, written_arguments, scope);
+        }
+        if kind == Kind::Lambda {
+            return self.lambda_call(name, written_arguments, scope);
+        }
         if kind == Kind::Session {
             return self.session_call(name, self.arguments(name, &function.args, scope)?);
         }
@@ -52,10 +78,25 @@ impl Binder<'_> {
             let keys = arguments.into_iter().map(|value| aggregate::distinct_argument(&self.caster, name, value));
             arguments = keys.collect::<Result<_>>()?;
         }
-        let order = function.within_group.iter().map(|key| SortKey::new(self.expression(&key.expr, scope)?, key));
+        let order = function.within_group.iter().map(|key| self.sort_key(self.expression(&key.expr, scope)?, key));
         let order = order.collect::<Result<Vec<_>>>()?;
         let span = cover(arguments.iter().map(|argument| argument.span).chain([span_of(&function.name)]));
-        let aggregate = |arguments, calculate: &aggregate::Calculate<'_>| match name.as_str() {
+        let aggregate = |arguments, calculate: &aggregate::Calculate<'_>| match name {
+            _ if ranks => {
+                let [key] = &order[..] else {
+                    return Err(Error::compilation(
+                        Code::SYNTAX,
+                        format!("{name} needs WITHIN GROUP (ORDER BY number)"),
+                    ));
+                };
+                summaries::ordered_percentile(
+                    &self.caster,
+                    name,
+                    arguments,
+                    (key.value.clone(), !key.is_ascending),
+                    calculate,
+                )
+            }
             "ARRAY_AGG" | "LISTAGG" => {
                 let order: Vec<_> = order.iter().map(|key| key.sort(key.value.expr.clone())).collect();
                 let gather = |values| array_agg::call(values, &order, distinct, calculate);
@@ -79,25 +120,34 @@ impl Binder<'_> {
                 self.set_aside(name, Typed { expr: Expr::AggregateFunction(call), sql_type, span }, scope)
             });
         };
-        let template = self.window(name, over, is_window, scope)?;
+        let mut template = self.window(name, over, is_aggregate, scope)?;
+        let is_turned = is_aggregate && !gathers && turn_around(&mut template);
+        let is_ordered = matches!(over, ast::WindowType::WindowSpec(spec) if !spec.order_by.is_empty());
         let set_aside = |definition: WindowFunctionDefinition, arguments: Vec<Expr>, sql_type| {
             let mut call = WindowFunction { fun: definition, ..template.clone() };
             call.params.args = arguments;
             call.params.distinct = distinct;
-            call.params.null_treatment = function.null_treatment.map(NullTreatment::from);
+            call.params.null_treatment = null_treatment.map(NullTreatment::from);
             self.set_aside(name, Typed { expr: call.into(), sql_type, span }, scope)
         };
         if is_window {
-            return window::call(&self.caster, name, arguments, &|function, arguments, sql_type| {
-                set_aside(function.into(), arguments, sql_type)
-            });
+            return window::call(&self.caster, name, arguments, &set_aside);
         }
-        aggregate(arguments, &|function, arguments, sql_type| {
-            // DataFusion slides a sum by subtracting, which for floats loses digits and never gets past a NaN.
-            let slides = !template.params.window_frame.start_bound.is_unbounded();
-            refuse(&[(slides && sql_type == Some(SqlType::Float), &format!("{name} of FLOAT over a sliding frame"))])?;
-            set_aside(function.into(), arguments, sql_type)
-        })
+        let first = arguments.first().cloned();
+        let result = aggregate(arguments, &|function, arguments, sql_type| {
+            refuse(&[(is_ordered && window::needs_partition(&function), &format!("{name}(...) OVER with ORDER BY"))])?;
+            let is_safe =
+                !is_ordered || gathers || (window::retracts_exactly(&function, sql_type) && !distinct && !is_turned);
+            set_aside(
+                if is_safe { function } else { window::without_retraction(&function) }.into(),
+                arguments,
+                sql_type,
+            )
+        })?;
+        match first.filter(|_| name == "AVG") {
+            Some(value) => aggregate::window_average(&self.caster, value, result),
+            None => Ok(result),
+        }
     }
 
     pub(super) fn arguments(&self, name: &str, arguments: &FunctionArguments, scope: &Scope<'_>) -> Result<Vec<Typed>> {
@@ -107,12 +157,13 @@ impl Binder<'_> {
             FunctionArguments::List(list) => list,
         };
         if let ([only], true) = (&list.args[..], name.starts_with("OBJECT_CONSTRUCT"))
-            && let Some(columns) = wildcard_columns(only, scope)?
+            && let Some(columns) = self.wildcard_columns(only, scope)?
         {
             return Ok(columns.into_iter().flat_map(|column| [literal::text(&column.name), column.value]).collect());
         }
-        if let ([only], "HASH" | "HASH_AGG") = (&list.args[..], name)
-            && let Some(columns) = wildcard_columns(only, scope)?
+        if let ([only], "HASH" | "HASH_AGG" | "ARRAY_CONSTRUCT" | "HLL" | "APPROX_COUNT_DISTINCT") =
+            (&list.args[..], name)
+            && let Some(columns) = self.wildcard_columns(only, scope)?
         {
             return Ok(columns.into_iter().map(|column| column.value).collect());
         }
@@ -131,53 +182,16 @@ impl Binder<'_> {
         list.args.iter().enumerate().map(argument).collect()
     }
 
-    /// A call with the partitions, order and frame of `over`, whose function and arguments are still to be set.
-    fn window(
-        &self,
-        name: &str,
-        over: &ast::WindowType,
-        needs_order: bool,
-        scope: &Scope<'_>,
-    ) -> Result<WindowFunction> {
-        let ast::WindowType::WindowSpec(spec @ ast::WindowSpec { window_name: None, .. }) = over else {
-            return Err(Error::unsupported("named windows"));
+    /// The columns that an argument stands for, if it is `*` or `table.*`.
+    fn wildcard_columns(&self, argument: &FunctionArg, scope: &Scope<'_>) -> Result<Option<Vec<Output>>> {
+        let plain = ast::WildcardAdditionalOptions::default();
+        let (table, options) = match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => (None, &plain),
+            FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(options)) => (None, options),
+            FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table)) => (Some(table), &plain),
+            _ => return Ok(None),
         };
-        if spec.order_by.is_empty() && (needs_order || spec.window_frame.is_some()) {
-            let message = format!("Window function type [{name}] requires ORDER BY in window specification.");
-            return Err(Error::compilation(Code::SYNTAX, message));
-        }
-        let mut call = WindowFunction::new(datafusion::functions_window::row_number::row_number_udwf(), Vec::new());
-        for key in &spec.partition_by {
-            let key = self.expression(key, scope)?.into_key();
-            call.params.partition_by.extend(key.constant().is_none().then_some(key.expr));
-        }
-        let (mut by_number, mut by_bytes) = (true, false);
-        for key in &spec.order_by {
-            let mut key = SortKey::new(self.expression(&key.expr, scope)?, key)?;
-            if key.value.sql_type.is_none() {
-                key.value = self.caster.cast(key.value, SqlType::Integer)?;
-            }
-            call.params.order_by.push(key.sort(key.value.expr.clone()));
-            by_bytes |= key.value.sql_type.is_some_and(|of| of.arrow_type() == arrow::datatypes::DataType::Binary);
-            by_number &= matches!(key.value.sql_type, Some(SqlType::Integer | SqlType::Number { .. } | SqlType::Float));
-        }
-        let has_offset = |bound: &ast::WindowFrameBound| matches!(bound, Preceding(Some(_)) | Following(Some(_)));
-        let measures = spec.window_frame.as_ref().is_some_and(|frame| {
-            frame.units == ast::WindowFrameUnits::Range
-                && frame.end_bound.iter().chain([&frame.start_bound]).any(has_offset)
-        });
-        refuse(&[(measures && !by_number, "RANGE with an offset, in an order that is not of numbers")])?;
-        call.params.window_frame = match &spec.window_frame {
-            Some(frame) => WindowFrame::try_from(frame.clone()).explained()?,
-            // Unlike the standard, Snowflake gives FIRST_VALUE and LAST_VALUE the whole partition.
-            None => WindowFrame::new((!needs_order && !spec.order_by.is_empty()).then_some(false)),
-        };
-        call.params.window_frame.regularize_order_bys(&mut call.params.order_by).explained()?;
-        // With no offset the two mean the same, and DataFusion has no RANGE over bytes.
-        if by_bytes && call.params.window_frame.units == WindowFrameUnits::Range {
-            call.params.window_frame.units = WindowFrameUnits::Groups;
-        }
-        Ok(call)
+        self.wildcard(table, options, scope).map(Some)
     }
 
     /// Hands a call to the SELECT, and gives the column that will hold its result.
@@ -192,16 +206,4 @@ impl Binder<'_> {
         });
         Ok(Typed { expr: calls[index].0.value().expr, ..call })
     }
-}
-
-/// The columns that an argument stands for, if it is `*` or `table.*`.
-fn wildcard_columns(argument: &FunctionArg, scope: &Scope<'_>) -> Result<Option<Vec<Output>>> {
-    let plain = ast::WildcardAdditionalOptions::default();
-    let (table, options) = match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => (None, &plain),
-        FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(options)) => (None, options),
-        FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table)) => (Some(table), &plain),
-        _ => return Ok(None),
-    };
-    wildcard(scope.fields, table, options).map(Some)
 }

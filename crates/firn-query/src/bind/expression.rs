@@ -73,12 +73,30 @@ impl Binder<'_> {
                 *negated,
                 self.in_list([&**expr].into_iter().chain(list).map(bind).collect::<Result<_>>()?)?,
             )),
-            Like { negated, any: false, expr: value, pattern, escape_char }
-            | ILike { negated, any: false, expr: value, pattern, escape_char } => {
-                let escape = escape_char.as_ref().map(constant).transpose()?;
-                let like =
-                    text::like(&self.caster, bind(value)?, bind(pattern)?, escape, matches!(expr, ILike { .. }))?;
-                Ok(negate_if(*negated, like))
+            Like { negated, any, expr: value, pattern, escape_char }
+            | ILike { negated, any, expr: value, pattern, escape_char } => {
+                let (operator, patterns) = match &**pattern {
+                    _ if *any => (Operator::Or, self.row(pattern, scope)?),
+                    Function(all) if all.name.to_string() == "ALL" => {
+                        (Operator::And, self.arguments("ALL", &all.args, scope)?)
+                    }
+                    _ => (Operator::And, vec![bind(pattern)?]),
+                };
+                refuse(&[(
+                    patterns.is_empty() || (*negated && patterns.len() > 1),
+                    "this form of LIKE ANY or LIKE ALL",
+                )])?;
+                let (value, escape) = (bind(value)?, escape_char.as_ref().map(constant).transpose()?);
+                let like = |pattern| {
+                    text::like(&self.caster, value.clone(), pattern, escape.clone(), matches!(expr, ILike { .. }))
+                };
+                Ok(negate_if(*negated, join(operator, &patterns.into_iter().map(like).collect::<Result<Vec<_>>>()?)))
+            }
+            ast::Expr::AnyOp { left, compare_op, right, .. } | ast::Expr::AllOp { left, compare_op, right }
+                if let (Subquery(query), Some(operator)) = (&**right, comparison(compare_op)) =>
+            {
+                let opposite = operator.negate().filter(|_| matches!(expr, ast::Expr::AllOp { .. }));
+                Ok(negate_if(opposite.is_some(), self.any(left, opposite.unwrap_or(operator), query, scope)?))
             }
             Case { operand, conditions, else_result, case_token, end_token } => {
                 let case = self.case(operand.as_deref(), conditions, else_result.as_deref(), scope)?;
@@ -179,17 +197,12 @@ impl Binder<'_> {
             BinaryOperator::Divide => arithmetic::apply(&self.caster, Divide, left, right),
             BinaryOperator::Modulo => arithmetic::apply(&self.caster, Modulo, left, right),
             BinaryOperator::StringConcat => text::concat(&self.caster, vec![left, right]),
-            BinaryOperator::Eq => self.compare(Operator::Eq, left, right),
-            BinaryOperator::NotEq => self.compare(Operator::NotEq, left, right),
-            BinaryOperator::Lt => self.compare(Operator::Lt, left, right),
-            BinaryOperator::LtEq => self.compare(Operator::LtEq, left, right),
-            BinaryOperator::Gt => self.compare(Operator::Gt, left, right),
-            BinaryOperator::GtEq => self.compare(Operator::GtEq, left, right),
+            _ if let Some(operator) = comparison(operator) => self.compare(operator, left, right),
             _ => Err(invalid_arguments(&operator.to_string(), [&left, &right])),
         }
     }
 
-    fn compare(&self, operator: Operator, left: Typed, right: Typed) -> Result<Typed> {
+    pub(super) fn compare(&self, operator: Operator, left: Typed, right: Typed) -> Result<Typed> {
         let span = cover([left.span, right.span]);
         let [left, right] = match operator {
             Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq => self.caster.ordered_pair(left, right)?,
@@ -286,6 +299,18 @@ impl Binder<'_> {
     }
 }
 
+fn comparison(operator: &BinaryOperator) -> Option<Operator> {
+    Some(match operator {
+        BinaryOperator::Eq => Operator::Eq,
+        BinaryOperator::NotEq => Operator::NotEq,
+        BinaryOperator::Lt => Operator::Lt,
+        BinaryOperator::LtEq => Operator::LtEq,
+        BinaryOperator::Gt => Operator::Gt,
+        BinaryOperator::GtEq => Operator::GtEq,
+        _ => return None,
+    })
+}
+
 fn constant(constant: &ast::ValueWithSpan) -> Result<Typed> {
     let span = byte_span(constant.span);
     let value = match &constant.value {
@@ -359,14 +384,10 @@ fn feature_name(expr: &ast::Expr) -> String {
     use ast::Expr::*;
     let name = match expr {
         Interval(_) => "INTERVAL other than after + or -",
-        Like { .. } | ILike { .. } => "LIKE ANY",
-
-        AnyOp { .. } => "ANY",
-        AllOp { .. } => "ALL",
+        AnyOp { .. } | AllOp { .. } => "ANY or ALL of anything but a subquery",
+        Lambda(_) => "a lambda outside FILTER, TRANSFORM and REDUCE",
         Collate { .. } => "COLLATE",
-        Rollup(_) => "ROLLUP",
-        Cube(_) => "CUBE",
-        GroupingSets(_) => "GROUPING SETS",
+
         Tuple(_) => "a row of values in parentheses",
         OuterJoin(_) => "(+)",
         CompoundFieldAccess { .. } => "a path that starts with '.' and not with ':'",

@@ -1,88 +1,49 @@
-//! `LATERAL FLATTEN(...)` and `TABLE(FLATTEN(...))`, which may use the tables before them.
+//! FLATTEN, and the table functions that split text and flatten the parts.
 
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::JoinType;
-use firn_syntax::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments, JoinConstraint, TableFactor};
+use firn_syntax::sqlparser::ast::{FunctionArg, FunctionArgExpr};
 use firn_types::{Code, Error, Result, SqlType};
 
 use super::from::check_aliases;
-use super::{Binder, Relation, Scope, build, extend, span_of};
+use super::lateral::LateralCall;
+use super::{Binder, Field, Relation, Scope, build, extend, span_of};
 use crate::error::Explained;
 use crate::flatten::{COLUMNS, Flatten, Options};
-use crate::functions::needs_constant;
 use crate::functions::variant::{PARSE_HINT, get, path};
-use crate::typing::{Typed, invalid_arguments};
+use crate::functions::{self, needs_constant};
+use crate::typing::{TEXT, Typed, arithmetic, invalid_arguments, literal};
 
 const PARAMETERS: [&str; 5] = ["INPUT", "PATH", "OUTER", "RECURSIVE", "MODE"];
 
-#[derive(Clone, Copy)]
-pub(super) struct FlattenCall<'a> {
-    name: &'a ast::ObjectName,
-    arguments: &'a [FunctionArg],
-    alias: Option<&'a ast::TableAlias>,
-}
-
-impl FlattenCall<'_> {
-    pub fn of(factor: &TableFactor) -> Option<FlattenCall<'_>> {
-        let (expr, alias) = match factor {
-            TableFactor::TableFunction { expr, alias } => (expr, alias.as_ref()),
-            TableFactor::Function { name, args, alias, with_ordinality: false, .. } => match &args[..] {
-                [FunctionArg::Unnamed(FunctionArgExpr::Expr(expr))] if name.to_string() == "TABLE" => {
-                    (expr, alias.as_ref())
-                }
-                _ => return FlattenCall { name, arguments: args, alias: alias.as_ref() }.if_flatten(),
-            },
-            _ => return None,
-        };
-        let ast::Expr::Function(function @ ast::Function { args: FunctionArguments::List(list), .. }) = expr else {
-            return None;
-        };
-        let is_plain = list.clauses.is_empty()
-            && list.duplicate_treatment.is_none()
-            && function.over.is_none()
-            && function.filter.is_none()
-            && function.within_group.is_empty();
-        FlattenCall { name: &function.name, arguments: &list.args, alias }.if_flatten().filter(|_| is_plain)
-    }
-
-    fn if_flatten(self) -> Option<Self> {
-        (self.name.to_string() == "FLATTEN").then_some(self)
-    }
-}
-
 impl Binder<'_> {
-    /// `left JOIN LATERAL FLATTEN(...)`.
-    pub(super) fn join_flatten(
+    /// With `keeps_rows`, a row that has no elements stays.
+    pub(super) fn flatten(
         &self,
         left: Relation,
-        call: FlattenCall<'_>,
-        (kind, constraint): (JoinType, &JoinConstraint),
+        call: LateralCall<'_>,
+        keeps_rows: bool,
         outer: &Scope<'_>,
     ) -> Result<Relation> {
-        if kind != JoinType::Inner {
-            let hint = "To keep the rows that have no elements, use a comma and FLATTEN(..., OUTER => TRUE).";
-            return Err(Error::unsupported("an outer join with FLATTEN").with_hint(hint));
-        }
-        let Relation { plan, fields } = self.flatten(left, call, outer)?;
-        match constraint {
-            JoinConstraint::None => Ok(Relation { plan, fields }),
-            JoinConstraint::On(condition) => {
-                let condition = self.condition(condition, &outer.inner(&fields))?;
-                Ok(Relation { plan: build(plan, |plan| plan.filter(condition.expr))?, fields })
-            }
-            _ => Err(Error::unsupported("USING or NATURAL with FLATTEN")),
-        }
-    }
-
-    pub(super) fn flatten(&self, left: Relation, call: FlattenCall<'_>, outer: &Scope<'_>) -> Result<Relation> {
-        let bound = self.flatten_arguments(call, &outer.inner(&left.fields));
-        let (input, options) = bound.map_err(|error| error.at(span_of(call.name)))?;
+        let (scope, splitter) = (
+            outer.inner(&left.fields),
+            match call.name.to_string().as_str() {
+                "SPLIT_TO_TABLE" => Some("SPLIT"),
+                "STRTOK_SPLIT_TO_TABLE" => Some("STRTOK_TO_ARRAY"),
+                _ => None,
+            },
+        );
+        let bound = splitter
+            .map_or_else(|| self.flatten_arguments(call, &scope), |splitter| self.parts(splitter, call, &scope));
+        let (input, mut options) = bound.map_err(|error| error.at(span_of(call.name)))?;
+        options.outer |= keeps_rows;
         let source = self.field("flattened", &input).column;
         let plan = extend(left.plan, vec![input.expr.alias(&source.name)])?;
         let added = COLUMNS.map(|(name, sql_type)| self.field(name, &Typed::null(Some(sql_type))));
         let names = added.each_ref().map(|field| field.column.name.clone());
         let plan = Flatten::new(plan, source, names, options).explained()?.into_plan();
-        let Relation { plan, fields: mut added } = Relation { plan, fields: added.into() }.named(call.alias, &[])?;
+        let rows = Relation { plan, fields: added.into() };
+        let rows = if splitter.is_some() { self.as_parts(rows, &left.fields)? } else { rows };
+        let Relation { plan, fields: mut added } = rows.named(call.alias, &[])?;
         check_aliases(&left.fields, &added)?;
         if !left.fields.is_empty() {
             // `$1` goes on meaning the column of the table or stage.
@@ -91,8 +52,34 @@ impl Binder<'_> {
         Ok(Relation { plan, fields: [left.fields, added].concat() })
     }
 
+    fn parts(&self, splitter: &str, call: LateralCall<'_>, scope: &Scope<'_>) -> Result<(Typed, Options)> {
+        let argument = |argument: &FunctionArg| match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => self.expression(expr, scope),
+            _ => Err(Error::unsupported(format!("the argument {argument} of {}", call.name))),
+        };
+        let parts =
+            functions::call(&self.caster, splitter, call.arguments.iter().map(argument).collect::<Result<_>>()?)?;
+        Ok((
+            parts,
+            Options { path: String::new(), outer: false, recursive: false, opens_objects: false, opens_arrays: true },
+        ))
+    }
+
+    /// SEQ, INDEX from 1 and VALUE as text, in the place of FLATTEN's columns.
+    fn as_parts(&self, Relation { plan, fields }: Relation, left: &[Field]) -> Result<Relation> {
+        let index = arithmetic::apply(&self.caster, arithmetic::Operator::Add, fields[3].value(), literal::integer(1))?;
+        let values =
+            [("SEQ", fields[0].value()), ("INDEX", index), ("VALUE", self.caster.cast(fields[4].value(), TEXT)?)];
+        let fields: Vec<Field> = values.iter().map(|(name, value)| self.field(name, value)).collect();
+        let added = values.into_iter().zip(&fields).map(|((_, value), field)| value.expr.alias(&field.column.name));
+        Ok(Relation {
+            plan: build(plan, |plan| plan.project(left.iter().map(|field| field.value().expr).chain(added)))?,
+            fields,
+        })
+    }
+
     /// The value to flatten, at the end of its PATH, and the other arguments.
-    fn flatten_arguments(&self, call: FlattenCall<'_>, scope: &Scope<'_>) -> Result<(Typed, Options)> {
+    fn flatten_arguments(&self, call: LateralCall<'_>, scope: &Scope<'_>) -> Result<(Typed, Options)> {
         let mut values: [Option<Typed>; 5] = Default::default();
         for (position, argument) in call.arguments.iter().enumerate() {
             let (place, expr) = match argument {

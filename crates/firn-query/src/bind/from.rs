@@ -11,13 +11,15 @@ use firn_syntax::sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFacto
 use firn_syntax::{byte_span, staged_source};
 use firn_types::{Code, Error, Result};
 
-use super::flatten::FlattenCall;
+use super::pivot::Pivot;
 use super::scope::{Field, Reach, ambiguous};
 use super::{Binder, Relation, Scope, build, single_row, span_of};
 use crate::error::{COLUMN_COUNT, Explained, invalid_identifier, refuse};
 use crate::functions::conditional::first_not_null;
 
 use crate::typing::Typed;
+
+const COMMA: (JoinType, &JoinConstraint) = (JoinType::Inner, &JoinConstraint::None);
 
 impl Relation {
     /// Makes this one table of a FROM clause, known by its alias or else as `table`.
@@ -49,10 +51,11 @@ impl Binder<'_> {
     pub(super) fn from(&self, tables: &[ast::TableWithJoins], outer: &Scope<'_>) -> Result<Relation> {
         let mut relation = None;
         for table in tables {
-            if let Some(call) = FlattenCall::of(&table.relation)
+            if relation.is_some()
+                && let Some(right) = self.lateral(&table.relation)?
                 && let Some(left) = relation.take()
             {
-                relation = Some(self.joins(self.flatten(left, call, outer)?, &table.joins, outer)?);
+                relation = Some(self.joins(self.join_lateral(left, right, COMMA, outer)?, &table.joins, outer)?);
                 continue;
             }
             // The joins after a comma see the tables before it.
@@ -80,8 +83,13 @@ impl Binder<'_> {
                 let next = ast::Join { relation: run.relation.clone(), ..join.clone() };
                 return self.joins(self.joins(left, &[next], outer)?, &run.joins, outer);
             }
-            let joined = join_kind(join).and_then(|(kind, constraint)| match FlattenCall::of(&join.relation) {
-                Some(call) => self.join_flatten(left, call, (kind, constraint), outer),
+            if let JoinOperator::AsOf { match_condition, constraint } = &join.join_operator {
+                let joined =
+                    self.asof_join([left, self.factor(&join.relation, outer)?], match_condition, constraint, outer);
+                return joined.map_err(|error| error.at(span_of(match_condition)));
+            }
+            let joined = join_kind(join).and_then(|(kind, constraint)| match self.lateral(&join.relation)? {
+                Some(right) => self.join_lateral(left, right, (kind, constraint), outer),
                 None => self.join(left, self.factor(&join.relation, outer)?, kind, constraint, outer),
             });
             joined.map_err(|error| error.at(span_of(&join.relation)))
@@ -89,15 +97,11 @@ impl Binder<'_> {
     }
 
     fn factor(&self, factor: &TableFactor, outer: &Scope<'_>) -> Result<Relation> {
-        if let Some(call) = FlattenCall::of(factor) {
-            return self.flatten(Relation { plan: single_row()?, fields: Vec::new() }, call, outer);
+        if let Some(right) = self.lateral(factor)? {
+            return self.join_lateral(Relation { plan: single_row()?, fields: Vec::new() }, right, COMMA, outer);
         }
         let refused = |feature: &str| Err(Error::unsupported(feature));
         let relation = match factor {
-            TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
-                refused("SAMPLE")
-            }
-
             TableFactor::Table { with_hints, index_hints, partitions, with_ordinality, json_path, .. }
                 if with_hints.len() + index_hints.len() + partitions.len() > 0
                     || *with_ordinality
@@ -118,17 +122,40 @@ impl Binder<'_> {
                 self.from(std::slice::from_ref(table_with_joins), outer)
             }
             TableFactor::NestedJoin { .. } => refused("an alias for a join"),
-            TableFactor::Derived { .. } => refused("LATERAL"),
+            TableFactor::Derived { .. } => refused("SAMPLE with LATERAL"),
             TableFactor::TableFunction { expr: ast::Expr::Function(call), alias } => {
                 self.table_function(call)?.named(alias.as_ref(), &[])
             }
             TableFactor::Function { name, .. } => refused(&format!("table function {name}")),
-            TableFactor::Pivot { .. } => refused("PIVOT"),
-            TableFactor::Unpivot { .. } => refused("UNPIVOT"),
+            TableFactor::Pivot { table, aggregate_functions, value_column, value_source, default_on_null, alias } => {
+                let pivot = Pivot {
+                    calls: aggregate_functions,
+                    keys: value_column,
+                    values: value_source,
+                    default: default_on_null.as_ref(),
+                };
+                self.pivot(self.factor(table, outer)?, &pivot, outer).and_then(|rows| rows.named(alias.as_ref(), &[]))
+            }
+            TableFactor::Unpivot {
+                table,
+                value: ast::Expr::Identifier(value),
+                name,
+                columns,
+                null_inclusion,
+                alias,
+            } => {
+                let keeps_nulls = *null_inclusion == Some(ast::NullInclusion::IncludeNulls);
+                let rows = self.unpivot(self.factor(table, outer)?, [name, value], columns, keeps_nulls);
+                rows.and_then(|rows| rows.named(alias.as_ref(), &[]))
+            }
             TableFactor::MatchRecognize { .. } => refused("MATCH_RECOGNIZE"),
             _ => refused(&factor.to_string()),
         };
-        relation.map_err(|error| error.at(span_of(factor)))
+        let sample = match factor {
+            TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. } => sample.as_ref(),
+            _ => None,
+        };
+        relation.and_then(|rows| self.sample(rows, sample)).map_err(|error| error.at(span_of(factor)))
     }
 
     /// A plan that reads `source`, and its columns.
@@ -213,13 +240,13 @@ pub(super) fn check_aliases(left: &[Field], right: &[Field]) -> Result<()> {
 }
 
 fn join_kind(join: &ast::Join) -> Result<(JoinType, &JoinConstraint)> {
-    use JoinOperator::{AsOf, CrossJoin, FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
+    use JoinOperator::{CrossJoin, FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
     match &join.join_operator {
         Join(constraint) | Inner(constraint) | CrossJoin(constraint) => Ok((JoinType::Inner, constraint)),
         Left(constraint) | LeftOuter(constraint) => Ok((JoinType::Left, constraint)),
         Right(constraint) | RightOuter(constraint) => Ok((JoinType::Right, constraint)),
         FullOuter(constraint) => Ok((JoinType::Full, constraint)),
-        AsOf { .. } => Err(Error::unsupported("ASOF JOIN")),
+
         _ => Err(Error::unsupported(join.to_string().trim())),
     }
 }
@@ -229,7 +256,12 @@ fn may_regroup(join: &ast::Join) -> bool {
     matches!(join_kind(join), Ok((JoinType::Inner | JoinType::Left, JoinConstraint::On(_) | JoinConstraint::None)))
 }
 
-fn join_plans(left: LogicalPlan, right: LogicalPlan, kind: JoinType, condition: Expr) -> Result<LogicalPlan> {
+pub(super) fn join_plans(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    kind: JoinType,
+    condition: Expr,
+) -> Result<LogicalPlan> {
     build(left, |left| {
         if kind == JoinType::Inner && condition == lit(true) {
             left.cross_join(right)

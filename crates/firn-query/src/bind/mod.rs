@@ -6,7 +6,9 @@
 //!
 //! Read from the top: `query` (WITH, set operators, LIMIT), `select`, then `from` and `values` for its input, and
 //! `expression`, `call` and `subquery` for the rest. `documents`, `flatten` and `distinct` add semi-structured values.
+//! The other files are each named after the clause that they bind, and all but `recursion` make it of plain steps.
 
+mod asof;
 mod call;
 mod distinct;
 mod documents;
@@ -16,9 +18,15 @@ mod file_table;
 mod flatten;
 mod from;
 mod grouping;
+mod grouping_sets;
 mod interval;
+mod lambda;
+mod lateral;
 mod names;
+mod pivot;
 mod query;
+mod recursion;
+mod sample;
 mod scope;
 mod select;
 mod session_values;
@@ -28,7 +36,10 @@ mod subquery;
 mod table_function;
 mod tables;
 mod target;
+mod user_function;
 mod values;
+mod wildcard;
+mod window;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
@@ -71,7 +82,7 @@ pub(crate) struct Binder<'a> {
     pub caster: Caster,
     /// Every `$n` in the statement.
     positions: RefCell<BTreeSet<usize>>,
-    /// The databases and schemas of the views that are being bound, the innermost last.
+    /// The databases and schemas of the views and functions that are being bound, the innermost last.
     views: RefCell<Vec<(String, String)>>,
     sequences: RefCell<HashMap<Vec<String>, Arc<dyn firn_load::Counter>>>,
     /// One snapshot for each table, however often it is read.
@@ -118,14 +129,18 @@ impl<'a> Binder<'a> {
         let sql_type = |field: &Field| field.sql_type.unwrap_or(TEXT);
         let columns = Schema::of(relation.fields.iter().map(|field| (field.name.clone(), sql_type(field))));
         let types = relation.fields.iter().map(|field| Some(sql_type(field))).collect::<Vec<_>>();
-        let logical = unnest(self.cast_columns(relation, &types)?.plan, &self.names, Scalars::Kept).explained()?;
-        let logical = hoist(logical, || self.unique("path")).explained()?;
-        let logical = crate::scan::read_paths_in_scans(logical).explained()?;
+        let logical = self.lowered(self.cast_columns(relation, &types)?.plan)?;
         let mut tables: Vec<_> =
             self.tables.borrow().iter().map(|(name, scan)| (name.join("."), scan.clone())).collect();
         tables.sort_by(|(a, _), (b, _)| a.cmp(b));
         let (names, calls) = (self.names.clone(), self.calls.get().cloned());
         Ok(Plan { logical, columns, input_bytes: self.input_bytes.get(), tables, names, calls })
+    }
+
+    /// The plan as the optimiser gets it.
+    fn lowered(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let plan = unnest(plan, &self.names, Scalars::Kept).and_then(|plan| hoist(plan, || self.unique("path")));
+        plan.and_then(crate::scan::read_paths_in_scans).explained()
     }
 
     fn unique(&self, hint: &str) -> String {

@@ -12,17 +12,17 @@ use firn_syntax::sqlparser::ast::{
 };
 use firn_types::{Code, Error, Result};
 
-use super::scope::Output;
+use super::recursion::Branches;
+use super::scope::{Field, Output, ambiguous};
 use super::{Binder, Relation, Scope, build, size, span_of};
 use crate::error::{COLUMN_COUNT, Explained, refuse};
 use crate::shared::{is_repeatable, shared};
-use crate::typing::common_type;
+use crate::typing::{Typed, common_type};
 
 impl Binder<'_> {
     pub fn query(&self, query: &ast::Query, outer: &Scope<'_>) -> Result<Relation> {
         self.context.progress.check_cancelled()?;
         refuse(&[
-            (query.with.as_ref().is_some_and(|with| with.recursive), "WITH RECURSIVE"),
             (!query.locks.is_empty() || query.for_clause.is_some(), "SELECT ... FOR"),
             (query.settings.is_some() || query.format_clause.is_some(), "SETTINGS and FORMAT"),
             (!query.pipe_operators.is_empty(), "pipe operators"),
@@ -37,8 +37,13 @@ impl Binder<'_> {
             }
             // Binding it would consume a stream whose rows go nowhere.
             let Some(uses) = used.get(&name.value) else { continue };
-            let mut relation =
-                self.query(&table.query, &Scope { common_tables: &common_tables, ..outer.inner(&[]) })?;
+            let scope = Scope { common_tables: &common_tables, ..outer.inner(&[]) };
+            let bound = match Branches::of(table, query.with.as_ref().is_some_and(|with| with.recursive)) {
+                Ok(None) => self.query(&table.query, &scope),
+                Ok(Some(branches)) => self.recursive(table, &branches, &scope),
+                Err(error) => Err(error),
+            };
+            let mut relation = bound.map_err(|error| error.at(byte_span(name.span)))?;
             size::check_plan(&relation.plan).map_err(|error| error.at(byte_span(name.span)))?;
             if *uses > 1 && !is_repeatable(&relation.plan) {
                 relation.plan = shared(relation.plan);
@@ -58,7 +63,7 @@ impl Binder<'_> {
         self.limit(relation, query)
     }
 
-    fn set(&self, body: &SetExpr, scope: &Scope<'_>) -> Result<Relation> {
+    pub(super) fn set(&self, body: &SetExpr, scope: &Scope<'_>) -> Result<Relation> {
         // A long run of UNIONs leans left, so it is walked in a loop.
         let (mut first, mut steps) = (body, Vec::new());
         while let SetExpr::SetOperation { left, op, set_quantifier, right } = first {
@@ -77,7 +82,26 @@ impl Binder<'_> {
         })
     }
 
-    fn combine(
+    /// Both sides with the columns of either, the left side's first. A side has NULL for those that it lacks.
+    fn aligned(&self, sides: [Relation; 2]) -> Result<[Relation; 2]> {
+        let mut names: Vec<String> = Vec::new();
+        for fields in sides.iter().map(|side| &side.fields) {
+            for (place, field) in fields.iter().enumerate() {
+                if fields[..place].iter().any(|earlier| earlier.name == field.name) {
+                    return Err(ambiguous(&field.name));
+                }
+                names.extend((!names.contains(&field.name)).then(|| field.name.clone()));
+            }
+        }
+        let [left, right] = sides.map(|Relation { plan, fields }| {
+            let value =
+                |name: &String| fields.iter().find(|field| field.name == *name).map_or(Typed::null(None), Field::value);
+            self.project(plan, names.iter().map(|name| (name.clone(), value(name))))
+        });
+        Ok([left?, right?])
+    }
+
+    pub(super) fn combine(
         &self,
         operator: SetOperator,
         quantifier: SetQuantifier,
@@ -87,6 +111,12 @@ impl Binder<'_> {
         let distinct = match (operator, quantifier) {
             (_, SetQuantifier::None | SetQuantifier::Distinct) => true,
             (SetOperator::Union, SetQuantifier::All) => false,
+            (SetOperator::Union, _) => {
+                let [left, right] = self.aligned([left, right])?;
+                let plain =
+                    if quantifier == SetQuantifier::AllByName { SetQuantifier::All } else { SetQuantifier::None };
+                return self.combine(operator, plain, left, right);
+            }
             _ => return Err(Error::unsupported(format!("{operator} {quantifier}"))),
         };
         let (expected, got) = (left.fields.len(), right.fields.len());
@@ -167,7 +197,7 @@ impl Binder<'_> {
 
 /// A run of unions becomes one step with many inputs, which is much quicker to plan than a step for each.
 /// If the result is to be made `distinct`, the left side need not be.
-fn union(left: LogicalPlan, right: LogicalPlan, distinct: bool) -> Result<LogicalPlan> {
+pub(super) fn union(left: LogicalPlan, right: LogicalPlan, distinct: bool) -> Result<LogicalPlan> {
     let left = match left {
         LogicalPlan::Distinct(Distinct::All(input)) if distinct => Arc::unwrap_or_clone(input),
         left => left,

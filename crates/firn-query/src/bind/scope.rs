@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field as ArrowField;
 use datafusion::common::Column;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::Expr;
 use firn_syntax::sqlparser::ast::{Ident, SelectItem};
 use firn_syntax::{byte_span, quote_identifier};
@@ -87,6 +88,15 @@ pub(crate) struct Output {
     pub value: Typed,
 }
 
+/// A parameter of a function or a lambda. It hides a column of the same name.
+#[derive(Clone)]
+pub(crate) struct Variable {
+    pub name: String,
+    pub value: Typed,
+    /// The columns that the value uses, which have no names here.
+    pub sources: Vec<Field>,
+}
+
 /// The aggregate and window calls of one SELECT. An expression holds only the columns that stand for their results.
 #[derive(Default)]
 pub(crate) struct Calls {
@@ -106,6 +116,7 @@ pub(crate) struct Scope<'a> {
     pub fields: &'a [Field],
     /// The select items bound so far. A column of the same name hides one.
     pub outputs: &'a [Output],
+    pub variables: &'a [Variable],
     pub common_tables: &'a [(String, Relation)],
     /// `None` where neither aggregates nor window functions can be.
     pub calls: Option<&'a RefCell<Calls>>,
@@ -131,11 +142,43 @@ impl<'a> Scope<'a> {
             .map(|(_, relation)| relation)
     }
 
+    pub(super) fn field_of(&self, column: &Column) -> Option<Field> {
+        let calls = self.calls.map(RefCell::borrow);
+        let of_calls =
+            calls.iter().flat_map(|calls| calls.aggregates.iter().chain(&calls.windows)).map(|(field, _)| field);
+        let of_variables = self.levels().flat_map(|scope| scope.variables).flat_map(|variable| &variable.sources);
+        let mut fields = self.levels().flat_map(|scope| scope.fields).chain(of_calls).chain(of_variables);
+        fields.find(|field| field.column == *column).cloned()
+    }
+
+    /// An expression of this scope, for use in a subquery. A volatile one would run for each of that one's rows.
+    fn seen_from_inside(&self, expr: &Expr) -> Option<Expr> {
+        let outer = |part: Expr| {
+            Ok(match part.try_as_col().and_then(|column| self.field_of(column)) {
+                Some(field) => Transformed::yes(field.outer_reference()),
+                None => Transformed::no(part),
+            })
+        };
+        let seen = expr.clone().transform_up(outer).ok()?.data;
+        (!seen.any_column_refs() && !seen.is_volatile()).then_some(seen)
+    }
+
     /// The value of `[table.]column`.
     pub(super) fn resolve(&self, parts: &[Ident]) -> Result<Typed> {
         let span = cover(parts.iter().map(|part| byte_span(part.span)));
         let Some((name, qualifier)) = parts.split_last() else { return Err(Error::internal("an empty name")) };
         let qualifier: Vec<String> = qualifier.iter().map(|part| part.value.clone()).collect();
+        for (depth, scope) in self.levels().enumerate().filter(|_| qualifier.is_empty()) {
+            if let Some(variable) = scope.variables.iter().find(|variable| variable.name == name.value) {
+                let expr = if depth == 0 {
+                    Some(variable.value.expr.clone())
+                } else {
+                    scope.seen_from_inside(&variable.value.expr)
+                };
+                let refused = || Error::unsupported(format!("{name} in a subquery, with a value such as RANDOM()"));
+                return Ok(Typed { expr: expr.ok_or_else(refused)?, sql_type: variable.value.sql_type, span });
+            }
+        }
         let named = |field: &&Field| match position(name) {
             Some(position) => field.position == Some(position),
             None => field.name == name.value,

@@ -5,34 +5,32 @@ use std::cell::RefCell;
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use firn_syntax::byte_span;
-use firn_syntax::sqlparser::ast::{
-    self, Distinct, ExcludeSelectItem, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
-};
+use firn_syntax::sqlparser::ast::{self, Distinct, SelectItem, SelectItemQualifiedWildcardKind};
 use firn_types::{Code, Error, Result};
 
 use super::draws::Draws;
 use super::grouping::substitute;
 use super::names::item_names;
-use super::scope::{Calls, Field, Output, Reach};
+use super::scope::{Calls, Field, Output};
+use super::wildcard::no_columns;
 use super::{Binder, Relation, Scope, build, extend, span_of};
-use crate::error::{NOT_SORTABLE, invalid_identifier, refuse};
+use crate::error::{NOT_SORTABLE, refuse};
 use crate::typing::Typed;
 
 pub(super) struct SortKey {
     pub value: Typed,
-    options: ast::OrderByOptions,
+    pub is_ascending: bool,
+    nulls_first: bool,
 }
 
 impl SortKey {
-    pub fn new(value: Typed, key: &ast::OrderByExpr) -> Result<SortKey> {
-        refuse(&[(key.with_fill.is_some(), "WITH FILL")])?;
-        Ok(SortKey { value: value.into_key(), options: key.options })
+    pub fn ascending(value: Typed) -> SortKey {
+        SortKey { value: value.into_key(), is_ascending: true, nulls_first: false }
     }
 
-    /// Sorts `expr` in this key's direction. NULL is the largest value unless the key says otherwise.
+    /// Sorts `expr` in this key's direction.
     pub fn sort(&self, expr: Expr) -> SortExpr {
-        let ascending = self.options.asc.unwrap_or(true);
-        expr.sort(ascending, self.options.nulls_first.unwrap_or(!ascending))
+        expr.sort(self.is_ascending, self.nulls_first)
     }
 }
 
@@ -70,7 +68,7 @@ impl Binder<'_> {
             plan = draws.hoist(self, plan, [&mut filter.expr])?;
             plan = build(plan, |plan| plan.filter(filter.expr))?;
         }
-        if !grouping.is_empty() || !aggregates.is_empty() || having.is_some() {
+        if grouping.is_written || !aggregates.is_empty() || having.is_some() {
             plan = grouping.aggregate(self, plan, aggregates, &mut draws)?;
             let values = outputs.iter_mut().map(|output| &mut output.value).chain(&mut having).chain(&mut qualify);
             for value in values.chain(keys.iter_mut().map(|key| &mut key.value)) {
@@ -134,9 +132,9 @@ impl Binder<'_> {
                     let value = self.expression(expr, &Scope { outputs: &outputs, ..scope })?;
                     outputs.push(Output { name, value });
                 }
-                SelectItem::Wildcard(options) => outputs.extend(wildcard(scope.fields, None, options)?),
+                SelectItem::Wildcard(options) => outputs.extend(self.wildcard(None, options, &scope)?),
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
-                    outputs.extend(wildcard(scope.fields, Some(table), options)?);
+                    outputs.extend(self.wildcard(Some(table), options, &scope)?);
                 }
                 _ => return Err(Error::unsupported(item).at(span_of(item))),
             }
@@ -147,6 +145,13 @@ impl Binder<'_> {
         Ok(outputs)
     }
 
+    pub(super) fn sort_key(&self, value: Typed, key: &ast::OrderByExpr) -> Result<SortKey> {
+        refuse(&[(key.with_fill.is_some(), "WITH FILL")])?;
+        let is_ascending = key.options.asc.unwrap_or(true);
+        let nulls_first = key.options.nulls_first.unwrap_or(is_ascending == self.context.conventions.nulls_are_least);
+        Ok(SortKey { value: value.into_key(), is_ascending, nulls_first })
+    }
+
     pub(super) fn sort_keys(&self, order_by: &[ast::OrderByExpr], scope: &Scope<'_>) -> Result<Vec<SortKey>> {
         let key = |key: &ast::OrderByExpr| {
             // Only here does a select item come before a column of the same name.
@@ -155,7 +160,7 @@ impl Binder<'_> {
                 Some(output) => output.value.clone(),
                 None => self.key(&key.expr, "order by", scope)?,
             };
-            SortKey::new(value, key)
+            self.sort_key(value, key)
         };
         order_by.iter().map(key).collect()
     }
@@ -211,52 +216,6 @@ impl Binder<'_> {
         }
         Ok(Relation { plan, fields })
     }
-}
-
-/// The columns of `*` or `table.*`.
-pub(super) fn wildcard(
-    fields: &[Field],
-    table: Option<&ast::ObjectName>,
-    options: &WildcardAdditionalOptions,
-) -> Result<Vec<Output>> {
-    let span = byte_span(options.wildcard_token.0.span);
-    refuse(&[
-        (options.opt_ilike.is_some(), "* ILIKE"),
-        (options.opt_except.is_some(), "* EXCEPT"),
-        (options.opt_replace.is_some(), "* REPLACE"),
-        (options.opt_rename.is_some(), "* RENAME"),
-        (options.opt_alias.is_some(), "* AS"),
-    ])
-    .map_err(|error| error.at(span))?;
-    let qualifier = table.map(super::from::name_parts).transpose()?.unwrap_or_default();
-    let mut fields: Vec<&Field> =
-        fields.iter().filter(|field| field.is_under(&qualifier) && field.reach != Reach::Hidden).collect();
-    if fields.is_empty() {
-        return Err(table.map_or_else(no_columns, |table| invalid_identifier(table).at(span_of(table))).at(span));
-    }
-    if fields.iter().any(|field| field.reach == Reach::Staged) {
-        return Err(no_columns().with_hint("Staged CSV files have no column list: select $1, $2 and so on.").at(span));
-    }
-    let excluded = match &options.opt_exclude {
-        None => &[][..],
-        Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
-        Some(ExcludeSelectItem::Multiple(names)) => names,
-    };
-    for name in excluded {
-        let (parts, count) = (super::from::name_parts(name)?, fields.len());
-        fields.retain(|field| parts != [field.name.as_str()]);
-        if fields.len() == count {
-            return Err(invalid_identifier(name).at(span_of(name)));
-        }
-    }
-    Ok(fields
-        .into_iter()
-        .map(|field| Output { name: field.name.clone(), value: Typed { span, ..field.value() } })
-        .collect())
-}
-
-fn no_columns() -> Error {
-    Error::compilation(Code::new(1080, "42601"), "SELECT with no columns")
 }
 
 /// The parser reads many dialects' clauses, and none may be passed over.

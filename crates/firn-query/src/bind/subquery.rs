@@ -5,13 +5,14 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions::core::r#struct;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Expr, exists, in_subquery, scalar_subquery};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, exists, in_subquery, scalar_subquery};
 use firn_syntax::sqlparser::ast;
 use firn_types::{Error, Result};
 
 use super::{Binder, Relation, Scope, build, size, span_of};
 use crate::error::{COLUMN_COUNT, Explained};
 use crate::functions::aggregate;
+use crate::shared::{is_repeatable, shared};
 use crate::typing::{Typed, cover, literal};
 use crate::unnest::{Scalars, has_one_row, unnest};
 
@@ -24,6 +25,19 @@ impl Binder<'_> {
 
     /// One row with the only value of `rows`: NULL if there is none, and an error if there are several.
     fn only_row(&self, rows: Relation) -> Result<Relation> {
+        self.total(rows.plan, |calculate| {
+            let value = aggregate::call(&self.caster, "ANY_VALUE", vec![rows.fields[0].value()], calculate)?;
+            let count = aggregate::call(&self.caster, "COUNT", vec![literal::integer(1)], calculate)?;
+            Ok(Typed { span: rows.fields[0].span, ..aggregate::only_value(value, count.expr) })
+        })
+    }
+
+    /// One row with one value, of aggregates over all `rows`.
+    fn total(
+        &self,
+        rows: LogicalPlan,
+        value: impl FnOnce(&aggregate::Calculate<'_>) -> Result<Typed>,
+    ) -> Result<Relation> {
         let calls = std::cell::RefCell::new(Vec::new());
         let calculate = |function, arguments, sql_type| {
             let call = AggregateFunction::new_udf(function, arguments, false, None, Vec::new(), None);
@@ -32,10 +46,8 @@ impl Binder<'_> {
             calls.borrow_mut().push(call.expr.alias(&field.column.name));
             Ok(field.value())
         };
-        let value = aggregate::call(&self.caster, "ANY_VALUE", vec![rows.fields[0].value()], &calculate)?;
-        let count = aggregate::call(&self.caster, "COUNT", vec![literal::integer(1)], &calculate)?;
-        let plan = build(rows.plan, |plan| plan.aggregate(Vec::<Expr>::new(), calls.into_inner()))?;
-        let value = Typed { span: rows.fields[0].span, ..aggregate::only_value(value, count.expr) };
+        let value = value(&calculate)?;
+        let plan = build(rows, |plan| plan.aggregate(Vec::<Expr>::new(), calls.into_inner()))?;
         self.project(plan, [("only".to_owned(), value)])
     }
 
@@ -58,13 +70,44 @@ impl Binder<'_> {
         Ok(Typed::boolean(in_subquery(sought, Arc::new(build(plan, |plan| plan.project(members))?))).at(span))
     }
 
-    fn subquery(&self, query: &ast::Query, scope: &Scope<'_>) -> Result<Relation> {
+    /// `value < ANY (query)`, which holds if it does for the least or the greatest member.
+    pub(super) fn any(
+        &self,
+        value: &ast::Expr,
+        operator: Operator,
+        query: &ast::Query,
+        scope: &Scope<'_>,
+    ) -> Result<Typed> {
+        let extremes: &[&str] = match operator {
+            Operator::Eq => return self.in_subquery(value, query, scope),
+            Operator::Lt | Operator::LtEq => &["MAX"],
+            Operator::Gt | Operator::GtEq => &["MIN"],
+            _ => &["MIN", "MAX"],
+        };
+        let Relation { plan, fields } = self.subquery_of_width(1, query, scope)?;
+        let members = if is_repeatable(&plan) { plan } else { shared(plan) };
+        let pair = self.caster.unify(vec![self.expression(value, scope)?, fields[0].value()])?;
+        let of_all = |name: &str, value: Typed| {
+            let total =
+                self.total(members.clone(), |calculate| aggregate::call(&self.caster, name, vec![value], calculate))?;
+            Ok::<_, Error>(Typed { expr: scalar_subquery(Arc::new(total.plan)), ..total.fields[0].value() })
+        };
+        // It is NULL itself if there are no members.
+        let has_null = of_all("MAX", Typed::boolean(pair[1].expr.clone().is_null()))?.expr;
+        let mut holds = has_null.clone().and(Typed::null(None).expr);
+        for name in extremes {
+            holds = self.compare(operator, pair[0].clone(), of_all(name, pair[1].clone())?)?.expr.or(holds);
+        }
+        Ok(Typed::boolean(has_null.is_not_null().and(holds)).at(pair[0].span))
+    }
+
+    pub(super) fn subquery(&self, query: &ast::Query, scope: &Scope<'_>) -> Result<Relation> {
         let Relation { plan, fields } = self.query(query, scope)?;
         size::check_plan(&plan)?;
         Ok(Relation { plan: unnest(plan, &self.names, Scalars::Kept).explained()?, fields })
     }
 
-    fn subquery_of_width(&self, width: usize, query: &ast::Query, scope: &Scope<'_>) -> Result<Relation> {
+    pub(super) fn subquery_of_width(&self, width: usize, query: &ast::Query, scope: &Scope<'_>) -> Result<Relation> {
         let relation = self.subquery(query, scope)?;
         if relation.fields.len() == width {
             return Ok(relation);

@@ -18,7 +18,7 @@ use crate::scan::TableScan;
 use crate::typing::{TEXT, Typed};
 use crate::{StoredView, StreamRows};
 
-const MOST_VIEW_DEPTH: usize = 32;
+pub(super) const MOST_VIEW_DEPTH: usize = 32;
 
 /// A name of up to three parts.
 pub(super) fn object_name(parts: &[String], span: Option<firn_types::Span>) -> Result<ObjectName> {

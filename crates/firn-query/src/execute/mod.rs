@@ -25,7 +25,7 @@ use firn_types::{Error, Limits, Progress, Reason, Result, Schema};
 pub(crate) use self::calls::Calls;
 pub(crate) use self::guard::guarded;
 pub use self::pool::{Reservation, runtime_env};
-pub(crate) use self::session::{Run, config, physical_plan, state};
+pub(crate) use self::session::{Run, config, physical_plan, state, state_within};
 use self::task::Task;
 pub(crate) use self::task::{STACK_BYTES, on_deep_stack};
 use crate::Context;

@@ -127,11 +127,19 @@ pub(crate) fn config(settings: &Settings, attempt: Attempt) -> SessionConfig {
 }
 
 pub(crate) fn state(settings: &Settings, config: SessionConfig) -> Result<SessionStateBuilder> {
-    Ok(SessionStateBuilder::new()
+    Ok(builder(settings, config).with_runtime_env(runtime_env(settings.limits, settings.machine).explained()?))
+}
+
+/// For a plan that a running step makes.
+pub(crate) fn state_within(task: &TaskContext, settings: &Settings) -> SessionState {
+    builder(settings, task.session_config().clone()).with_runtime_env(task.runtime_env()).build()
+}
+
+fn builder(settings: &Settings, config: SessionConfig) -> SessionStateBuilder {
+    SessionStateBuilder::new()
         .with_config(config)
-        .with_runtime_env(runtime_env(settings.limits, settings.machine).explained()?)
         .with_optimizer_rules(optimize::rules(settings.optimizes))
-        .with_query_planner(Arc::new(Planner)))
+        .with_query_planner(Arc::new(Planner))
 }
 
 /// For a plan that is optimised already. Planning reads no file, and so never waits.

@@ -36,7 +36,6 @@ use crate::scan::{BatchLimit, SentShare, Share};
 /// Around an error of firn's in the text of a failed task, which is all that Ballista passes on.
 const ERROR_MARK: &str = "~firn-error~";
 
-static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(SessionStateDefaults::default_aggregate_functions);
 static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> = LazyLock::new(SessionStateDefaults::default_window_functions);
 
 #[derive(Serialize, Deserialize)]
@@ -170,16 +169,11 @@ impl PhysicalExtensionCodec for PlanCodec {
     }
 
     fn try_encode_udaf(&self, function: &AggregateUDF, bytes: &mut Vec<u8>) -> PlanResult<()> {
-        bytes.extend(function.name().as_bytes());
-        self.try_decode_udaf(function.name(), bytes)
-            .ok()
-            .filter(|known| **known == *function)
-            .map(drop)
-            .ok_or_else(|| unknown(function.name()))
+        firn_functions::codec::encode_aggregate(function).map(|encoded| bytes.extend(encoded)).map_err(carried)
     }
 
-    fn try_decode_udaf(&self, name: &str, _: &[u8]) -> PlanResult<Arc<AggregateUDF>> {
-        AGGREGATES.iter().find(|known| known.name() == name).cloned().ok_or_else(|| unknown(name))
+    fn try_decode_udaf(&self, name: &str, bytes: &[u8]) -> PlanResult<Arc<AggregateUDF>> {
+        firn_functions::codec::decode_aggregate(name, bytes).map_err(carried)
     }
 
     fn try_encode_udwf(&self, function: &WindowUDF, bytes: &mut Vec<u8>) -> PlanResult<()> {

@@ -92,21 +92,8 @@ impl Domain<'_> {
 
     /// An aggregate without groups has a row for each value, even one that no input has.
     fn total(&self, (input, inner_keys): Keyed, calls: &[Expr]) -> PlanResult<Keyed> {
-        let present = self.names.column("present");
-        let mut columns = vec![lit(true).alias(&present.name)];
-        let mut guard = |part: Expr| {
-            let Expr::AggregateFunction(mut call) = part else { return Ok(Transformed::no(part)) };
-            // Worked out before the join, since they could fail on the NULLs that it adds.
-            for argument in call.params.args.iter_mut().filter(|argument| argument.as_literal().is_none()) {
-                let column = self.names.column("argument");
-                columns.push(std::mem::replace(argument, Expr::Column(column.clone())).alias(column.name));
-            }
-            let filter = call.params.filter.take().map(|filter| *filter).into_iter();
-            call.params.filter = Some(Box::new(filter.fold(Expr::Column(present.clone()).is_not_null(), Expr::and)));
-            Ok(Transformed::yes(Expr::AggregateFunction(call)))
-        };
-        let calls =
-            calls.iter().map(|call| call.clone().transform_up(&mut guard).data()).collect::<PlanResult<Vec<_>>>()?;
+        let mut columns = Vec::new();
+        let calls = over_present_rows(calls, &mut columns, self.names)?;
         let (values, keys) = self.values()?;
         let rows = joined(values, extended(input, columns)?, JoinType::Left, all_same(&keys, &inner_keys))?;
         Ok((LogicalPlanBuilder::from(rows).aggregate(exprs(&keys), calls)?.build()?, keys))
@@ -185,4 +172,22 @@ fn partitioned(call: Expr, keys: &[Column]) -> PlanResult<Expr> {
         Ok(Transformed::yes(Expr::WindowFunction(call)))
     };
     call.transform_up(add).data()
+}
+
+/// Has aggregates pass over the rows that an outer join adds. Their input needs the further `columns` before the join.
+pub(crate) fn over_present_rows(calls: &[Expr], columns: &mut Vec<Expr>, names: &Names) -> PlanResult<Vec<Expr>> {
+    let present = names.column("present");
+    columns.push(lit(true).alias(&present.name));
+    let mut guard = |part: Expr| {
+        let Expr::AggregateFunction(mut call) = part else { return Ok(Transformed::no(part)) };
+        // Worked out before the join, since they could fail on the NULLs that it adds.
+        for argument in call.params.args.iter_mut().filter(|argument| argument.as_literal().is_none()) {
+            let column = names.column("argument");
+            columns.push(std::mem::replace(argument, Expr::Column(column.clone())).alias(column.name));
+        }
+        let filter = call.params.filter.take().map(|filter| *filter).into_iter();
+        call.params.filter = Some(Box::new(filter.fold(Expr::Column(present.clone()).is_not_null(), Expr::and)));
+        Ok(Transformed::yes(Expr::AggregateFunction(call)))
+    };
+    calls.iter().map(|call| call.clone().transform_up(&mut guard).data()).collect()
 }

@@ -16,6 +16,9 @@ use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder};
 
+use self::domain::Domain;
+pub(crate) use self::domain::over_present_rows;
+use self::pull::Puller;
 use self::rows::OuterRows;
 pub(crate) use self::rows::has_one_row;
 use crate::error::{carried, unsupported_subquery};
@@ -48,6 +51,32 @@ pub(crate) fn unnest(plan: LogicalPlan, names: &Names, scalars: Scalars) -> Plan
         narrowed(joined, &schema).map(Transformed::yes)
     };
     plan.transform_up(rewrite).data()
+}
+
+/// Joins each row of `left` to the rows that `right` has for it. The subqueries in `right` have been unnested.
+pub(crate) fn lateral(
+    [left, right]: [LogicalPlan; 2],
+    kind: JoinType,
+    condition: Expr,
+    names: &Names,
+) -> PlanResult<LogicalPlan> {
+    let (mut columns, schema) = (outer_columns(&right), left.schema().join(right.schema())?);
+    columns.retain(|column| left.schema().has_column(column));
+    let outer = Correlation(&columns);
+    let (left, right, mut conditions) = if let Some((right, lifted)) = (Puller { outer, names }).pull(&right)? {
+        (left, right, lifted.into_iter().map(|lifted| outer.read_from(&columns, lifted)).collect::<PlanResult<_>>()?)
+    } else {
+        let left = if is_repeatable(&left) { left } else { shared(left) };
+        let (right, keys) = Domain { outer, source: &left, names, id: fastrand::u64(..) }.run(&right)?;
+        (left, right, all_same(&columns, &keys))
+    };
+    conditions.extend((condition != datafusion::logical_expr::lit(true)).then_some(condition));
+    let plan = narrowed(joined(left, right, kind, conditions)?, &schema)?;
+    crate::bind::check_plan(&plan).map(|()| plan).map_err(carried)
+}
+
+pub(crate) fn is_correlated(plan: &LogicalPlan) -> bool {
+    !outer_columns(plan).is_empty()
 }
 
 pub(crate) fn is_subquery(expr: &Expr) -> bool {

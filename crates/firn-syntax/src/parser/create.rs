@@ -4,7 +4,9 @@ use firn_types::{Error, OptionValue, Result, Setting};
 
 use super::Parser;
 use super::options::Repeats;
-use crate::ObjectKind::{ExternalTable, Pipe, Procedure, Sequence, Stream, Table, Task, User, View, Warehouse};
+use crate::ObjectKind::{
+    ExternalTable, Function, Pipe, Procedure, Sequence, Stream, Table, Task, User, View, Warehouse,
+};
 use crate::{Content, Create, Expression, Identifier};
 
 impl Parser<'_> {
@@ -12,6 +14,7 @@ impl Parser<'_> {
         let (kind, after_name) = (create.kind, self.peek().clone());
         match kind {
             Procedure => return self.procedure_clauses(create),
+            Function => return self.function_clauses(create),
             Task => return self.task_clauses(create),
             Pipe => return self.pipe_clauses(create),
             Stream => return self.stream_clauses(create),

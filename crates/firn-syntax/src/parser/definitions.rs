@@ -5,16 +5,16 @@ use firn_types::{Code, Error, Options, Result};
 use super::options::Repeats;
 use super::{Parser, unsupported};
 use crate::ObjectKind::{
-    self, CatalogIntegration, Database, ExternalTable, ExternalVolume, FileFormat, IcebergTable, Integration, Pipe,
-    Procedure, Schema, Sequence, Stage, StorageIntegration, Stream, Table, Task, User, View, Warehouse,
+    self, CatalogIntegration, Database, ExternalTable, ExternalVolume, FileFormat, Function, IcebergTable, Integration,
+    Pipe, Procedure, Schema, Sequence, Stage, StorageIntegration, Stream, Table, Task, User, View, Warehouse,
 };
 use crate::lexer::Kind;
 use crate::{Alter, AlterAction, Content, Create, CreateMode, Identifier, Persistence, Scope, Show, Shown, Statement};
 
 #[rustfmt::skip]
-const KINDS: [ObjectKind; 19] = [
+const KINDS: [ObjectKind; 20] = [
     Database, Schema, Table, IcebergTable, ExternalTable, FileFormat, Stage, Integration, StorageIntegration,
-    CatalogIntegration, ExternalVolume, View, Sequence, Warehouse, User, Procedure, Task, Pipe, Stream,
+    CatalogIntegration, ExternalVolume, View, Sequence, Warehouse, User, Procedure, Function, Task, Pipe, Stream,
 ];
 #[rustfmt::skip]
 const TEMPORARY: &[&str] = &[
@@ -46,12 +46,12 @@ impl Parser<'_> {
         match (persistence, kind) {
             (Persistence::Permanent, _)
             | (_, Table)
-            | (Persistence::Temporary, FileFormat | Stage | View | Procedure) => {}
+            | (Persistence::Temporary, FileFormat | Stage | View | Procedure | Function) => {}
             (Persistence::Transient, Database | Schema | IcebergTable) => {}
             (Persistence::Temporary, _) => {
                 return Err(modifier.unexpected(
                     self.script,
-                    "Only tables, views, file formats, stages and procedures can be temporary.",
+                    "Only tables, views, file formats, stages, procedures and functions can be temporary.",
                 ));
             }
             (Persistence::Transient, _) => {
@@ -181,13 +181,14 @@ impl Parser<'_> {
         if self.at("USER PROCEDURES") {
             self.advance();
         }
-        let objects = KINDS.into_iter().find(|kind| self.eat(&format!("{kind}S"))).map(Shown::Objects);
+        let objects =
+            KINDS.into_iter().find(|kind| *kind != Function && self.eat(&format!("{kind}S"))).map(Shown::Objects);
         let others = [
             ("COLUMNS", Shown::Columns),
             ("VARIANT PATHS", Shown::VariantPaths),
             ("OBJECTS", Shown::TablesAndViews),
             ("FUNCTIONS", Shown::Functions),
-            ("USER FUNCTIONS", Shown::UserFunctions),
+            ("USER FUNCTIONS", Shown::Objects(Function)),
             ("PARAMETERS", Shown::Parameters),
             ("WORKERS", Shown::Workers),
         ];
@@ -228,7 +229,7 @@ impl Parser<'_> {
             Shown::Objects(kind) if kind.is_of_account() => return Err(self.expected("ACCOUNT")),
             Shown::Workers => return Err(self.expected("ACCOUNT")),
             Shown::Objects(Schema) => &[("DATABASE", Database)],
-            Shown::Objects(_) | Shown::TablesAndViews | Shown::Functions | Shown::UserFunctions | Shown::Parameters => {
+            Shown::Objects(_) | Shown::TablesAndViews | Shown::Functions | Shown::Parameters => {
                 &[("SCHEMA", Schema), ("DATABASE", Database)]
             }
             Shown::Columns | Shown::VariantPaths => {

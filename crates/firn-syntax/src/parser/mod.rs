@@ -9,6 +9,7 @@ mod control;
 mod create;
 mod definitions;
 mod files;
+mod functions;
 mod identity;
 mod names;
 mod options;

@@ -24,7 +24,7 @@ impl Parser<'_> {
                 None => error.unplaced().at(place),
             })?;
         }
-        create.name.name = signature(&create.name.name, read.parameters.iter().map(|parameter| parameter.sql_type));
+        create.name.name = read.signature(&create.name.name);
         create.content = Content::Procedure { header, body };
         Ok(())
     }
@@ -55,7 +55,14 @@ impl Parser<'_> {
                 header.is_strict = true;
             } else if self.eat("EXECUTE AS CALLER") {
                 header.runs_as_caller = true;
-            } else if !self.eat_any(&["EXECUTE AS OWNER", "CALLED ON NULL INPUT", "NULL", "VOLATILE", "IMMUTABLE"]) {
+            } else if !self.eat_any(&[
+                "EXECUTE AS OWNER",
+                "CALLED ON NULL INPUT",
+                "NULL",
+                "VOLATILE",
+                "IMMUTABLE",
+                "MEMOIZABLE",
+            ]) {
                 self.add_setting(options, Repeats::IfEqual, 0)?;
             }
         }
@@ -74,10 +81,10 @@ impl Parser<'_> {
         Ok((name.clone(), Parameter { name: name.name, sql_type, default }))
     }
 
-    /// A name, which for a procedure takes in the types of its arguments.
+    /// A name, which for a procedure or a function takes in the types of its arguments.
     pub(super) fn name_with_types(&mut self, kind: ObjectKind) -> Result<ObjectName> {
         let mut name = self.object_name(kind)?;
-        if kind == ObjectKind::Procedure {
+        if matches!(kind, ObjectKind::Procedure | ObjectKind::Function) {
             name.name = signature(&name.name, self.list_or_none(Self::sql_type)?.into_iter());
         }
         Ok(name)

@@ -55,7 +55,7 @@ fn errors_point_at_their_cause() {
         ("create table t (a blob)", "[blob] The types are INT, NUMBER, FLOAT, BOOLEAN, VARCHAR, BINARY, DATE, TIME, TIMESTAMP, VARIANT, OBJECT and ARRAY."),
         ("create table if exists t (a int)", "[exists] Expected NOT."),
         ("create or replace stage if not exists s", "[or replace stage if not exists s] options IF NOT EXISTS and OR REPLACE are incompatible."),
-        ("create temp schema s", "[temp] Only tables, views, file formats, stages and procedures can be temporary."),
+        ("create temp schema s", "[temp] Only tables, views, file formats, stages, procedures and functions can be temporary."),
         ("create schema a.b.c", "[.] Too many parts: the form is [database.]name."),
         ("create file format f skip_header = 1 skip_header = 2", "[skip_header = 2] conflicting values for option 'SKIP_HEADER'"),
         ("copy into t force = true force = true", "[force = true] duplicate option 'FORCE'"),
@@ -97,7 +97,6 @@ fn missing_features_are_refused_by_name() {
         ("show columns starts with 'A'", "SHOW ... STARTS WITH"),
         ("revoke all on t from role r", "REVOKE"),
         ("copy into t from (select * from @s)", "* in a transformation"),
-        ("select {*} from t", "{*}"),
     ];
     check(&cases, |sql| match parse(sql) {
         Err(error) if *error.code() == Code::UNSUPPORTED && error.span().is_some() => {

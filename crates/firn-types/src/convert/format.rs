@@ -165,16 +165,36 @@ impl DateTimeFormat {
     }
 }
 
+fn first_element(text: &[u8]) -> Option<&'static (&'static str, Element)> {
+    ELEMENTS
+        .iter()
+        .find(|(name, _)| text.get(..name.len()).is_some_and(|word| word.eq_ignore_ascii_case(name.as_bytes())))
+}
+
+/// Whether the run of letters that `text` starts with has one that is no element, and no T or Z of ISO 8601.
+fn starts_word(mut text: &[u8]) -> bool {
+    while let [first @ (b'A'..=b'Z' | b'a'..=b'z' | 128..), ..] = text {
+        match first_element(text) {
+            Some((name, _)) => text = &text[name.len()..],
+            None if b"TZ".contains(first) => text = &text[1..],
+            None => return true,
+        }
+    }
+    false
+}
+
 fn compile(mut rest: &[u8]) -> Vec<Element> {
-    let mut elements = Vec::new();
+    let (mut elements, mut is_in_word) = (Vec::new(), false);
     while let [first, after @ ..] = rest {
-        let starts = |name: &str| rest.get(..name.len()).is_some_and(|word| word.eq_ignore_ascii_case(name.as_bytes()));
+        is_in_word = (first.is_ascii_alphabetic() || !first.is_ascii()) && (is_in_word || starts_word(rest));
+        // In `hours`, H and S are only letters.
+        let counts = |(name, _): &&(&str, Element)| !is_in_word || !(name.len() == 1 || ["MO", "ME"].contains(name));
         if *first == b'"'
             && let Some(length) = after.iter().position(|byte| *byte == b'"')
         {
             elements.extend(after[..length].iter().copied().map(Element::Literal));
             rest = &after[length + 1..];
-        } else if let Some((name, element)) = ELEMENTS.iter().find(|(name, _)| starts(name)) {
+        } else if let Some((name, element)) = first_element(rest).filter(counts) {
             elements.push(*element);
             rest = &rest[name.len()..];
         } else {

@@ -5,7 +5,7 @@ use firn_syntax::{Alter, AlterAction, Content, Create, CreateMode, ObjectKind, O
 use firn_types::{Result, Schema};
 
 use super::lifecycle;
-use crate::objects::{template, view};
+use crate::objects::{function, template, view};
 use crate::state::bound::{Access, Compute, Needs, Privilege, StreamUse};
 use crate::state::execution::Execution;
 use crate::state::names::catalog_kind;
@@ -50,6 +50,10 @@ pub(crate) fn create<'s>(run: &Execution, create: &'s Create) -> Result<BoundSta
         }
         Content::Like(table) | Content::Stream(table) => {
             run.uses(Access::named(run.session, Kind::Table, table, Privilege::Select)?)?;
+            creating(needs, Schema::default())
+        }
+        Content::Function { header, body } => {
+            function::check(run, &create.name, header, body)?;
             creating(needs, Schema::default())
         }
         // What these run is bound when they run it, as their owner.

@@ -14,13 +14,13 @@ use uuid::Uuid;
 use super::new_table;
 use crate::objects::template::{self, DerivedColumn};
 use crate::objects::{
-    clustering, column, database, external, file_format, holds, integration, overlap, placement, policy, properties,
-    reshape, retention, schema, streams, table, user, variant, view, volume,
+    clustering, column, database, external, file_format, function, holds, integration, overlap, placement, policy,
+    properties, reshape, retention, schema, streams, table, user, variant, view, volume,
 };
 use crate::state::execution::Execution;
 use crate::state::names::{already_exists, catalog_kind, check_is_a, label};
 use crate::state::{Outcome, Session};
-use crate::statements::{pipes, procedures};
+use crate::statements::pipes;
 
 const NOT_EMPTY: Code = Code::new(90207, "2BP01");
 
@@ -61,13 +61,15 @@ pub(crate) fn create(run: &mut Execution, create: &Create, derived: &[DerivedCol
 pub(super) fn name_is_taken(create: &Create, object: &Object) -> Result<Outcome> {
     match create.mode {
         CreateMode::New => Err(already_exists(&create.name)),
-        _ => Ok(Outcome::Status(format!("{} already exists, statement succeeded.", procedures::plain_name(object)))),
+        _ => Ok(Outcome::Status(format!("{} already exists, statement succeeded.", function::plain_name(object)))),
     }
 }
 
 fn created(kind: ObjectKind, object: &Object) -> Outcome {
     Outcome::Status(match kind {
-        ObjectKind::Procedure => format!("Function {} successfully created.", procedures::plain_name(object)),
+        ObjectKind::Procedure | ObjectKind::Function => {
+            format!("Function {} successfully created.", function::plain_name(object))
+        }
         ObjectKind::View => format!("View {} successfully created.", object.name),
         ObjectKind::Stage => format!("Stage area {} successfully created.", object.name),
         _ => format!("{} {} successfully created.", label(object.kind()), object.name),
@@ -127,6 +129,7 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
         ObjectKind::Warehouse => Definition::Warehouse { options },
         ObjectKind::User => Definition::User { password: None, options },
         ObjectKind::Procedure => Definition::Procedure { header: String::new(), body: String::new() },
+        ObjectKind::Function => Definition::Function { header: String::new(), body: String::new() },
         ObjectKind::Task => Definition::Task(Box::default()),
         ObjectKind::Pipe => Definition::Pipe(Default::default()),
         ObjectKind::Stream => Definition::Stream(Default::default()),
@@ -161,6 +164,7 @@ fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Re
             Definition::Sequence { start, step, ordered }
         }
         Content::Procedure { header, body } => Definition::Procedure { header: header.clone(), body: body.clone() },
+        Content::Function { header, body } => Definition::Function { header: header.clone(), body: body.clone() },
         Content::Pipe { copy, text } => {
             Definition::Pipe(pipes::define(run, &blank, (copy, text), &mut options, &mut files)?)
         }
@@ -237,7 +241,9 @@ pub(crate) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
         }
         AlterAction::RefreshPipe(options) => return pipes::refresh(run, object, options),
         AlterAction::Refresh(path) => return table::refresh(run, &alter.name, path.as_deref()),
-        AlterAction::RenameTo(_) if matches!(kind, Kind::Integration | Kind::Volume | Kind::Procedure | Kind::Pipe) => {
+        AlterAction::RenameTo(_)
+            if matches!(kind, Kind::Integration | Kind::Volume | Kind::Procedure | Kind::Function | Kind::Pipe) =>
+        {
             return Err(Error::unsupported(format!("ALTER {} ... RENAME", alter.kind)));
         }
         AlterAction::RenameTo(new_name) => rename(run.session, kind, &alter.name, new_name)?,

@@ -66,12 +66,6 @@ pub(super) fn functions(show: &Show, like: &Like) -> Outcome {
         .finish()
 }
 
-/// firn has no user-defined functions, and dbt asks for them.
-pub(super) fn user_functions() -> Outcome {
-    let names = ["name", "schema_name", "is_builtin", "arguments", "description", "catalog_name", "is_table_function"];
-    names.into_iter().fold(Listing::<()>::of(&[]), |listing, name| listing.fixed(name, "")).finish()
-}
-
 pub(super) fn workers(session: &Session, is_wanted: impl Fn(&str) -> bool) -> Outcome {
     let nodes = |name: &str| {
         let found = session.catalog.find(ROOT, Kind::Warehouse, name).ok().flatten();

@@ -16,8 +16,8 @@ pub(crate) use self::lifecycle::create_filled;
 use super::{pipes, procedures, tasks};
 use crate::objects::template::DerivedColumn;
 use crate::objects::{
-    column, database, file_format, integration, schema, scope, sequence, stage, streams, table, user, variant, view,
-    volume,
+    column, database, file_format, function, integration, schema, scope, sequence, stage, streams, table, user,
+    variant, view, volume,
 };
 use crate::state::execution::Execution;
 use crate::state::names::{catalog_kind, check_is_a, is_a, label};
@@ -68,14 +68,14 @@ pub(crate) fn show(run: &Execution, show: &Show) -> Result<Outcome> {
     let like = scope::Like::new(show.like.as_deref())?;
     let tables = || scope::select(run.session, Kind::Table, show.scope.as_ref());
     let chosen = |mut found: Vec<scope::Found>| {
-        listings::choose(&mut found, show, &like, |found| procedures::plain_name(&found.object));
+        listings::choose(&mut found, show, &like, |found| function::plain_name(&found.object));
         found
     };
     let kind = match show.what {
         Shown::Objects(kind) => kind,
         Shown::TablesAndViews => return Ok(listings::objects(&chosen(tables()?))),
         Shown::Functions => return Ok(listings::functions(show, &like)),
-        Shown::UserFunctions => return tables().map(|_| listings::user_functions()),
+
         Shown::Parameters => return Ok(parameters::show(run.session, |name| like.matches(name))),
         Shown::Workers => return Ok(listings::workers(run.session, |name| like.matches(name))),
         Shown::Columns => return column::show(run, &tables()?, &like),
@@ -98,7 +98,7 @@ pub(crate) fn show(run: &Execution, show: &Show) -> Result<Outcome> {
         ObjectKind::ExternalVolume => Ok(volume::show(&found)),
         ObjectKind::FileFormat => file_format::show(&found),
         ObjectKind::Stage => Ok(stage::show(&found)),
-        ObjectKind::Procedure => procedures::show(found),
+        ObjectKind::Procedure | ObjectKind::Function => procedures::show(found),
         ObjectKind::Task => tasks::history::show(found),
         ObjectKind::Pipe => Ok(pipes::show(&found)),
         ObjectKind::Stream => streams::show(run.session, &found),
@@ -128,7 +128,7 @@ pub(crate) fn describe(run: &Execution, kind: ObjectKind, name: &ObjectName) -> 
         ObjectKind::ExternalVolume => volume::describe(&object()?),
         ObjectKind::FileFormat => file_format::describe(&object()?),
         ObjectKind::Stage => stage::describe(run.session, &object()?),
-        ObjectKind::Procedure => procedures::describe(scope::found(run.session, object()?)?),
+        ObjectKind::Procedure | ObjectKind::Function => procedures::describe(scope::found(run.session, object()?)?),
         ObjectKind::Task => tasks::history::show(vec![scope::found(run.session, object()?)?]),
         ObjectKind::Pipe => Ok(pipes::show(&[scope::found(run.session, object()?)?])),
         ObjectKind::Stream => streams::show(run.session, &[scope::found(run.session, object()?)?]),

@@ -8,7 +8,7 @@ mod javascript;
 mod scopes;
 mod scripting;
 
-use firn_catalog::{Definition, Kind, Object};
+use firn_catalog::{Definition, Kind};
 use firn_query::BoundValue;
 use firn_syntax::sqlparser::ast::Expr;
 use firn_syntax::{Call, Header, Returns, quote_identifier, type_family};
@@ -17,6 +17,7 @@ use firn_types::{Code, Error, ErrorKind, Result, SqlType};
 use self::inner::{Fetched, Inner, Value, is_null, null, text_of};
 use self::scripting::Returned;
 use super::{BoundStatement, bound, query};
+use crate::objects::function::plain_name;
 use crate::objects::scope::{self, Found};
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
@@ -27,6 +28,7 @@ const UNKNOWN_PROCEDURE: Code = Code::new(2140, "42601");
 const WRONG_ARGUMENTS: Code = Code::new(1044, "42P13");
 const WRONG_RESULT: Code = Code::new(92228, "P0000");
 
+/// SHOW and DESCRIBE take a function for one too.
 struct Procedure {
     found: Found,
     header: Header,
@@ -35,7 +37,8 @@ struct Procedure {
 
 impl Procedure {
     fn of(found: Found) -> Result<Procedure> {
-        let Definition::Procedure { header, body } = &found.object.definition else {
+        let (Definition::Procedure { header, body } | Definition::Function { header, body }) = &found.object.definition
+        else {
             return Err(Error::internal("not a procedure"));
         };
         Ok(Procedure { header: Header::parse(header)?, body: body.clone(), found })
@@ -56,28 +59,16 @@ impl Procedure {
         }
     }
 
-    /// For each parameter, the place of its argument if it has one. `None` if the arguments do not fit.
-    fn places(&self, call: &Call) -> Option<Vec<Option<usize>>> {
-        let parameters = &self.header.parameters;
-        let mut places = vec![None; parameters.len()];
-        for (place, (name, _)) in call.arguments.iter().enumerate() {
-            let named = |name: &firn_syntax::Identifier| parameters.iter().position(|known| known.name == name.name);
-            if places.get_mut(name.as_ref().map_or(Some(place), named)?)?.replace(place).is_some() {
-                return None;
-            }
-        }
-        places.iter().zip(parameters).all(|(place, known)| place.is_some() || known.default.is_some()).then_some(places)
+    fn description(&self) -> &str {
+        let usual =
+            if self.found.object.kind() == Kind::Function { "user-defined function" } else { "user-defined procedure" };
+        self.found.object.comment.as_deref().unwrap_or(usual)
     }
 }
 
 fn typed_names<'a>(names: impl Iterator<Item = (&'a String, SqlType)>) -> String {
     let typed = names.map(|(name, sql_type)| format!("{} {}", quote_identifier(name), type_family(sql_type)));
     format!("({})", typed.collect::<Vec<_>>().join(", "))
-}
-
-/// Without the types that a procedure's name has in the catalog.
-pub(crate) fn plain_name(object: &Object) -> &str {
-    object.name.rsplit_once('(').filter(|_| object.kind() == Kind::Procedure).map_or(&object.name, |(name, _)| name)
 }
 
 /// The overload follows from the arguments' values, so it is authorised once they are known.
@@ -139,19 +130,11 @@ fn choose(run: &Execution, call: &Call, given: &[Value]) -> Result<(Procedure, V
     let mut named =
         session.catalog.starting_with(session.parent(Kind::Procedure, name)?, Kind::Procedure, &name.name)?;
     named.retain(|object| plain_name(object) == name.name);
-    let mut fitting = Vec::new();
+    let names = call.arguments.iter().map(|(name, _)| name.as_ref().map(|name| name.name.as_str()));
+    let (arguments, mut fitting) = (names.zip(given.iter().map(|value| Some(value.1))).collect::<Vec<_>>(), Vec::new());
     for object in &named {
         let procedure = Procedure::of(scope::found(session, object.clone())?)?;
-        let Some(places) = procedure.places(call) else { continue };
-        let is_number = |sql_type| matches!(sql_type, SqlType::Integer | SqlType::Number { .. } | SqlType::Float);
-        let closeness =
-            |(place, parameter): (&Option<usize>, &firn_syntax::Parameter)| match place.map(|at| given[at].1) {
-                Some(own) if type_family(own) == type_family(parameter.sql_type) => 2,
-                Some(own) => i32::from(is_number(own) && is_number(parameter.sql_type)),
-                None => -1,
-            };
-        let score: i32 = places.iter().zip(&procedure.header.parameters).map(closeness).sum();
-        fitting.push((score, procedure, places));
+        fitting.extend(procedure.header.fit(&arguments).map(|(score, places)| (score, procedure, places)));
     }
     let best = fitting.into_iter().max_by_key(|(score, ..)| *score).map(|(_, procedure, places)| (procedure, places));
     best.ok_or_else(|| {
@@ -236,7 +219,7 @@ pub(crate) fn show(found: Vec<Found>) -> Result<Outcome> {
         .count("min_num_arguments", required)
         .count("max_num_arguments", |own| own.header.parameters.len() as u64)
         .text("arguments", |own| format!("{} RETURN {}", own.found.object.name, own.returns()))
-        .text("description", |own| own.found.object.comment.as_deref().unwrap_or("user-defined procedure"))
+        .text("description", Procedure::description)
         .text("catalog_name", |own| &own.found.database)
         .flag("is_table_function", |own| matches!(own.header.returns, Returns::Table(_)))
         .text("language", Procedure::language)
@@ -246,7 +229,7 @@ pub(crate) fn show(found: Vec<Found>) -> Result<Outcome> {
 pub(crate) fn describe(found: Found) -> Result<Outcome> {
     let own = Procedure::of(found)?;
     let Header { parameters, is_strict, runs_as_caller, .. } = &own.header;
-    let properties = [
+    let mut properties = vec![
         ("signature", typed_names(parameters.iter().map(|known| (&known.name, known.sql_type)))),
         ("returns", own.returns()),
         ("language", own.language().into()),
@@ -254,5 +237,6 @@ pub(crate) fn describe(found: Found) -> Result<Outcome> {
         ("execute as", if *runs_as_caller { "CALLER" } else { "OWNER" }.into()),
         ("body", own.body.clone()),
     ];
+    properties.retain(|(name, _)| *name != "execute as" || own.found.object.kind() == Kind::Procedure);
     Ok(Listing::of(&properties).text("property", |(name, _)| name).text("value", |(_, value)| value).finish())
 }

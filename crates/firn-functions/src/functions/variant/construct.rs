@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use firn_types::variant::{Builder, Node};
 use firn_types::{Result, SqlType};
 
-use super::{ELEMENT_BYTES, PARSE_HINT, finish};
+use super::{PARSE_HINT, finish, write_array};
 use crate::functions::substring::parts;
 use crate::functions::text::text_argument;
 use crate::functions::{Call, Family, Function, MANY};
@@ -113,14 +113,6 @@ fn split(call: Call<'_>) -> Result<Typed> {
 pub(crate) fn run_split(batch: &Batch<'_>) -> Result<ArrayRef> {
     let mut builder = Builder::default();
     batch.write_rows(|row, out| {
-        let mut size = 0;
-        builder.begin_array();
-        for part in parts(row.text(0), row.text(1)) {
-            size += part.len() + ELEMENT_BYTES;
-            row.check_batch(out, size)?;
-            builder.scalar(Node::Text(part.as_bytes()));
-        }
-        builder.end();
-        finish(&mut builder, out)
+        write_array(row, parts(row.text(0), row.text(1)).map(|part| Node::Text(part.as_bytes())), &mut builder, out)
     })
 }

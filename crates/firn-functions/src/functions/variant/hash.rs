@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 use datafusion::functions::{crypto, string};
-use datafusion::logical_expr::Expr;
 use firn_types::{Result, SqlType};
 use twox_hash::XxHash3_128;
 
 use super::key;
-use crate::functions::text::is_binary;
 use crate::functions::{Call, Family, Function, MANY, needs_constant};
 use crate::kernels::Kernel;
 use crate::typing::rows::Batch;
@@ -22,7 +20,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .example("select hash(1) = hash(1.0)", "true"),
     Family::Hash
         .scalar(&["MD5", "MD5_HEX"], "value", 1..=1, |call| {
-            Ok(Typed::builtin(crypto::md5().call(vec![hashed(&call)?]), SqlType::Varchar { length: 32 }))
+            Ok(Typed::builtin(crypto::md5().call(vec![call.text_or_bytes(0)?.expr]), SqlType::Varchar { length: 32 }))
         })
         .docs("The MD5 digest as hex digits.")
         .example("select left(md5('a'), 8)", "0cc175b9"),
@@ -57,11 +55,6 @@ pub(crate) fn run_hash(batch: &Batch<'_>, types: Vec<Option<SqlType>>) -> Result
     Ok(Arc::new(Int64Array::from_iter_values(hashes)))
 }
 
-/// Bytes as they are, and anything else as text.
-fn hashed(call: &Call<'_>) -> Result<Expr> {
-    Ok(if is_binary(&call.arguments[0]) { call.argument(0) } else { call.cast(0, TEXT)? }.expr)
-}
-
 fn sha2(call: &Call<'_>) -> Result<Typed> {
     let function = match call.constant(1, 224..=512)?.unwrap_or(256) {
         224 => crypto::sha224(),
@@ -70,7 +63,7 @@ fn sha2(call: &Call<'_>) -> Result<Typed> {
         512 => crypto::sha512(),
         _ => return Err(needs_constant(call.name, &call.arguments[1], "224, 256, 384 or 512")),
     };
-    Ok(Typed::builtin(function.call(vec![hashed(call)?]), SqlType::Binary { length: 64 }))
+    Ok(Typed::builtin(function.call(vec![call.text_or_bytes(0)?.expr]), SqlType::Binary { length: 64 }))
 }
 
 fn sha2_digits(call: Call<'_>) -> Result<Typed> {

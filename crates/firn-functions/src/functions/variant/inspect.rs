@@ -30,14 +30,8 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .example("select array_to_string(array_construct(5, 'a'), '-')", "5-a"),
 ];
 
-/// An argument as an OBJECT or an ARRAY.
-fn container(call: &Call<'_>, index: usize, sql_type: SqlType) -> Result<Typed> {
-    call.variant(index)?;
-    call.cast(index, sql_type)
-}
-
 fn object_keys(call: Call<'_>) -> Result<Typed> {
-    Ok(kernel(Kernel::ObjectKeys, [container(&call, 0, SqlType::Object)?], SqlType::Array))
+    Ok(kernel(Kernel::ObjectKeys, [call.cast_in_documents(0, SqlType::Object)?], SqlType::Array))
 }
 
 pub(crate) fn run_object_keys(batch: &Batch<'_>) -> Result<ArrayRef> {
@@ -62,7 +56,7 @@ pub(crate) fn run_array_size(batch: &Batch<'_>) -> Result<ArrayRef> {
 }
 
 fn array_contains(call: Call<'_>) -> Result<Typed> {
-    let arguments = [call.cast(0, SqlType::Variant)?.into_key(), container(&call, 1, SqlType::Array)?];
+    let arguments = [call.cast(0, SqlType::Variant)?.into_key(), call.cast_in_documents(1, SqlType::Array)?];
     Ok(call.caster.kernel(Kernel::ArrayContains, arguments, SqlType::Boolean))
 }
 
@@ -80,7 +74,8 @@ pub(crate) fn run_array_contains(batch: &Batch<'_>) -> Result<ArrayRef> {
 
 /// A null element is the empty string.
 fn array_to_string(call: Call<'_>) -> Result<Typed> {
-    let (arguments, zone) = ([container(&call, 0, SqlType::Array)?, call.cast(1, TEXT)?], call.caster.formats.zone);
+    let (arguments, zone) =
+        ([call.cast_in_documents(0, SqlType::Array)?, call.cast(1, TEXT)?], call.caster.formats.zone);
     Ok(call.caster.kernel(Kernel::ArrayToString { zone }, arguments, TEXT))
 }
 

@@ -7,7 +7,7 @@ use firn_types::variant::Builder;
 use firn_types::{Result, SqlType};
 
 use crate::functions::text::text_argument;
-use crate::functions::{Call, Family, Function, needs_constant};
+use crate::functions::{Call, Family, Function, call, needs_constant};
 use crate::kernels::Kernel;
 use crate::typing::rows::Batch;
 use crate::typing::{TEXT, Typed};
@@ -25,6 +25,16 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .scalar(&["CHECK_JSON"], "text", 1..=1, check)
         .docs("What is wrong with the JSON, or NULL if nothing is.")
         .example("select check_json('[1]') is null", "true"),
+    Family::Variant
+        .scalar(&["JSON_EXTRACT_PATH_TEXT"], "json, path", 2..=2, |own| {
+            let document = match own.argument(0) {
+                document if document.is_semi_structured() => document,
+                text => call(own.caster, "PARSE_JSON", vec![text])?,
+            };
+            own.caster.cast(call(own.caster, "GET_PATH", vec![document, own.argument(1)])?, TEXT)
+        })
+        .docs("The value at a path in JSON text, as text.")
+        .example(r#"select json_extract_path_text('{"a": [5, 7]}', 'a[1]')"#, "7"),
     Family::Variant
         .scalar(&["TO_JSON"], "variant", 1..=1, to_json)
         .docs("The value as JSON text.")

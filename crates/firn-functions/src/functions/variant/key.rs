@@ -108,7 +108,7 @@ pub(crate) fn run_without_key(batch: &Batch<'_>) -> Result<ArrayRef> {
     })
 }
 
-pub(super) fn of(node: Node<'_>) -> Vec<u8> {
+pub(crate) fn of(node: Node<'_>) -> Vec<u8> {
     let mut key = Vec::new();
     write(node, &mut key);
     key

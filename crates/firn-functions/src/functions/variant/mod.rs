@@ -2,9 +2,11 @@
 //!
 //! - `get`: constant paths and casts from variants. `path` reads and writes paths as text.
 //! - `extract`, `inspect`, `kinds` and `json` take values apart, and `construct`, `nested` and `array_agg` make them.
+//! - `arrays`, `sets` and `objects` make them from each other.
 //! - `key`: the form in which variants are compared, sorted and grouped.
 
 pub mod array_agg;
+pub(crate) mod arrays;
 pub mod construct;
 pub(crate) mod extract;
 pub mod get;
@@ -14,14 +16,16 @@ pub(crate) mod json;
 pub mod key;
 pub(crate) mod kinds;
 pub mod nested;
+pub(crate) mod objects;
 pub mod path;
+pub(crate) mod sets;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, cast, lit};
-use firn_types::variant::{Builder, Variant};
+use firn_types::variant::{Builder, Node, Variant};
 use firn_types::{Result, SqlType};
 
 use super::Call;
@@ -53,6 +57,14 @@ impl Call<'_> {
             _ => self.cast(index, SqlType::Variant),
         }
     }
+
+    /// A cast that says how to make an OBJECT or an ARRAY of text.
+    pub(super) fn cast_in_documents(&self, index: usize, to: SqlType) -> Result<Typed> {
+        if matches!(to, SqlType::Object | SqlType::Array) {
+            self.variant(index)?;
+        }
+        self.cast(index, to)
+    }
 }
 
 /// For a kernel that reads only part of a value. FLATTEN can repeat a view for each element without copying it.
@@ -72,6 +84,31 @@ fn find_parts<'a>(batch: &'a Batch<'_>, find: impl Fn(Row<'a>) -> Result<Option<
         builder.append(part);
         finish(&mut builder, out)
     })
+}
+
+/// Any other value than an array has none.
+pub(crate) fn elements(node: Node<'_>) -> impl ExactSizeIterator<Item = Node<'_>> + DoubleEndedIterator + Clone {
+    let array = if let Node::Array(array) = node { Some(array) } else { None };
+    let element = move |index| array.and_then(|array| array.get(index)).map_or(Node::Null, Variant::node);
+    (0..array.map_or(0, |array| array.len())).map(element)
+}
+
+/// Writes a row's array, of however many `elements`.
+pub(super) fn write_array<'a>(
+    row: Row<'_>,
+    elements: impl Iterator<Item = Node<'a>>,
+    builder: &mut Builder,
+    out: &mut Vec<u8>,
+) -> Result<bool> {
+    let mut size = 0;
+    builder.begin_array();
+    for element in elements {
+        size += ELEMENT_BYTES + if let Node::Text(bytes) | Node::Binary(bytes) = element { bytes.len() } else { 0 };
+        row.check_room(out, size)?;
+        builder.node(element);
+    }
+    builder.end();
+    finish(builder, out)
 }
 
 /// Writes the value that `builder` holds, and says that there was one.

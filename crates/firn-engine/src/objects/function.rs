@@ -1,0 +1,55 @@
+//! Users' functions. One is kept as text, and read again at each use.
+
+use firn_catalog::{Definition, Kind, Object};
+use firn_query::StoredFunction;
+use firn_syntax::{Header, ObjectName};
+use firn_types::{ErrorKind, Result};
+
+use super::scope::{self, Found};
+use crate::state::bound::{Access, Privilege};
+use crate::state::execution::Execution;
+
+/// Without the types that the name of a function or a procedure has in the catalog.
+pub(crate) fn plain_name(object: &Object) -> &str {
+    let has_types = matches!(object.kind(), Kind::Function | Kind::Procedure);
+    object.name.rsplit_once('(').filter(|_| has_types).map_or(&object.name, |(name, _)| name)
+}
+
+pub(crate) fn check(run: &Execution, name: &ObjectName, header: &str, body: &str) -> Result<()> {
+    let (database, schema) = (name.database.as_deref(), name.schema.as_deref());
+    let function = StoredFunction {
+        name: name.name.clone(),
+        header: Header::parse(header)?,
+        body: body.to_owned(),
+        database: run.session.database_or_current(database)?.name,
+        schema: run.session.schema_or_current(database, schema)?.name,
+    };
+    firn_query::check_function(&run.query_context(), &function).map_err(|error| error.at(name.span))
+}
+
+/// All overloads. A schema that does not exist has none.
+pub(crate) fn find(run: &Execution, name: &ObjectName) -> Result<Vec<StoredFunction>> {
+    let parent = match run.session.parent(Kind::Function, name) {
+        Err(error) if error.kind() == ErrorKind::Statement => return Ok(Vec::new()),
+        parent => parent?,
+    };
+    let mut named = run.session.catalog.starting_with(parent, Kind::Function, &name.name)?;
+    named.retain(|object| plain_name(object) == name.name);
+    // Of two that fit alike the last is taken, and a temporary one hides a permanent one.
+    named.sort_by_key(|object| object.temporary);
+    let mut functions = Vec::new();
+    for object in named {
+        run.uses(Access::of(&object, Privilege::Usage))?;
+        let Found { object, database, schema } = scope::found(run.session, object)?;
+        if let Definition::Function { header, body } = object.definition {
+            functions.push(StoredFunction {
+                name: name.name.clone(),
+                header: Header::parse(&header)?,
+                body,
+                database,
+                schema,
+            });
+        }
+    }
+    Ok(functions)
+}
