@@ -184,6 +184,10 @@ kernels! {
 }
 
 impl Kernel {
+    pub fn is_volatile(&self) -> bool {
+        matches!(self, Kernel::JavaScript { script, .. } if script.varies)
+    }
+
     /// Whether a NULL argument always gives NULL.
     pub fn is_strict(&self) -> bool {
         use Kernel::*;

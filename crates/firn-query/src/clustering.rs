@@ -31,8 +31,8 @@ impl ClusterKeys {
     /// `keys` are expressions, as SQL text.
     pub fn new(context: &Context<'_>, schema: &Schema, keys: &[String]) -> Result<ClusterKeys> {
         // Rows are in one order whichever session writes them.
-        let context = Context { formats: Default::default(), ..context.clone() };
-        let (binder, fields) = (Binder::for_formulas(&context, None), fields_by_place(schema));
+        let context = Context { formats: Default::default(), conventions: Default::default(), ..context.clone() };
+        let (binder, fields) = (Binder::for_formulas(&context, None).of_stored(), fields_by_place(schema));
         let key = |text: &String| {
             let value = binder.expression(&parse_expression(text)?, &Scope { fields: &fields, ..Scope::default() })?;
             if value.is_semi_structured() || value.expr.is_volatile() || !value.expr.any_column_refs() {

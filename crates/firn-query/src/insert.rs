@@ -183,7 +183,7 @@ pub fn check_default(context: &Context<'_>, name: &str, sql_type: SqlType, defau
     if has_subquery.is_break() {
         return Err(Error::unsupported("a subquery in a DEFAULT"));
     }
-    let (binder, column) = (Binder::new(context, None), Column::new(1, name, sql_type));
+    let (binder, column) = (Binder::new(context, None).of_stored(), Column::new(1, name, sql_type));
     on_deep_stack(|| {
         let value =
             assign(&binder, binder.expression(default, &Scope::default())?, &column, &default_failure(&column))?;

@@ -73,7 +73,7 @@ pub(crate) fn external_sources(
     columns: &[(Column, ast::Expr)],
 ) -> Result<Vec<(Column, ColumnSource)>> {
     let of_file = Context { formats: format.text_formats().clone(), ..context.clone() };
-    let binder = Binder::for_formulas(&of_file, None);
+    let binder = Binder::for_formulas(&of_file, None).of_stored();
     columns.iter().for_each(|(_, expr)| binder.note_positions(expr));
     let whole = Column::new(0, "VALUE", SqlType::Variant);
     let value = Typed::new(Expr::Column(PlanColumn::new_unqualified(&whole.name)), whole.sql_type);

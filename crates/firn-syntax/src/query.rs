@@ -153,6 +153,9 @@ fn translate(script: &str, tokens: &[Token], index: usize) -> Result<sql::Token>
         // sqlparser would recurse on these without counting.
         _ if token.is("INTERVAL") && after(&["INTERVAL"]) => return unexpected("Expected a string, such as '1 day'."),
         _ if token.is("UPDATE") && after(&["FOR"]) => return unsupported("FOR UPDATE"),
+        _ if token.is("FROM") && after(&[")"]) && ends_nth_value(&tokens[index + 1..]) => {
+            return unsupported("FROM FIRST or FROM LAST after NTH_VALUE");
+        }
         // sqlparser would take these as statements inside a query.
         _ if token.is_any(&["INTO", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP"]) && !after(&["."]) => {
             return unexpected("A query cannot hold this word. Is a ';' missing before the next statement?");
@@ -179,6 +182,11 @@ fn translate(script: &str, tokens: &[Token], index: usize) -> Result<sql::Token>
         }
         Kind::End => sql::Token::EOF,
     })
+}
+
+fn ends_nth_value(rest: &[Token]) -> bool {
+    let [end, next, third, ..] = rest else { return false };
+    end.is_any(&["FIRST", "LAST"]) && next.is_any(&["OVER", "IGNORE", "RESPECT"]) && third.is_any(&["(", "NULLS"])
 }
 
 fn translate_symbol(symbol: &str) -> Option<sql::Token> {

@@ -197,7 +197,8 @@ fn average(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
 
 /// A sum takes no account of order, and unlike XOR it notices rows that come twice.
 fn hash_rows(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
-    Ok(hash(vec![sum(hash(call.arguments), calculate)?]))
+    let sum = sum(hash(call.arguments), calculate)?;
+    Ok(case(vec![(sum.expr.clone().is_null(), lit(0_i64))], hash(vec![sum])))
 }
 
 /// One value for a row of them, which is NULL if any of them is.

@@ -15,7 +15,6 @@ use super::variant::finish;
 use crate::kernels::Kernel;
 use crate::typing::rows::{Batch, Row};
 use crate::typing::{Caster, DAY, Typed};
-use crate::volatile::{self, Source};
 
 const MOST_HEAP_BYTES: usize = 512 << 20;
 /// A worker's threads have ordinary stacks.
@@ -30,6 +29,8 @@ pub struct Script {
     pub returns: SqlType,
     /// A NULL argument gives NULL, and nothing is run.
     pub is_strict: bool,
+    /// Like RANDOM, it runs once for each row, and only on the coordinator.
+    pub varies: bool,
 }
 
 impl fmt::Debug for Script {
@@ -38,13 +39,14 @@ impl fmt::Debug for Script {
     }
 }
 
+/// Nothing else in its world differs from one run to the next.
+pub fn reads_chance_or_clock(body: &str) -> bool {
+    ["random", "Date", "performance"].iter().any(|name| body.contains(name))
+}
+
 pub fn call(caster: &Caster, script: Script, arguments: Vec<Typed>) -> Result<Typed> {
     let typed = arguments.into_iter().zip(&script.parameters).map(|(value, (_, to))| caster.cast(value, *to));
-    let mut arguments = typed.collect::<Result<Vec<_>>>()?;
-    // It may call Math.random, so it must run for each row even so.
-    if arguments.iter().all(|argument| !argument.expr.any_column_refs()) {
-        arguments.push(volatile::call(Source::Random, Vec::new()));
-    }
+    let arguments = typed.collect::<Result<Vec<_>>>()?;
     let (returns, zone) = (script.returns, caster.formats.zone);
     caster.cast(
         caster.kernel(Kernel::JavaScript { script: Arc::new(script), zone }, arguments, SqlType::Variant),

@@ -53,11 +53,11 @@ pub enum Walk {
 /// The formula's inputs are the `arguments` at `places`, with an element in the place of the first, the array.
 pub fn call(
     caster: &Caster,
-    walk: Walk,
+    (walk, volatility): (Walk, Volatility),
     arguments: Vec<Typed>,
     (formula, places): (Arc<dyn Formula>, Vec<usize>),
 ) -> Typed {
-    let (signature, environment) = (Signature::variadic_any(Volatility::Immutable), caster.environment.clone());
+    let (signature, environment) = (Signature::variadic_any(volatility), caster.environment.clone());
     let name = format!("lambda#{:016x}", fastrand::u64(..));
     let function = Lambda { walk, formula, places, name, signature, environment };
     let (result, arguments) = (function.result(), arguments.into_iter().map(|argument| argument.expr).collect());

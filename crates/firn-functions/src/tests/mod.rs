@@ -54,7 +54,8 @@ fn build(caster: &Caster, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         "LESS" => caster.ordered_pair(argument(0), argument(1)).map(|[a, b]| Typed::boolean(a.lt(b))),
         "DOUBLED" => {
             let (parameters, body) = (vec![("X".into(), SqlType::Float)], "return 2 * X".into());
-            let script = Script { name: name.into(), parameters, body, returns: SqlType::Float, is_strict: true };
+            let script =
+                Script { name: name.into(), parameters, body, returns: SqlType::Float, is_strict: true, varies: false };
             javascript::call(caster, script, arguments)
         }
         "CLOCK_IN_ZONE" => calendar::clock_in_zone(caster, arguments),

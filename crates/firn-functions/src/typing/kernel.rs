@@ -47,6 +47,8 @@ fn call(kernel: Kernel, arguments: Vec<Typed>, result: SqlType, environment: Opt
         KernelFunction::new(KernelCall { kernel, result, span, is_limited, fingerprint: 0 }, environment);
     let constants: Option<Vec<_>> =
         arguments.iter().map(|argument| argument.constant().cloned().map(ColumnarValue::Scalar)).collect();
+    // Binding runs none of a user's code.
+    let constants = constants.filter(|_| !matches!(function.call.kernel, Kernel::JavaScript { .. }));
     if let Some(Ok(ColumnarValue::Scalar(value))) = constants.map(|constants| function.run(&constants, 1)) {
         return Typed::new(lit(value), result).at(span);
     }
@@ -87,10 +89,14 @@ pub(crate) struct KernelFunction {
 impl KernelFunction {
     pub fn new(call: KernelCall, environment: Option<&Arc<Environment>>) -> KernelFunction {
         let identity = (&call.kernel, call.result);
+        let volatility = if call.kernel.is_volatile() { Volatility::Volatile } else { Volatility::Immutable };
         KernelFunction {
             identity: packed(&identity).unwrap_or_else(|_| format!("{identity:?}").into_bytes()),
             name: call.kernel.name(),
-            signature: Signature::variadic_any(Volatility::Immutable),
+            signature: match call.kernel {
+                Kernel::JavaScript { ref script, .. } if script.parameters.is_empty() => Signature::nullary(volatility),
+                _ => Signature::variadic_any(volatility),
+            },
             environment: environment.filter(|_| call.is_limited).cloned(),
             call,
         }
@@ -108,7 +114,8 @@ impl KernelFunction {
         if kernel.is_strict() && arguments.iter().any(is_null_throughout) {
             return ScalarValue::try_from(result.arrow_type()).map(ColumnarValue::Scalar).explained();
         }
-        let is_constant = arguments.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
+        let is_constant =
+            !kernel.is_volatile() && arguments.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let batch = Batch::new(arguments, if is_constant { 1 } else { rows }, *result, self.environment.as_deref())?;
         let values = kernel.run(&batch)?;
         if is_constant {

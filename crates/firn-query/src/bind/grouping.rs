@@ -13,6 +13,7 @@ use super::distinct::group;
 use super::draws::Draws;
 use super::grouping_sets::sets_of;
 use super::scope::{Field, uses};
+use super::subquery::has_correlated_subquery;
 use super::{Binder, Scope, extend};
 use crate::error::{Explained, NOT_GROUPED, refuse};
 
@@ -45,7 +46,12 @@ impl Binder<'_> {
                 let aggregates = calls.as_ref().is_some_and(|calls| !calls.aggregates.is_empty());
                 vec![
                     values
-                        .filter(|value| !aggregates || value.expr.any_column_refs() || value.expr.is_volatile())
+                        .filter(|value| {
+                            !aggregates
+                                || value.expr.any_column_refs()
+                                || has_correlated_subquery(&value.expr)
+                                || value.expr.is_volatile()
+                        })
                         .cloned()
                         .collect(),
                 ]

@@ -2,16 +2,16 @@
 
 use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, Volatility};
 use firn_syntax::sql_type;
 use firn_syntax::sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 use firn_types::{Code, Error, Result, Schema, SqlType};
 
-use super::scope::{Field, Variable};
+use super::scope::{Field, Output, Variable};
 use super::{Binder, Scope};
 use crate::error::{Explained, carried};
 use crate::formula::formula_over;
-use crate::functions;
+
 use crate::functions::lambda::{self, Walk};
 use crate::typing::Typed;
 use crate::unnest::is_subquery;
@@ -48,8 +48,22 @@ impl Binder<'_> {
             let (name, value) = (parameter.name.value.clone(), self.caster.cast(field.value(), to)?);
             variables.push(Variable { name, value, sources: vec![field.clone()] });
         }
-        variables.extend_from_slice(scope.variables);
-        let body = self.expression(&function.body, &Scope { variables: &variables, calls: None, ..*scope })?;
+        // An alias or an outer parameter is worked out once for the row, outside the lambda.
+        let mut passed: Vec<(Field, Typed)> = Vec::new();
+        let mut pass = |value: &Typed| {
+            let field = self.field("passed", value);
+            let own = if value.constant().is_some() { value.clone() } else { field.value() };
+            passed.push((field.clone(), value.clone()));
+            (own, field)
+        };
+        let outputs: Vec<Output> =
+            scope.outputs.iter().map(|own| Output { value: pass(&own.value).0, ..own.clone() }).collect();
+        for own in scope.variables {
+            let (value, field) = pass(&own.value);
+            variables.push(Variable { name: own.name.clone(), value, sources: vec![field] });
+        }
+        let body = self
+            .expression(&function.body, &Scope { variables: &variables, outputs: &outputs, calls: None, ..*scope })?;
         let (own_type, result) =
             (body.sql_type, if walk == Walk::Filter { SqlType::Boolean } else { SqlType::Variant });
 
@@ -64,20 +78,17 @@ impl Binder<'_> {
             };
             let place = inputs.iter().position(|known| *known == part).unwrap_or(inputs.len());
             if place == inputs.len() {
-                let field =
-                    scope.field_of(column).ok_or_else(|| carried(Error::unsupported("this alias in a lambda")))?;
-                values.push(Typed { expr: part.clone(), ..field.value() });
+                let known = passed.iter().find(|(field, _)| field.column == *column).map(|(_, value)| value.clone());
+                let value = known.or_else(|| Some(Typed { expr: part.clone(), ..scope.field_of(column)?.value() }));
+                values.push(value.ok_or_else(|| carried(Error::internal("a lambda uses an unknown column")))?);
                 inputs.push(part);
             }
             Ok(Transformed::yes(Expr::Column(Column::new_unqualified(place.to_string()))))
         };
         let body = self.caster.cast(body, result)?.expr.transform_up(number).explained()?.data;
-        // The call must then be worked out for each row too.
-        if body.is_volatile() {
-            values.push(functions::call(&self.caster, "RANDOM", Vec::new())?);
-        }
+        let volatility = if body.is_volatile() { Volatility::Volatile } else { Volatility::Immutable };
         let schema = Schema::of(values.iter().map(|value| (String::new(), value.sql_type.unwrap_or(SqlType::Boolean))));
-        let call = lambda::call(&self.caster, walk, values, formula_over(body, &schema)?);
+        let call = lambda::call(&self.caster, (walk, volatility), values, formula_over(body, &schema)?);
         own_type.filter(|_| walk == Walk::Reduce).into_iter().try_fold(call, |call, to| self.caster.cast(call, to))
     }
 }

@@ -93,6 +93,8 @@ pub(crate) struct Binder<'a> {
     calls: OnceCell<Arc<Calls>>,
     /// A formula runs on a load's threads, which have no such way, so its calls are made at once.
     binds_formulas: bool,
+    /// The expression is kept with a table, and bound again by sessions in any schema.
+    is_stored: bool,
 }
 
 impl<'a> Binder<'a> {
@@ -108,6 +110,7 @@ impl<'a> Binder<'a> {
             names: Names::default(),
             calls: OnceCell::new(),
             binds_formulas: false,
+            is_stored: false,
         };
         query.into_iter().for_each(|query| binder.note_positions(query));
         binder
@@ -115,6 +118,10 @@ impl<'a> Binder<'a> {
 
     pub fn for_formulas(context: &'a Context<'a>, query: Option<&ast::Query>) -> Binder<'a> {
         Binder { binds_formulas: true, ..Binder::new(context, query) }
+    }
+
+    pub fn of_stored(self) -> Binder<'a> {
+        Binder { is_stored: true, ..self }
     }
 
     pub fn note_positions(&self, node: &impl ast::Visit) {

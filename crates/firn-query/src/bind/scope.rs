@@ -8,7 +8,7 @@ use arrow::datatypes::Field as ArrowField;
 use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::Expr;
-use firn_syntax::sqlparser::ast::{Ident, SelectItem};
+use firn_syntax::sqlparser::ast::{self, Ident, SelectItem};
 use firn_syntax::{byte_span, quote_identifier};
 use firn_types::{Code, Error, Result, Span, SqlType};
 
@@ -116,6 +116,8 @@ pub(crate) struct Scope<'a> {
     pub fields: &'a [Field],
     /// The select items bound so far. A column of the same name hides one.
     pub outputs: &'a [Output],
+    /// The select items as they are written. Binding a subquery or a lambda again would give an unequal value.
+    pub written: &'a [(&'a ast::Expr, Typed)],
     pub variables: &'a [Variable],
     pub common_tables: &'a [(String, Relation)],
     /// `None` where neither aggregates nor window functions can be.

@@ -12,6 +12,7 @@ use super::draws::Draws;
 use super::grouping::substitute;
 use super::names::item_names;
 use super::scope::{Calls, Field, Output};
+use super::subquery::has_correlated_subquery;
 use super::wildcard::no_columns;
 use super::{Binder, Relation, Scope, build, extend, span_of};
 use crate::error::{NOT_SORTABLE, refuse};
@@ -46,8 +47,9 @@ impl Binder<'_> {
             self.from(&select.from, &Scope { items: &select.projection, ..outer.inner(&[]) })?;
         let calls = RefCell::<Calls>::default();
         let scope = Scope { calls: Some(&calls), ..outer.inner(&fields) };
-        let mut outputs = self.select_list(select, scope)?;
-        let scope = Scope { outputs: &outputs, ..scope };
+        let mut written = Vec::new();
+        let mut outputs = self.select_list(select, scope, &mut written)?;
+        let scope = Scope { outputs: &outputs, written: &written, ..scope };
 
         let condition =
             |clause: &Option<ast::Expr>| clause.as_ref().map(|expr| self.condition(expr, &scope)).transpose();
@@ -124,12 +126,21 @@ impl Binder<'_> {
         extend(plan, known.into_iter().map(|(key, column)| key.alias(column.name)).collect())
     }
 
-    fn select_list(&self, select: &ast::Select, scope: Scope<'_>) -> Result<Vec<Output>> {
+    fn select_list<'s>(
+        &self,
+        select: &'s ast::Select,
+        scope: Scope<'_>,
+        written: &mut Vec<(&'s ast::Expr, Typed)>,
+    ) -> Result<Vec<Output>> {
         let mut outputs = Vec::new();
         for (item, name) in select.projection.iter().zip(item_names(select, self.context.script)) {
             match item {
                 SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
                     let value = self.expression(expr, &Scope { outputs: &outputs, ..scope })?;
+                    // Each RANDOM() is a call of its own, and a number in GROUP BY is a position.
+                    written.extend(
+                        (value.constant().is_none() && !value.expr.is_volatile()).then(|| (expr, value.clone())),
+                    );
                     outputs.push(Output { name, value });
                 }
                 SelectItem::Wildcard(options) => outputs.extend(self.wildcard(None, options, &scope)?),
@@ -167,6 +178,9 @@ impl Binder<'_> {
 
     /// An item of GROUP BY or ORDER BY, where a whole number stands for the select item at that position.
     pub(super) fn key(&self, key: &ast::Expr, clause: &str, scope: &Scope<'_>) -> Result<Typed> {
+        if let Some((_, value)) = scope.written.iter().find(|(item, _)| *item == key) {
+            return Ok(value.clone());
+        }
         let value = self.expression(key, scope)?;
         let (ast::Expr::Value(_), Some(position)) = (key, value.constant_integer()) else { return Ok(value) };
         let output =
@@ -195,7 +209,9 @@ impl Binder<'_> {
             let column = known.clone().unwrap_or_else(|| self.field("sort", &key.value).column);
             if known.is_none() && distinct {
                 let expr = substitute(key.value.expr.clone(), &columns)?;
-                if !expr.column_refs().into_iter().all(|used| fields.iter().any(|field| field.column == *used)) {
+                if has_correlated_subquery(&expr)
+                    || !expr.column_refs().into_iter().all(|used| fields.iter().any(|field| field.column == *used))
+                {
                     return Err(Error::compilation(NOT_SORTABLE, "not a valid order by expression")
                         .with_hint("With DISTINCT, ORDER BY can use only what the select list holds.")
                         .at(key.value.span));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions::core::r#struct;
-use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::expr::{AggregateFunction, Exists, InSubquery};
 use datafusion::logical_expr::{Expr, LogicalPlan, Operator, exists, in_subquery, scalar_subquery};
 use firn_syntax::sqlparser::ast;
 use firn_types::{Error, Result};
@@ -14,7 +14,7 @@ use crate::error::{COLUMN_COUNT, Explained};
 use crate::functions::aggregate;
 use crate::shared::{is_repeatable, shared};
 use crate::typing::{Typed, cover, literal};
-use crate::unnest::{Scalars, has_one_row, unnest};
+use crate::unnest::{Scalars, has_one_row, is_correlated, unnest};
 
 impl Binder<'_> {
     pub(super) fn scalar_subquery(&self, query: &ast::Query, scope: &Scope<'_>) -> Result<Typed> {
@@ -116,6 +116,16 @@ impl Binder<'_> {
         let message = format!("This subquery must have {wanted}, but has {}", relation.fields.len());
         Err(Error::compilation(COLUMN_COUNT, message).at(span_of(query)))
     }
+}
+
+pub(super) fn has_correlated_subquery(expr: &Expr) -> bool {
+    let is_one = |part: &Expr| match part {
+        Expr::ScalarSubquery(subquery)
+        | Expr::Exists(Exists { subquery, .. })
+        | Expr::InSubquery(InSubquery { subquery, .. }) => Ok(is_correlated(&subquery.subquery)),
+        _ => Ok(false),
+    };
+    expr.exists(is_one).unwrap_or(true)
 }
 
 /// Whether DataFusion's VALUES could not work `expr` out.

@@ -3,7 +3,7 @@
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
 use firn_syntax::sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
-use firn_syntax::{Body, Returns, parse_expression};
+use firn_syntax::{Body, Returns, parse_expression, quote_identifier};
 use firn_types::{Code, Error, Result, SqlType};
 
 use super::from::name_parts;
@@ -29,6 +29,12 @@ impl Binder<'_> {
             return Ok(None);
         }
         let found = self.context.sources.functions(&self.in_view(object_name(&parts, span_of(name))?))?;
+        if let Some(own) = found.first().filter(|_| self.is_stored && parts.len() < 3 && self.views.borrow().is_empty())
+        {
+            let full = [&own.database, &own.schema, &own.name].map(|part| quote_identifier(part)).join(".");
+            return Err(Error::compilation(Code::SYNTAX, "a table's definition needs the full name of a function")
+                .with_hint(format!("Write {full}, so that every session means the same.")));
+        }
         Ok((!found.is_empty()).then_some(Overloads(found)))
     }
 
@@ -118,8 +124,17 @@ impl Binder<'_> {
         };
         if header.is_javascript {
             let parameters = header.parameters.iter().map(|own| (own.name.clone(), own.sql_type)).collect();
-            let script =
-                Script { name: name.clone(), parameters, body: body.clone(), returns, is_strict: header.is_strict };
+            // A formula can share one call between its columns only if that takes no input.
+            let may_vary = !self.binds_formulas || values.iter().all(|value| !value.expr.any_column_refs());
+            let varies = may_vary && javascript::reads_chance_or_clock(body);
+            let script = Script {
+                varies,
+                name: name.clone(),
+                parameters,
+                body: body.clone(),
+                returns,
+                is_strict: header.is_strict,
+            };
             return javascript::call(&self.caster, script, values);
         }
         let has_null = values.iter().map(|value| value.expr.clone().is_null()).reduce(|a, b| a.or(b));

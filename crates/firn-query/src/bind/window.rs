@@ -76,9 +76,16 @@ impl Binder<'_> {
     fn measured(&self, key: Typed, offsets: &[&ast::Expr]) -> Result<Typed> {
         match (key.sql_type, offsets.iter().any(is_interval)) {
             (None | Some(SqlType::Date), true) => self.caster.cast(key, SqlType::TIMESTAMP_NTZ),
-            (None, false) => self.caster.cast(key, SqlType::Integer),
+            (None | Some(SqlType::Integer | SqlType::Number { .. }), false) => {
+                // An offset may have more decimals.
+                let offsets = offsets
+                    .iter()
+                    .map(|offset| self.caster.number("RANGE", self.expression(offset, &Scope::default())?));
+                let values = [self.caster.number("RANGE", key)].into_iter().chain(offsets).collect::<Result<_>>()?;
+                Ok(self.caster.unify(values)?.swap_remove(0))
+            }
             (Some(SqlType::Timestamp { .. }), true) => Ok(key),
-            (Some(SqlType::Integer | SqlType::Number { .. } | SqlType::Float), false) => Ok(key),
+            (Some(SqlType::Float), false) => Ok(key),
             _ if offsets.is_empty() => Ok(key),
             _ => Err(Error::unsupported(format!("RANGE with this offset, in an order of {}", key.type_name()))
                 .with_hint("An order of numbers takes a number, and one of dates or timestamps an INTERVAL.")),

@@ -2,6 +2,7 @@
 //! case in crates/firn/tests/cases/answers.toml. A rule that a new release adds is not used until it is listed here.
 
 mod constants;
+mod dependencies;
 mod filters;
 mod simplify;
 
@@ -15,6 +16,7 @@ use datafusion::logical_expr::{JoinType, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 pub(crate) use self::constants::{Veil, hide_constants};
+use self::dependencies::ForgetDependencies;
 pub(crate) use self::simplify::simplified;
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -27,7 +29,10 @@ const NEEDED: [&str; 3] = ["simplify_expressions", "eliminate_limit", "replace_d
 static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| Optimizer::new().rules.into_iter().filter_map(vetted).collect());
 
 pub(crate) fn rules(optimizes: bool) -> Vec<Rule> {
-    RULES.iter().filter(|rule| optimizes || NEEDED.contains(&rule.name())).cloned().collect()
+    let forget =
+        |rule: &Rule| dependencies::READERS.contains(&rule.name()).then(|| Arc::new(ForgetDependencies) as Rule);
+    let used = RULES.iter().filter(|rule| optimizes || NEEDED.contains(&rule.name()));
+    used.flat_map(|rule| forget(rule).into_iter().chain([rule.clone()])).collect()
 }
 
 /// For the rules on physical plans.
