@@ -50,6 +50,9 @@ pub trait Sources {
     /// The rows of `TABLE(f(...))`.
     fn table_function(&self, call: &TableCall<'_>) -> Result<SuppliedRows>;
 
+    /// The result of the statement that stands this far back in a chain.
+    fn piped(&self, back: usize) -> Option<SuppliedRows>;
+
     /// The rows of a built-in view, if the name is that of one.
     fn built_in_view(&self, name: &ObjectName) -> Result<Option<SuppliedRows>>;
 }
@@ -92,7 +95,7 @@ pub struct Conventions {
 }
 
 /// Each batch has the Arrow types of `columns`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SuppliedRows {
     pub columns: Schema,
     pub batches: Vec<RecordBatch>,
@@ -231,6 +234,10 @@ impl Sources for NoSources {
 
     fn table_function(&self, _: &TableCall<'_>) -> Result<SuppliedRows> {
         no_session()
+    }
+
+    fn piped(&self, _: usize) -> Option<SuppliedRows> {
+        None
     }
 
     fn built_in_view(&self, _: &ObjectName) -> Result<Option<SuppliedRows>> {

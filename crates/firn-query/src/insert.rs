@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use firn_load::Counter;
 use firn_syntax::sqlparser::ast::{self, SetExpr};
-use firn_syntax::{Insert, byte_span, parse_expression, quote_identifier};
+use firn_syntax::{Insert, IntoClause, MultiInsert, byte_span, parse_expression, quote_identifier};
 use firn_table::{CommitOutcome, Operation, Table};
 use firn_types::{Column, DataFile, Error, Result, SqlType};
 
@@ -41,21 +41,48 @@ pub fn bind_insert(
     Ok(BoundInsert { name: target.table.clone(), plan, counters, overwrites: statement.overwrites })
 }
 
+/// A table, with `counters` as for [`bind_insert`].
+type Counted = (Table, Vec<Option<Arc<dyn Counter>>>);
+
+/// `tables` and the result each have an entry for every INTO.
+pub fn bind_multi_insert(
+    context: &Context<'_>,
+    tables: &[Counted],
+    statement: &MultiInsert,
+) -> Result<Vec<BoundInsert>> {
+    let binder = Binder::new(context, Some(&statement.source));
+    let (branches, shared) = (on_deep_stack(|| binder.branches(statement))?, (tables.len() > 1).then(Arc::default));
+    let bind = |(clause, (table, counters)): (&IntoClause, &Counted)| {
+        let target = Target { table: clause.table.to_string(), schema: table.schema(), counters };
+        let listed = target.listed(&clause.columns)?;
+        let rows = on_deep_stack(|| binder.branch(&branches, clause, &target, &listed))?;
+        let plan = Plan { shared: shared.clone(), ..completed(&binder, &target, rows, &listed)? };
+        let counters = unlisted_counters(&target, &listed);
+        Ok(BoundInsert { name: target.table.clone(), plan, counters, overwrites: statement.overwrites })
+    };
+    statement.clauses.iter().zip(tables).map(bind).collect()
+}
+
 impl BoundInsert {
     /// Adds the rows in one commit, and counts them.
     pub fn run(&self, context: &Context<'_>, table: &mut Table) -> Result<u64> {
-        let writer = Writer { table, name: &self.name, kind: Kind::Insert, counters: &self.counters };
-        let files = writer.write_all(context, &self.plan)?.inserted;
-        let committed = context.progress.check_cancelled().and_then(|()| match self.overwrites {
-            true => overwrite(table, &files),
-            false if files.is_empty() => Ok(()),
-            false => table.append(&files),
-        });
+        let files = self.write(context, table)?;
+        let committed = context.progress.check_cancelled().and_then(|()| store(table, &files, self.overwrites));
         committed.inspect_err(|_| table.discard(&files)).map(|()| files.iter().map(|file| file.rows).sum())
+    }
+
+    /// Files that are not yet the table's.
+    pub fn write(&self, context: &Context<'_>, table: &Table) -> Result<Vec<DataFile>> {
+        let writer = Writer { table, name: &self.name, kind: Kind::Insert, counters: &self.counters };
+        Ok(writer.write_all(context, &self.plan)?.inserted)
     }
 }
 
-fn overwrite(table: &mut Table, files: &[DataFile]) -> Result<()> {
+/// Commits what an INSERT has written.
+pub fn store(table: &mut Table, files: &[DataFile], overwrites: bool) -> Result<()> {
+    if !overwrites {
+        return if files.is_empty() { Ok(()) } else { table.append(files) };
+    }
     let schema = table.schema().clone();
     while table.replace_files(Operation::Overwrite, &table.data_files()?, files, files.len())? == CommitOutcome::Raced {
         if *table.schema() != schema {

@@ -45,7 +45,7 @@ pub use context::{
 };
 pub use execute::{BATCH_ROWS, Reservation, Rows, runtime_env};
 use firn_functions::{error, functions, numbering, typing};
-pub use insert::{BoundInsert, bind_insert, check_default, rewritten_files};
+pub use insert::{BoundInsert, bind_insert, bind_multi_insert, check_default, rewritten_files, store};
 pub use partitions::files_of_partitions;
 pub use query::{BoundQuery, bind_query, bind_row, check_file_table, check_function, view_columns};
 pub use remote::{Decoder, PlanCodec, WorkerPlan, perform, reported_error};

@@ -9,6 +9,7 @@ use firn_types::Schema;
 
 use crate::execute::Calls;
 use crate::scan::TableScan;
+use crate::shared::SharedRows;
 
 #[derive(Clone)]
 pub(crate) struct Plan {
@@ -21,6 +22,8 @@ pub(crate) struct Plan {
     pub names: Names,
     /// `None` if no function of it needs the session.
     pub calls: Option<Arc<Calls>>,
+    /// Rows that other plans of the statement read too.
+    pub shared: Option<Arc<SharedRows>>,
 }
 
 /// Makes names for columns and scans that nothing else in a statement has.

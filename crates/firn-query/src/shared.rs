@@ -76,11 +76,18 @@ fn shared_as(plan: LogicalPlan, id: u64) -> LogicalPlan {
     Opaque { operator: Arc::new(Shared(id)), schema: plan.schema().clone(), input: Some(plan) }.into_plan()
 }
 
-/// Those of one run of a plan.
+/// Those of one run of a plan, or of several plans that run in turn.
 #[derive(Default)]
 pub(crate) struct SharedRows(Mutex<HashMap<u64, Arc<OnceCell<Outcome>>>>);
 
 type Outcome = Result<Kept, Arc<DataFusionError>>;
+
+impl SharedRows {
+    /// Before another run, which may be more frugal than one that failed.
+    pub fn forget_failures(&self) {
+        self.0.lock().retain(|_, cell| matches!(cell.get(), Some(Ok(_))));
+    }
+}
 
 struct Shared(u64);
 

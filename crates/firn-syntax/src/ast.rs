@@ -6,15 +6,26 @@ use firn_types::{Options, Setting, Span, SqlType};
 use sqlparser::ast::{Expr, Query};
 
 use crate::{
-    Call, Change, ExecuteTask, FormatSpec, Identifier, Identity, Insert, Merge, ObjectName, StageRef, TaskChange,
-    Transformation,
+    Call, Change, ExecuteTask, FormatSpec, Identifier, Identity, Insert, Merge, MultiInsert, ObjectName, Parsed,
+    StageRef, TaskChange, Transformation,
 };
+
+impl Statement {
+    /// The one that gives the result: the last of a chain, or else this.
+    pub fn last(&self) -> &Statement {
+        let Statement::Chain(parts) = self else { return self };
+        parts.last().map_or(self, |last| &last.statement)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Statement {
     Query(Box<Query>),
     Explain(Box<Query>),
     Insert(Insert),
+    MultiInsert(MultiInsert),
+    /// `a ->> b`: two or more, none of which is a chain.
+    Chain(Vec<Parsed>),
     ExplainAnalyze(Box<Query>),
     Change(Box<Change>),
     Merge(Box<Merge>),

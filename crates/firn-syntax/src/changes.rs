@@ -14,6 +14,28 @@ pub struct Insert {
     pub source: Box<Query>,
 }
 
+/// INSERT ALL or INSERT FIRST.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MultiInsert {
+    pub overwrites: bool,
+    pub takes_first: bool,
+    /// One for each WHEN. FIRST has at least one.
+    pub conditions: Vec<Expr>,
+    /// At least one.
+    pub clauses: Vec<IntoClause>,
+    pub source: Box<Query>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IntoClause {
+    /// The place of its condition. One past the last is for the rows that meet none.
+    pub branch: usize,
+    pub table: ObjectName,
+    pub columns: Vec<Identifier>,
+    /// With none, it takes the source's columns.
+    pub values: Vec<Expr>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub table: ObjectName,

@@ -7,7 +7,8 @@ use std::any::TypeId;
 use std::cell::Cell;
 
 use sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectNamePart, Value,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
+    ObjectNamePart, Value,
 };
 use sqlparser::dialect::{Dialect, Precedence, SnowflakeDialect};
 use sqlparser::keywords::Keyword;
@@ -62,6 +63,32 @@ fn starts_list_in_parentheses(parser: &Parser, at: usize) -> bool {
     }
 }
 
+/// `< ANY ((SELECT ...) UNION ...)`, where sqlparser would stop after the first query.
+fn quantified_by_set_operation(parser: &mut Parser, left: &Expr) -> Result<Option<Expr>, ParserError> {
+    let token = |place: usize| &parser.peek_nth_token_ref(place).token;
+    let compare_op = match token(0) {
+        Token::Eq => BinaryOperator::Eq,
+        Token::Neq => BinaryOperator::NotEq,
+        Token::Lt => BinaryOperator::Lt,
+        Token::LtEq => BinaryOperator::LtEq,
+        Token::Gt => BinaryOperator::Gt,
+        Token::GtEq => BinaryOperator::GtEq,
+        _ => return Ok(None),
+    };
+    let (Token::Word(word), Token::LParen, Token::LParen) = (token(1), token(2), token(3)) else { return Ok(None) };
+    let quantifier = word.keyword;
+    if ![Keyword::ANY, Keyword::SOME, Keyword::ALL].contains(&quantifier) {
+        return Ok(None);
+    }
+    (0..3).for_each(|_| parser.advance_token());
+    let (left, right) = (Box::new(left.clone()), Box::new(Expr::Subquery(parser.parse_query()?)));
+    parser.expect_token(&Token::RParen)?;
+    Ok(Some(match quantifier {
+        Keyword::ALL => Expr::AllOp { left, compare_op, right },
+        _ => Expr::AnyOp { left, compare_op, right, is_some: quantifier == Keyword::SOME },
+    }))
+}
+
 /// The rest of `{* EXCLUDE a}`, which is short for `OBJECT_CONSTRUCT(* EXCLUDE a)`.
 fn object_of_columns(parser: &mut Parser) -> Result<Expr, ParserError> {
     let star = parser.get_current_token().clone();
@@ -96,6 +123,9 @@ impl Dialect for BoundedSnowflake {
     /// sqlparser gives IS DISTINCT FROM all that follows as its right side, AND and OR too.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
         use Keyword::{DISTINCT, FROM, IN, IS, NOT};
+        if let Some(quantified) = quantified_by_set_operation(parser, left).transpose() {
+            return Some(quantified);
+        }
         let negated = parser.peek_keyword(NOT);
         if starts_list_in_parentheses(parser, usize::from(negated))
             && parser.parse_keywords(if negated { &[NOT, IN] } else { &[IN] })

@@ -5,9 +5,9 @@ use firn_types::{Code, Error, Result, Span};
 use crate::literal::Literal;
 
 /// Longer symbols come before their prefixes.
-const SYMBOLS: [&str; 28] = [
-    "::", ":=", "||", "<>", "!=", "<=", ">=", "=>", "->", "(", ")", "[", "]", "{", "}", ",", ".", ":", ";", "+", "-",
-    "*", "/", "%", "=", "<", ">", "?",
+const SYMBOLS: [&str; 29] = [
+    "->>", "::", ":=", "||", "<>", "!=", "<=", ">=", "=>", "->", "(", ")", "[", "]", "{", "}", ",", ".", ":", ";", "+",
+    "-", "*", "/", "%", "=", "<", ">", "?",
 ];
 const FILE_SCHEME: &str = "file://";
 const MAX_IDENTIFIER_LENGTH: usize = 255;

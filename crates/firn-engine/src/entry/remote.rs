@@ -49,8 +49,8 @@ impl Session {
             _ if self.is_in_transaction() || !self.autocommits => false,
             Ok(Create(create)) => create.kind == ObjectKind::Table && create.persistence != Persistence::Temporary,
             Ok(
-                Query(_) | ExplainAnalyze(_) | Insert(_) | Change(_) | Merge(_) | Copy(_) | Unload(_) | Optimize(_)
-                | Vacuum(_),
+                Query(_) | ExplainAnalyze(_) | Insert(_) | MultiInsert(_) | Change(_) | Merge(_) | Copy(_) | Unload(_)
+                | Optimize(_) | Vacuum(_),
             ) => true,
             _ => false,
         };
@@ -101,6 +101,9 @@ impl Session {
                     Ok(firn_query::bind_query(&run.query_context(), query)?.columns().clone())
                 })?;
                 return Ok(Reply::Done(Outcome::Rows(ResultSet { columns, batches: Box::new(std::iter::empty()) })));
+            }
+            Statement::Chain(_) if request.describes => {
+                return Err(Error::unsupported("describing a chain of statements without running it"));
             }
             _ if request.describes => {
                 return Ok(Reply::Done(Outcome::Rows(ResultSet {

@@ -114,7 +114,7 @@ fn prepare(run: &mut Execution, needs: &Needs, takes_share: bool) -> Result<bool
         return Ok(false);
     }
     streams::pin_windows(run)?;
-    snapshot::mirror(run, needs.target.as_ref().map(|(target, _)| target.id)).map(|()| true)
+    snapshot::mirror(run, &needs.targets.iter().map(|(target, _)| target.id).collect::<Vec<_>>()).map(|()| true)
 }
 
 /// Returns false if it has committed the transaction in which the statement was bound.
@@ -149,20 +149,21 @@ fn lock(run: &mut Execution, needs: &Needs) -> Result<bool> {
     let (session, streams) = (&*run.session, run.streams.borrow());
     let consumed: Vec<&Object> =
         streams.values().map(|(stream, _)| stream).filter(|_| needs.streams != StreamUse::Looks).collect();
-    if !consumed.is_empty() && needs.streams == StreamUse::ConsumesInTransaction && !session.is_in_transaction() {
+    let moves_offsets = !consumed.is_empty() && needs.streams == StreamUse::ConsumesInTransaction;
+    if (moves_offsets || needs.targets.len() > 1) && !session.is_in_transaction() {
         transaction::begin(session);
         run.owns_transaction = true;
     }
     let before = session.locks.taken();
     // The lease also keeps VACUUM from the versions that a writer reads.
     let fills_table = needs.transaction == TransactionUse::CommitsFirst && needs.compute == Compute::Always;
-    if fills_table || needs.target.is_some() || !consumed.is_empty() || !needs.pipes.is_empty() {
+    if fills_table || !needs.targets.is_empty() || !consumed.is_empty() || !needs.pipes.is_empty() {
         session.lease()?;
     }
     for pipe in &needs.pipes {
         session.locks.take(pipe, Aspect::Loads, true, run.progress)?;
     }
-    if let Some((target, writing)) = &needs.target {
+    for (target, writing) in &needs.targets {
         session.locks.take_for(target, *writing, session.is_in_transaction(), run.progress)?;
     }
     for stream in consumed {

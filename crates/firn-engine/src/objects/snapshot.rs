@@ -104,8 +104,8 @@ pub(crate) fn settle(run: &Execution) -> Result<bool> {
 }
 
 /// Catches up the Iceberg metadata of the tables that are only read, which binding has left alone.
-pub(crate) fn mirror(run: &Execution, target: Option<Uuid>) -> Result<()> {
-    for pin in run.pins.borrow().all.iter().filter(|pin| Some(pin.object.id) != target) {
+pub(crate) fn mirror(run: &Execution, targets: &[Uuid]) -> Result<()> {
+    for pin in run.pins.borrow().all.iter().filter(|pin| !targets.contains(&pin.object.id)) {
         if let Some(snapshot) = &pin.snapshot {
             table::warn_unless_dropped(run, &pin.object, snapshot.mirror())?;
         }

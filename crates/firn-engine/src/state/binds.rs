@@ -21,12 +21,14 @@ pub struct Binds {
     row: Option<usize>,
     /// Other readings of a name's text, for where an INSERT puts it straight into a column of such a type.
     readings: Vec<(String, ArrayRef, SqlType)>,
+    /// The results so far of a chain of statements.
+    pub(crate) piped: Vec<SuppliedRows>,
 }
 
 impl Binds {
     pub fn new(values: impl IntoIterator<Item = (String, (ArrayRef, SqlType))>) -> Result<Binds> {
         let values = values.into_iter().map(|(name, value)| (name.to_uppercase(), value)).collect();
-        let binds = Binds { values, row: Some(0), readings: Vec::new() };
+        let binds = Binds { values, row: Some(0), ..Binds::default() };
         match binds.values.values().all(|(array, _)| array.len() == binds.rows()) {
             true => Ok(binds),
             false => Err(Error::compilation(Code::INVALID_VALUE, "the bound arrays differ in length, or are empty")),

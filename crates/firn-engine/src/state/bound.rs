@@ -129,8 +129,8 @@ pub(crate) struct Needs {
     pub transaction: TransactionUse,
     pub compute: Compute,
     pub streams: StreamUse,
-    /// The table that was bound to be written, and so is to be locked.
-    pub target: Option<(Object, Writing)>,
+    /// The tables that were bound to be written, in the order in which they are to be locked.
+    pub targets: Vec<(Object, Writing)>,
     /// The pipes that must load nothing until it ends.
     pub pipes: Vec<Object>,
 }
@@ -143,7 +143,7 @@ impl From<Access> for Needs {
             transaction: TransactionUse::Joins,
             compute: Compute::Never,
             streams: StreamUse::Looks,
-            target: None,
+            targets: Vec::new(),
             pipes: Vec::new(),
         }
     }

@@ -9,7 +9,8 @@ use firn_types::{Error, Result};
 use super::ddl::{self, warehouse};
 use super::pipes::Rebuild;
 use super::{
-    BoundStatement, bound, bound_to_retry, copy, defining, files, optimize, procedures, query, tasks, unload, vacuum,
+    BoundStatement, bound, bound_to_retry, copy, defining, files, multi_insert, optimize, procedures, query, tasks,
+    unload, vacuum,
 };
 use crate::objects::{commit, database, retention, schema, table};
 use crate::state::bound::{Access, Bound, Compute, Needs, Privilege, TransactionUse};
@@ -34,6 +35,7 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         Statement::Explain(select) => query::explain(run, select, false)?,
         Statement::ExplainAnalyze(select) => query::explain(run, select, true)?,
         Statement::Insert(insert) => query::insert(run, insert)?,
+        Statement::MultiInsert(insert) => multi_insert::bind(run, insert)?,
         Statement::Change(change) => query::change(run, change)?,
         Statement::Merge(merge) => query::merge(run, merge)?,
         Statement::Copy(copy) => copy::bind(run, copy)?,
@@ -125,6 +127,7 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         // The statements inside these are each bound when their turn comes.
         Statement::Call(call) => procedures::bind_call(run, call)?,
         Statement::Block(text) => bound(query::reading(Access::session()), move |run| procedures::block(run, text)),
+        Statement::Chain(parts) => bound(Access::session(), move |run| procedures::chain(run, parts)),
         Statement::ExecuteImmediate { text, using } => procedures::bind_immediate(run, text, using)?,
         Statement::ExecuteTask(statement) => {
             let needs = defining(named(Kind::Task, &statement.name, Privilege::Operate)?);

@@ -1,6 +1,6 @@
 //! How each statement is bound, and what it then does. Start at [`bind::bind`].
 //!
-//! - `query` has queries and DML, and `sources` answers firn-query's questions, with `table_functions` and
+//! - `query` and `multi_insert` have queries and DML, and `sources` answers firn-query's questions, with `table_functions` and
 //!   `session_functions`.
 //! - `copy`, `unload`, `files`, `optimize` and `vacuum` prepare work for the crates that do it.
 //! - `ddl` has CREATE, ALTER, DROP, SHOW and DESCRIBE.
@@ -10,6 +10,7 @@ pub(crate) mod bind;
 pub(crate) mod copy;
 pub(crate) mod ddl;
 pub(crate) mod files;
+mod multi_insert;
 mod optimize;
 pub(crate) mod pipes;
 mod procedures;
@@ -56,7 +57,7 @@ fn writing(target: &Object, writing: Writing, privilege: Privilege) -> Needs {
         transaction: TransactionUse::Writes,
         compute: Compute::Always,
         streams: StreamUse::ConsumesInTransaction,
-        target: Some((target.clone(), writing)),
+        targets: vec![(target.clone(), writing)],
         ..Access::of(target, privilege).into()
     }
 }

@@ -61,6 +61,10 @@ impl Sources for Execution<'_> {
         table_functions::call(self, call)
     }
 
+    fn piped(&self, back: usize) -> Option<SuppliedRows> {
+        self.session.binds.piped.iter().rev().nth(back - 1).cloned()
+    }
+
     fn built_in_view(&self, name: &ObjectName) -> Result<Option<SuppliedRows>> {
         table_functions::view(self, name)
     }

@@ -9,6 +9,7 @@
 //! The other files are each named after the clause that they bind, and all but `recursion` make it of plain steps.
 
 mod asof;
+mod branches;
 mod call;
 mod distinct;
 mod documents;
@@ -141,7 +142,7 @@ impl<'a> Binder<'a> {
             self.tables.borrow().iter().map(|(name, scan)| (name.join("."), scan.clone())).collect();
         tables.sort_by(|(a, _), (b, _)| a.cmp(b));
         let (names, calls) = (self.names.clone(), self.calls.get().cloned());
-        Ok(Plan { logical, columns, input_bytes: self.input_bytes.get(), tables, names, calls })
+        Ok(Plan { logical, columns, input_bytes: self.input_bytes.get(), tables, names, calls, shared: None })
     }
 
     /// The plan as the optimiser gets it.

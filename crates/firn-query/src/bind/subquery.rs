@@ -19,7 +19,9 @@ use crate::unnest::{Scalars, has_one_row, is_correlated, unnest};
 impl Binder<'_> {
     pub(super) fn scalar_subquery(&self, query: &ast::Query, scope: &Scope<'_>) -> Result<Typed> {
         let rows = self.subquery_of_width(1, query, scope)?;
-        let Relation { plan, fields } = if has_one_row(&rows.plan) { rows } else { self.only_row(rows)? };
+        // DataFusion holds that a subquery is never NULL if its column is not, even if it may have no row.
+        let is_plain = has_one_row(&rows.plan) && (is_correlated(&rows.plan) || !ends_with_filter(&rows.plan));
+        let Relation { plan, fields } = if is_plain { rows } else { self.only_row(rows)? };
         Ok(Typed { expr: scalar_subquery(Arc::new(plan)), ..fields[0].value() })
     }
 
@@ -115,6 +117,13 @@ impl Binder<'_> {
         let wanted = if width == 1 { "one column".to_owned() } else { format!("{width} columns") };
         let message = format!("This subquery must have {wanted}, but has {}", relation.fields.len());
         Err(Error::compilation(COLUMN_COUNT, message).at(span_of(query)))
+    }
+}
+
+fn ends_with_filter(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(step) => ends_with_filter(&step.input),
+        _ => matches!(plan, LogicalPlan::Filter(_)),
     }
 }
 

@@ -12,7 +12,7 @@ use firn_types::{Code, Error, ErrorKind, Result, SqlType};
 
 use super::from::name_parts;
 use super::scope::Reach;
-use super::{Binder, Relation, Scope, single_row, size, span_of};
+use super::{Binder, Relation, Scope, position, single_row, size, span_of};
 use crate::error::{prefixed, refuse};
 use crate::scan::TableScan;
 use crate::typing::{TEXT, Typed};
@@ -45,6 +45,15 @@ impl Binder<'_> {
             // Each use needs columns of its own.
             let values = fields.iter().map(|field| (field.name.clone(), field.value()));
             return self.project(plan.clone(), values)?.named(alias, &parts);
+        }
+        if let ([_], Some(back)) = (&parts[..], name.0[0].as_ident().and_then(position)) {
+            let is_stored = !self.views.borrow().is_empty();
+            refuse(&[(version.is_some(), "time travel on a result"), (is_stored, "FROM $n in a view or function")])?;
+            let rows = self.context.sources.piped(back).ok_or_else(|| {
+                Error::compilation(Code::NOT_FOUND, format!("no statement stands at ${back}"))
+                    .with_hint("In a chain a ->> b ->> c, c reads b's result as $1, and a's as $2.")
+            })?;
+            return self.supplied("piped", rows)?.named(alias, &parts);
         }
         let name = self.in_view(object_name(&parts, span_of(name))?);
         let rows = match version {

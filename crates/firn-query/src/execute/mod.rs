@@ -80,7 +80,7 @@ impl Attempt {
             Ok(TreeNodeRecursion::Continue)
         });
         Attempt {
-            uses_workers: context.progress.fleet(plan.input_bytes).is_some(),
+            uses_workers: plan.shared.is_none() && context.progress.fleet(plan.input_bytes).is_some(),
             partitions: match plan.input_bytes {
                 // Small batches are asked for to test how the steps work together.
                 _ if context.batch_rows < BATCH_ROWS && !follows_stored_order(&plan.logical) => {

@@ -63,7 +63,12 @@ impl Run {
                 Some(logical) => (logical, Attempt { partitions: 1 + usize::from(attempt.sorts_joins), ..attempt }),
                 None => (plan.logical, attempt),
             };
-            let state = state(&settings, config(&settings, attempt))?.build();
+            let mut config = config(&settings, attempt);
+            if let Some(shared) = plan.shared {
+                shared.forget_failures();
+                config.set_extension(shared);
+            }
+            let state = state(&settings, config)?.build();
             let physical = physical_plan(&state, &state.optimize(&logical).explained()?).and_then(finish);
             let physical = physical.and_then(|physical| guarded(physical, &end.progress)).explained()?;
             let mut run = Run { physical, task: state.task_ctx(), runtime, end };

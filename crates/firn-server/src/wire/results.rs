@@ -33,6 +33,7 @@ fn type_id(kind: &str) -> u32 {
         "UPDATE" => 0x3200,
         "DELETE" => 0x3300,
         "MERGE" => 0x3400,
+        "MULTI_TABLE_INSERT" => 0x3500,
         "COPY" => 0x3600,
         "UNLOAD" => 0x3700,
         "SET" | "UNSET" | "ALTER_SESSION" => 0x4100,

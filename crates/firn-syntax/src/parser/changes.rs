@@ -6,20 +6,66 @@ use sqlparser::ast::{Expr, TableWithJoins};
 use super::names::check_distinct;
 use super::{Parser, QUERY_STARTS};
 use crate::query::Places;
-use crate::{Assignments, Change, Clause, Identifier, Insert, Merge, ObjectKind, RowAction, Statement, Target};
+use crate::{
+    Assignments, Change, Clause, Identifier, Insert, IntoClause, Merge, MultiInsert, ObjectKind, ObjectName, RowAction,
+    Statement, Target,
+};
 
 /// Where an expression in a MERGE ends. sqlparser must not see what follows.
 const MERGE_WORDS: &[&str] = &["WHEN MATCHED", "WHEN NOT MATCHED", "THEN UPDATE", "THEN DELETE", "THEN INSERT"];
+const MOST_INTO_CLAUSES: usize = 500;
 
 impl Parser<'_> {
     pub(super) fn insert(&mut self) -> Result<Statement> {
         let overwrites = self.eat("OVERWRITE");
-        self.refuse("INSERT ", &["ALL", "FIRST"])?;
+        if let Some(takes_first) = self.eat_one(&[("ALL", false), ("FIRST", true)]) {
+            return self.multi_insert(overwrites, takes_first).map(Statement::MultiInsert);
+        }
+        let (table, columns) = self.destination()?;
+        Ok(Statement::Insert(Insert { table, columns, overwrites, source: self.query()? }))
+    }
+
+    /// `INTO t [(column, ...)]`.
+    fn destination(&mut self) -> Result<(ObjectName, Vec<Identifier>)> {
         self.expect("INTO")?;
         let table = self.object_name(ObjectKind::Table)?;
         let has_columns = self.at("(") && !self.peek_at(1).is_any(&QUERY_STARTS);
-        let columns = if has_columns { self.column_list()? } else { Vec::new() };
-        Ok(Statement::Insert(Insert { table, columns, overwrites, source: self.query()? }))
+        Ok((table, if has_columns { self.column_list()? } else { Vec::new() }))
+    }
+
+    fn multi_insert(&mut self, overwrites: bool, takes_first: bool) -> Result<MultiInsert> {
+        let (mut conditions, mut clauses) = (Vec::new(), Vec::new());
+        // sqlparser must not see the next INTO.
+        self.stops = &["THEN INTO", "INTO"];
+        while self.eat("WHEN") {
+            let condition = self.expression()?;
+            self.expect("THEN")?;
+            self.add_branch(conditions.len(), &mut clauses)?;
+            conditions.push(condition);
+        }
+        if conditions.is_empty() && takes_first {
+            return Err(self.expected("WHEN"));
+        }
+        if conditions.is_empty() || self.eat("ELSE") {
+            self.add_branch(conditions.len(), &mut clauses)?;
+        }
+        self.stops = &[];
+        Ok(MultiInsert { overwrites, takes_first, conditions, clauses, source: self.query()? })
+    }
+
+    fn add_branch(&mut self, branch: usize, clauses: &mut Vec<IntoClause>) -> Result<()> {
+        loop {
+            if clauses.len() == MOST_INTO_CLAUSES {
+                let feature = format!("an INSERT with more than {MOST_INTO_CLAUSES} INTO clauses");
+                return Err(Error::unsupported(feature).at(self.peek().span));
+            }
+            let (table, columns) = self.destination()?;
+            let values = if self.eat("VALUES") { self.parenthesized(Self::expression)? } else { Vec::new() };
+            clauses.push(IntoClause { branch, table, columns, values });
+            if !self.at("INTO") {
+                return Ok(());
+            }
+        }
     }
 
     pub(super) fn delete(&mut self) -> Result<Statement> {

@@ -3,6 +3,7 @@
 
 mod account;
 mod automation;
+mod chain;
 mod changes;
 mod columns;
 mod control;
@@ -24,7 +25,7 @@ use sqlparser::parser::{Parser as SqlParser, ParserError};
 
 use crate::lexer::{Kind, Lexer, Token};
 use crate::query::{self, Places};
-use crate::{Expression, Parsed, Statement};
+use crate::{Expression, Statement};
 
 const QUERY_STARTS: [&str; 4] = ["SELECT", "WITH", "VALUES", "("];
 
@@ -51,13 +52,6 @@ impl<'a> Parser<'a> {
             parser.finish().map(|()| parsed)
         };
         read().map_err(Error::unplaced)
-    }
-
-    pub fn statement(mut self) -> Result<Parsed> {
-        let start = self.peek().span;
-        let statement = self.any_statement()?;
-        self.finish()?;
-        Ok(Parsed { statement, span: self.since(start) })
     }
 
     fn any_statement(&mut self) -> Result<Statement> {

@@ -179,9 +179,15 @@ impl Parser<'_> {
 
     fn sql(&mut self) -> Result<Sql> {
         let start = self.peek().span;
-        if !self.peek().is_any(&["SELECT", "WITH", "CALL"]) {
-            return self.until(&[]).map(Sql::at);
+        // Only the last of a chain gives a result.
+        let mut last = self.index;
+        while self.until(&["->>"]).map(|_| self.eat("->>"))? {
+            last = self.index;
         }
+        if !self.tokens[last].is_any(&["SELECT", "WITH", "CALL"]) {
+            return Ok(Sql::at(self.since(start)));
+        }
+        self.index = last;
         self.until(&["INTO"])?;
         let clause = self.peek().span;
         let names = self.eat("INTO").then(|| self.separated(Self::variable)).transpose()?;

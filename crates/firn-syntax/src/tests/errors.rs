@@ -82,7 +82,6 @@ fn files_takes_a_thousand_names() {
 #[test]
 fn missing_features_are_refused_by_name() {
     let cases = [
-        ("insert all into t select 1", "INSERT ALL"),
         ("create or replace alert a", "CREATE ALERT"),
         ("create secure view v as select 1", "CREATE SECURE VIEW"),
         ("create or alter table t (a int)", "CREATE OR ALTER TABLE"),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
 use chrono_tz::Tz;
+use firn_query::SuppliedRows;
 use firn_syntax::{Parsed, Statement, quote_identifier, script};
 use firn_types::display::Cell;
 use firn_types::{Code, Error, ErrorKind, Progress, Result, Schema, Span, SqlType};
@@ -143,12 +144,24 @@ impl<'a> Inner<'a> {
         run().map_err(Error::unplaced)
     }
 
+    /// Each statement has the caller's binds, and the results of those before it. The last gives the chain's.
+    pub fn run_chain(&mut self, script: &str, parts: &[Parsed]) -> Result<Fetched> {
+        self.session.binds = self.callers_binds.clone();
+        let (last, earlier) = parts.split_last().ok_or_else(|| Error::internal("an empty chain"))?;
+        for part in earlier {
+            let Fetched { columns, batches, .. } = self.run(script, part)?;
+            self.session.binds.piped.push(SuppliedRows { columns, batches });
+        }
+        self.run(script, last)
+    }
+
     fn run(&mut self, script: &str, parsed: &Parsed) -> Result<Fetched> {
         let (id, progress) = (Uuid::now_v7(), Progress::inside(self.progress));
         let outcome = with_stack(|| self.session.execute_as(id, script, parsed, &progress))?;
         let changes_rows = matches!(
-            parsed.statement,
+            parsed.statement.last(),
             Statement::Insert(_)
+                | Statement::MultiInsert(_)
                 | Statement::Change(_)
                 | Statement::Merge(_)
                 | Statement::Copy(_)
@@ -156,7 +169,7 @@ impl<'a> Inner<'a> {
         );
         let (counts, outcome) = if changes_rows { outcome.counts()? } else { (Vec::new(), outcome) };
         let ResultSet { columns, batches } = outcome.into_rows();
-        let batches = self.session.hold(batches, "a result in a procedure")?;
+        let batches = self.session.hold(batches, "a result in a procedure or chain")?;
         Ok(Fetched { counts, ..Fetched::new(id, columns, batches) })
     }
 

@@ -1,4 +1,4 @@
-//! CALL, anonymous blocks and EXECUTE IMMEDIATE.
+//! CALL, anonymous blocks, EXECUTE IMMEDIATE and chains of `->>`.
 //!
 //! `scripting` runs a block, with its variables in `scopes`, and `javascript` runs the other language. Both send their
 //! statements and expressions through `inner`, to the session of the caller.
@@ -11,7 +11,7 @@ mod scripting;
 use firn_catalog::{Definition, Kind};
 use firn_query::BoundValue;
 use firn_syntax::sqlparser::ast::Expr;
-use firn_syntax::{Call, Header, Returns, quote_identifier, type_family};
+use firn_syntax::{Call, Header, Parsed, Returns, quote_identifier, type_family};
 use firn_types::{Code, Error, ErrorKind, Result, SqlType};
 
 use self::inner::{Fetched, Inner, Value, is_null, null, text_of};
@@ -189,6 +189,11 @@ pub(super) fn bind_immediate<'s>(run: &Execution, text: &Expr, using: &[Expr]) -
         let using = values(run, using)?;
         Ok(Inner::of(run)?.run_text(&text.unwrap_or_default(), using)?.outcome())
     }))
+}
+
+pub(super) fn chain(run: &mut Execution, parts: &[Parsed]) -> Result<Outcome> {
+    let script = run.script.to_owned();
+    Ok(Inner::of(run)?.run_chain(&script, parts)?.outcome())
 }
 
 /// A transaction begins and ends on one side of a call.
