@@ -31,7 +31,10 @@ class Changes(Queries):
         names = self.some_columns()
         outputs = self.outputs([COLUMNS[name] for name in names])
         columns = tuple(Node(None, name, output=output.number) for name, output in zip(names, outputs, strict=True))
-        return Node(None, f"insert into {table} ({{0}}) {{1}}", (Node(None, ", ", columns), self.query(outputs)))
+        into = f"insert into {table} ({{0}})"
+        # Otherwise a later side of a UNION ALL reads the rows that DuckDB has just inserted.
+        at_once = f"{into} with new_rows as materialized ({{1}}) select * from new_rows order by all"
+        return Node(None, f"{into} {{1}}", (Node(None, ", ", columns), self.query(outputs)), at_once)
 
     def unique_source(self, targets):
         """A source, its columns, and a condition by which a target row matches at most one of its rows."""

@@ -13,7 +13,7 @@ impl Lexer<'_> {
         let mut ahead = self.clone();
         let Ok(next) = ahead.token() else { return false };
         let is_assigned = ahead.token().is_ok_and(|token| token.is(":="));
-        is_assigned || !(next.kind == Kind::End || next.is_any(&[";", "TRANSACTION", "WORK", "NAME"]))
+        is_assigned || !(next.kind == Kind::End || next.is_any(&[";", "->>", "TRANSACTION", "WORK", "NAME"]))
     }
 
     /// Reads on to the END that closes the block which `first` opens, or else to the end of the text.
@@ -48,7 +48,7 @@ impl Lexer<'_> {
 
 /// Whether the body of a task or a procedure, or a whole statement, would come next.
 pub(crate) fn may_take_block(tokens: &[Token]) -> bool {
-    let Some((last, before)) = tokens.split_last() else { return true };
+    let Some((last, before)) = tokens.split_last().filter(|(last, _)| !last.is("->>")) else { return true };
     let is_earlier_body = |pair: &[Token]| pair[1].is("AS") && !pair[0].is("EXECUTE");
     last.is("AS")
         && tokens[0].is_any(&["CREATE", "ALTER"])

@@ -102,9 +102,7 @@ impl Session {
                 })?;
                 return Ok(Reply::Done(Outcome::Rows(ResultSet { columns, batches: Box::new(std::iter::empty()) })));
             }
-            Statement::Chain(_) if request.describes => {
-                return Err(Error::unsupported("describing a chain of statements without running it"));
-            }
+
             _ if request.describes => {
                 return Ok(Reply::Done(Outcome::Rows(ResultSet {
                     batches: Box::new(std::iter::empty()),

@@ -101,7 +101,8 @@ impl Session {
             if size <= self.limits.memory {
                 batch
             } else {
-                Err(Error::unsupported(format!("{what} of more rows than fit the memory")))
+                let hint = format!("--memory-limit allows {} MB. Keep the rows in a table.", self.limits.memory >> 20);
+                Err(Error::unsupported(format!("{what} of more rows than fit the memory")).with_hint(hint))
             }
         };
         batches.map(fitting).collect()

@@ -1,10 +1,12 @@
 //! Which rows of its source each INTO of an INSERT ALL or INSERT FIRST gets.
 
-use datafusion::logical_expr::{Expr, lit};
+use std::sync::Arc;
+
+use datafusion::logical_expr::{Expr, Limit, LogicalPlan, SortExpr, lit};
 use firn_syntax::{IntoClause, MultiInsert};
 use firn_types::{Column, Result, SqlType};
 
-use super::{Binder, Field, Relation, Scope, build, span_of};
+use super::{Binder, Field, Relation, Scope, build, extend, span_of};
 use crate::functions::conditional::case;
 use crate::insert::check_count;
 use crate::shared::shared;
@@ -16,6 +18,8 @@ pub(crate) struct Branches {
     source: Relation,
     /// Holds for the rows of each WHEN, and last for those of ELSE.
     filters: Vec<Expr>,
+    /// Shared rows have no order, so each INTO sorts its own.
+    order: Vec<SortExpr>,
 }
 
 impl Binder<'_> {
@@ -45,14 +49,41 @@ impl Binder<'_> {
             let none = verdicts.iter().fold(lit(true), |none, verdict| none.and(!verdict.clone()));
             verdicts.into_iter().chain([none]).collect()
         };
-        let plan = if statement.clauses.len() > 1 { shared(rows.plan) } else { rows.plan };
-        Ok(Branches { source: Relation { plan, fields: rows.fields }, filters })
+        let (plan, order) = match statement.clauses.len() {
+            1 => (rows.plan, Vec::new()),
+            _ => self.with_sort_keys(&rows.plan).map(|(plan, order)| (shared(plan), order))?,
+        };
+        Ok(Branches { source: Relation { plan, fields: rows.fields }, filters, order })
+    }
+
+    /// Adds the keys of the ORDER BY that ends `plan`, if one does, as columns.
+    fn with_sort_keys(&self, plan: &LogicalPlan) -> Result<(LogicalPlan, Vec<SortExpr>)> {
+        match plan {
+            LogicalPlan::Sort(sort) => {
+                let keep = |key: &SortExpr| {
+                    let column = self.names.column("key");
+                    (key.expr.clone().alias(&column.name), key.with_expr(Expr::Column(column)))
+                };
+                let (added, order) = sort.expr.iter().map(keep).unzip();
+                Ok((extend(plan.clone(), added)?, order))
+            }
+            LogicalPlan::Projection(projection) => {
+                let (input, order) = self.with_sort_keys(&projection.input)?;
+                let columns = projection.expr.iter().chain(order.iter().map(|key| &key.expr)).cloned();
+                Ok((build(input, |input| input.project(columns))?, order))
+            }
+            LogicalPlan::Limit(limit) => {
+                let (input, order) = self.with_sort_keys(&limit.input)?;
+                Ok((LogicalPlan::Limit(Limit { input: Arc::new(input), ..limit.clone() }), order))
+            }
+            _ => Ok((plan.clone(), Vec::new())),
+        }
     }
 
     /// The values of the `listed` columns.
     pub fn branch(
         &self,
-        Branches { source, filters }: &Branches,
+        Branches { source, filters, order }: &Branches,
         clause: &IntoClause,
         target: &Target<'_>,
         listed: &[&Column],
@@ -69,6 +100,7 @@ impl Binder<'_> {
             clause.values.iter().zip(listed).map(value).collect::<Result<_>>()?
         };
         let plan = build(source.plan.clone(), |plan| plan.filter(filters[clause.branch].clone()))?;
+        let plan = if order.is_empty() { plan } else { build(plan, |plan| plan.sort(order.clone()))? };
         self.project(plan, listed.iter().map(|column| column.name.clone()).zip(values))
     }
 }

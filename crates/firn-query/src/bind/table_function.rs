@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::{FieldRef, Schema};
 use chrono::{DateTime, Utc};
 use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
@@ -12,6 +13,7 @@ use firn_types::{Code, Error, Result, Span, SqlType};
 use super::{Binder, Relation, Scope, identifier_parts, span_of};
 use crate::SuppliedRows;
 use crate::error::{Explained, TOO_FEW_ARGUMENTS, TOO_MANY_ARGUMENTS, refuse};
+use crate::operator::relabelled;
 use crate::typing::{TEXT, Typed};
 use crate::value::evaluate;
 
@@ -173,7 +175,11 @@ impl Binder<'_> {
     }
 
     pub(super) fn supplied(&self, name: &str, SuppliedRows { columns, batches }: SuppliedRows) -> Result<Relation> {
-        let table = MemTable::try_new(Arc::new(columns.arrow_schema()), vec![batches]).explained()?;
+        // A result's names may repeat, and a plan's may not.
+        let renamed = |field: &FieldRef| field.as_ref().clone().with_name(self.unique(field.name()));
+        let schema = Arc::new(Schema::new(columns.arrow_schema().fields().iter().map(renamed).collect::<Vec<_>>()));
+        let batches = batches.into_iter().map(|batch| relabelled(batch, &schema).explained()).collect::<Result<_>>()?;
+        let table = MemTable::try_new(schema, vec![batches]).explained()?;
         let (plan, read) = self.scan(name, Arc::new(table), 0)?;
         let columns = columns.columns.into_iter().zip(read);
         self.project(plan, columns.map(|(column, read)| (column.name, Typed::new(read, column.sql_type))))

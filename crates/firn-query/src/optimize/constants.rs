@@ -25,7 +25,10 @@ pub(crate) fn hide_constants(plan: LogicalPlan) -> PlanResult<LogicalPlan> {
             }
             Ok(Transformed::yes(LogicalPlan::Join(join)))
         }
-        step if is_misled(&step) => step.map_children(hide_below),
+        step if is_misled(&step) => {
+            let is_window = matches!(step, LogicalPlan::Window(_));
+            step.map_children(|input| hide_below(input, is_window))
+        }
         step => Ok(Transformed::no(step)),
     };
     plan.transform_up_with_subqueries(hide).data()
@@ -38,11 +41,15 @@ fn is_misled(step: &LogicalPlan) -> bool {
     }
 }
 
-fn hide_below(step: LogicalPlan) -> PlanResult<Transformed<LogicalPlan>> {
+fn hide_below(step: LogicalPlan, of_window: bool) -> PlanResult<Transformed<LogicalPlan>> {
     if is_misled(&step) {
         return Ok(Transformed::no(step));
     }
-    let step = step.map_children(hide_below)?.data;
+    // Their equalities make keys constant, which a window then misses in the order of its rows.
+    if of_window && matches!(step, LogicalPlan::Filter(_) | LogicalPlan::Join(_)) {
+        return Ok(Transformed::yes(veiled(step)));
+    }
+    let step = step.map_children(|input| hide_below(input, of_window))?.data;
     let columns = match &step {
         LogicalPlan::Projection(projection) => &projection.expr[..],
         LogicalPlan::Aggregate(aggregate) => &aggregate.group_expr,
