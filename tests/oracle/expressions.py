@@ -96,8 +96,8 @@ OWN_FORMS = {
     ],
     BOOLEAN: [],
     DATE: [
-        Form("dateadd(day, 1, {0})", (DATE,), duckdb="(({0}) + 1)", weight=2),
-        Form("date_trunc('month', {0})", (DATE,), duckdb="date_trunc('month', {0})::date", weight=2),
+        Form("dateadd(day, 1, ({0})::date)", (DATE,), duckdb="(({0}) + 1)", weight=2),
+        Form("date_trunc('month', ({0})::date)", (DATE,), duckdb="date_trunc('month', {0})::date", weight=2),
     ],
 }
 FORMS = {

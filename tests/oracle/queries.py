@@ -144,7 +144,7 @@ class Queries(Expressions):
         where = self.where(columns, outer)
         scope, keys, group, having, qualify = Scope(columns, columns), [], NOTHING, NOTHING, NOTHING
         # The values that the query is about, which the select list prefers.
-        features = []
+        features, keys_may_tie = [], False
 
         if shape != "rows":
             arguments = Scope(columns, columns if self.chance(0.2) else None)
@@ -161,13 +161,13 @@ class Queries(Expressions):
                     None, self.pick(GROUPING_SETS), (Node(None, ", ", tuple(keys), is_fixed=True),), is_fixed=True
                 )
                 features.append(Node(INT, "grouping({0})", (keys[0],), is_fixed=True))
-                scope = Scope(keys + features)
+                scope, keys_may_tie = Scope(keys + features), True
             if self.chance(0.4 if keys else 0.15):
                 tested = scope._replace(values=[*scope.values, self.aggregate(INT, Scope(columns))])
                 having = clause(" having {0}", self.predicate(tested, 1))
 
         if shape != "total" and self.chance(0.02 if outer else 0.15):
-            features, scope = self.windows(scope, keys)
+            features, scope = self.windows(scope, keys, keys_may_tie)
             if self.chance(0.4):
                 qualify = clause(" qualify {0}", self.test(self.pick(features), Scope(scope.values)))
 
@@ -185,9 +185,9 @@ class Queries(Expressions):
         parts = (distinct, select_list(items, outputs), source, where, group, having, qualify)
         return Node(QUERY, "select {0}{1} from {2}{3}{4}{5}{6}", parts), scope.values if distinct is NOTHING else []
 
-    def windows(self, scope, keys):
+    def windows(self, scope, keys, keys_may_tie):
         """Window functions, and the scope in which the query still has one answer with them."""
-        if self.chance(0.4):
+        if self.chance(0.4) or keys_may_tie:
             return [self.peer_window(Scope(scope.values)) for _ in range(self.pick((1, 2)))], scope
         # One function sorts by all that the query goes on to use, so that it does not matter which tied row is first.
         order = keys or self.random.sample(scope.values, min(len(scope.values), self.pick((1, 2, 3))))
