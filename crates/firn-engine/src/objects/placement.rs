@@ -145,9 +145,17 @@ pub(crate) fn remove_data(run: &Execution, object: &Object) -> Result<()> {
     session.locks.forget(object);
     if is_own {
         check_not_held(session, object)?;
-        Table::destroy(location(session, object)?, object.id, &session.account.host)?;
+        let location = location(session, object)?;
+        // Another process may be removing the same folder.
+        Table::destroy(location.clone(), object.id, &session.account.host)
+            .or_else(|error| if is_gone(&location) { Ok(()) } else { Err(error) })?;
     }
     session.home.remove_stage(object)
+}
+
+fn is_gone(location: &Location) -> bool {
+    let Location::Disk(url) = location else { return false };
+    url.to_file_path().is_ok_and(|folder| matches!(folder.try_exists(), Ok(false)))
 }
 
 fn check_not_held(session: &Session, object: &Object) -> Result<()> {
