@@ -25,6 +25,7 @@ pub(crate) fn hide_constants(plan: LogicalPlan) -> PlanResult<LogicalPlan> {
             }
             Ok(Transformed::yes(LogicalPlan::Join(join)))
         }
+        step if counts_distinct(&step) => step.map_children(|input| Ok(Transformed::yes(veiled(input)))),
         step if is_misled(&step) => {
             let is_window = matches!(step, LogicalPlan::Window(_));
             step.map_children(|input| hide_below(input, is_window))
@@ -32,6 +33,13 @@ pub(crate) fn hide_constants(plan: LogicalPlan) -> PlanResult<LogicalPlan> {
         step => Ok(Transformed::no(step)),
     };
     plan.transform_up_with_subqueries(hide).data()
+}
+
+/// It would answer from statistics, which give a column one distinct value though a filter may leave only its NULLs.
+fn counts_distinct(step: &LogicalPlan) -> bool {
+    let LogicalPlan::Aggregate(aggregate) = step else { return false };
+    let is_distinct = |part: &Expr| Ok(matches!(part, Expr::AggregateFunction(call) if call.params.distinct));
+    aggregate.group_expr.is_empty() && aggregate.aggr_expr.iter().any(|call| call.exists(is_distinct).unwrap_or(true))
 }
 
 fn is_misled(step: &LogicalPlan) -> bool {
