@@ -102,7 +102,6 @@ impl Session {
                 })?;
                 return Ok(Reply::Done(Outcome::Rows(ResultSet { columns, batches: Box::new(std::iter::empty()) })));
             }
-
             _ if request.describes => {
                 return Ok(Reply::Done(Outcome::Rows(ResultSet {
                     batches: Box::new(std::iter::empty()),

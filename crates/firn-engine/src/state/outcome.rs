@@ -73,7 +73,7 @@ impl ResultSet {
 /// Builds a result with one row for each item, a column at a time.
 pub(crate) struct Listing<'a, T> {
     items: &'a [T],
-    columns: Vec<(&'static str, SqlType)>,
+    columns: Vec<(String, SqlType)>,
     arrays: Vec<ArrayRef>,
 }
 
@@ -82,48 +82,48 @@ impl<'a, T> Listing<'a, T> {
         Listing { items, columns: Vec::new(), arrays: Vec::new() }
     }
 
-    pub fn text<S: AsRef<str>>(self, name: &'static str, value: impl Fn(&'a T) -> S) -> Self {
+    pub fn text<S: AsRef<str>>(self, name: &str, value: impl Fn(&'a T) -> S) -> Self {
         self.optional_text(name, |item| Some(value(item)))
     }
 
-    pub fn optional_text<S: AsRef<str>>(self, name: &'static str, value: impl Fn(&'a T) -> Option<S>) -> Self {
+    pub fn optional_text<S: AsRef<str>>(self, name: &str, value: impl Fn(&'a T) -> Option<S>) -> Self {
         let array: StringArray = self.items.iter().map(value).collect();
         self.column(name, SqlType::VARCHAR, Arc::new(array))
     }
 
     /// A column that Snowflake has, about something that does not vary in firn.
-    pub fn fixed(self, name: &'static str, value: impl Into<Option<&'static str>>) -> Self {
+    pub fn fixed(self, name: &str, value: impl Into<Option<&'static str>>) -> Self {
         let value = value.into();
         self.optional_text(name, |_| value)
     }
 
     /// `Y` or `N`.
-    pub fn flag(self, name: &'static str, value: impl Fn(&'a T) -> bool) -> Self {
+    pub fn flag(self, name: &str, value: impl Fn(&'a T) -> bool) -> Self {
         self.text(name, |item| if value(item) { "Y" } else { "N" })
     }
 
-    pub fn count<N: Into<Option<u64>>>(self, name: &'static str, value: impl Fn(&'a T) -> N) -> Self {
+    pub fn count<N: Into<Option<u64>>>(self, name: &str, value: impl Fn(&'a T) -> N) -> Self {
         let count = |item| value(item).into().map(|count| i64::try_from(count).unwrap_or(i64::MAX));
         let array: Int64Array = self.items.iter().map(count).collect();
         self.column(name, SqlType::Integer, Arc::new(array))
     }
 
-    pub fn integer<N: Into<Option<i64>>>(self, name: &'static str, value: impl Fn(&'a T) -> N) -> Self {
+    pub fn integer<N: Into<Option<i64>>>(self, name: &str, value: impl Fn(&'a T) -> N) -> Self {
         let array: Int64Array = self.items.iter().map(|item| value(item).into()).collect();
         self.column(name, SqlType::Integer, Arc::new(array))
     }
 
-    pub fn float(self, name: &'static str, value: impl Fn(&'a T) -> Option<f64>) -> Self {
+    pub fn float(self, name: &str, value: impl Fn(&'a T) -> Option<f64>) -> Self {
         let array: Float64Array = self.items.iter().map(value).collect();
         self.column(name, SqlType::Float, Arc::new(array))
     }
 
-    pub fn boolean(self, name: &'static str, value: impl Fn(&'a T) -> bool) -> Self {
+    pub fn boolean(self, name: &str, value: impl Fn(&'a T) -> bool) -> Self {
         let array: BooleanArray = self.items.iter().map(|item| Some(value(item))).collect();
         self.column(name, SqlType::Boolean, Arc::new(array))
     }
 
-    pub fn instant<I: Into<Option<DateTime<Utc>>>>(self, name: &'static str, value: impl Fn(&'a T) -> I) -> Self {
+    pub fn instant<I: Into<Option<DateTime<Utc>>>>(self, name: &str, value: impl Fn(&'a T) -> I) -> Self {
         let micros = |item| value(item).into().map(|instant| instant.timestamp_micros());
         let array: TimestampMicrosecondArray = self.items.iter().map(micros).collect();
         self.column(name, SqlType::TIMESTAMP_LTZ, Arc::new(array.with_data_type(SqlType::TIMESTAMP_LTZ.arrow_type())))
@@ -133,8 +133,8 @@ impl<'a, T> Listing<'a, T> {
         Outcome::Rows(self.into_rows())
     }
 
-    fn column(mut self, name: &'static str, sql_type: SqlType, array: ArrayRef) -> Self {
-        self.columns.push((name, sql_type));
+    fn column(mut self, name: &str, sql_type: SqlType, array: ArrayRef) -> Self {
+        self.columns.push((name.to_owned(), sql_type));
         self.arrays.push(array);
         self
     }

@@ -1,20 +1,18 @@
 //! INSERT ALL and INSERT FIRST, which change all of their tables or none.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use firn_catalog::Object;
 use firn_query::BoundInsert;
 use firn_syntax::MultiInsert;
 use firn_table::Table;
-use firn_types::{DataFile, Error, Result, Schema, SqlType};
+use firn_types::{DataFile, Result};
 
+use super::query::counts;
 use super::{BoundStatement, bound, writing};
 use crate::objects::{counter, table};
 use crate::state::bound::{Access, Needs, Privilege};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
-use crate::state::{Outcome, ResultSet, transaction};
+use crate::state::transaction;
 
 /// A table, and every INTO that names it.
 type Destination = (Object, Vec<BoundInsert>);
@@ -48,8 +46,10 @@ pub(super) fn bind<'s>(run: &Execution, statement: &MultiInsert) -> Result<Bound
     Ok(bound(needs, move |run| {
         let mut written = Vec::new();
         write(run, &destinations, &mut written).inspect_err(|_| discard(&written))?;
-        let rows = written.iter().map(|(_, files)| files.iter().map(|file| file.rows).sum()).collect();
-        store(run, written, overwrites).map(|()| counts(&destinations, rows))
+        let names = destinations.iter().map(|(table, _)| format!("number of rows inserted into {}", table.name));
+        let rows = written.iter().map(|(_, files)| files.iter().map(|file| file.rows).sum());
+        let outcome = counts(&names.zip(rows).collect::<Vec<_>>());
+        store(run, written, overwrites).map(|()| outcome)
     }))
 }
 
@@ -85,12 +85,4 @@ fn store(run: &Execution, mut written: Vec<(Table, Vec<DataFile>)>, overwrites: 
         }
     }
     Ok(())
-}
-
-fn counts(destinations: &[Destination], rows: Vec<u64>) -> Outcome {
-    let column = |(table, _): &Destination| (format!("number of rows inserted into {}", table.name), SqlType::Integer);
-    let columns = Schema::of(destinations.iter().map(column));
-    let arrays = rows.into_iter().map(|rows| Arc::new(Int64Array::from(vec![rows.cast_signed()])) as ArrayRef);
-    let batch = RecordBatch::try_new(Arc::new(columns.arrow_schema()), arrays.collect()).map_err(Error::internal);
-    Outcome::Rows(ResultSet { columns, batches: Box::new(std::iter::once(batch)) })
 }

@@ -138,6 +138,6 @@ fn changing<'s>(
     })
 }
 
-fn counts(columns: &[(&'static str, u64)]) -> Outcome {
-    columns.iter().fold(Listing::of(&[()]), |row, (name, count)| row.count(name, |()| *count)).finish()
+pub(super) fn counts(columns: &[(impl AsRef<str>, u64)]) -> Outcome {
+    columns.iter().fold(Listing::of(&[()]), |row, (name, count)| row.count(name.as_ref(), |()| *count)).finish()
 }

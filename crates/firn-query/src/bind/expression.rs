@@ -1,6 +1,5 @@
 //! Expressions: constants, operators, casts, and the functions that have a syntax of their own.
 
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use firn_syntax::sqlparser::ast::{
     self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, TrimWhereField, UnaryOperator, Value,
@@ -12,6 +11,7 @@ use firn_types::{Error, Result, SqlType};
 use super::{Binder, Scope, span_of};
 use crate::error::{COLUMN_COUNT, INVALID_IDENTIFIER, refuse};
 use crate::functions::{self, conditional, text};
+use crate::optimize::branches;
 use crate::typing::{Typed, arithmetic, cover, invalid_arguments, literal};
 
 impl Binder<'_> {
@@ -226,8 +226,10 @@ impl Binder<'_> {
         let value = list.remove(0);
         // DataFusion takes what a member gives for no rows as its constant value, which a CASE gets wrong.
         let (constants, calculated): (Vec<_>, Vec<_>) = list.into_iter().partition(|member| {
-            let branches = member.exists(|part| Ok(part.short_circuits())).unwrap_or(true);
-            !(branches || member.any_column_refs() || member.is_volatile() || super::subquery::needs_select(member))
+            !(branches(member)
+                || member.any_column_refs()
+                || member.is_volatile()
+                || super::subquery::needs_select(member))
         });
         let listed = (!constants.is_empty()).then(|| value.clone().in_list(constants, false));
         let tests = listed.into_iter().chain(calculated.into_iter().map(|member| value.clone().eq(member)));

@@ -17,7 +17,7 @@ use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRul
 
 pub(crate) use self::constants::{Veil, hide_constants};
 use self::dependencies::ForgetDependencies;
-pub(crate) use self::simplify::simplified;
+pub(crate) use self::simplify::{branches, simplified};
 
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 type Rewritten = PlanResult<Transformed<LogicalPlan>>;

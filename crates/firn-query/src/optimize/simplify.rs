@@ -101,7 +101,7 @@ impl Simplifier {
     }
 }
 
-fn branches(expr: &Expr) -> bool {
+pub(crate) fn branches(expr: &Expr) -> bool {
     expr.exists(|part| Ok(part.short_circuits())).unwrap_or(true)
 }
 
