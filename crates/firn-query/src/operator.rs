@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchemaRef, Statistics};
+use datafusion::config::ConfigOptions;
 use datafusion::error::Result as PlanResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -20,6 +21,7 @@ use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalN
 use datafusion::physical_expr::{Distribution, EquivalenceProperties, LexOrdering, OrderingRequirements, PhysicalExpr};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, InputDistributionRequirements, Partitioning,
@@ -48,6 +50,11 @@ pub(crate) trait Operator: Any + Send + Sync {
 
     /// Whether the input's statistics are good estimates for it.
     fn keeps_rows(&self) -> bool {
+        false
+    }
+
+    /// Whether the bounds that a join or a sort with LIMIT learns as it runs may go through it, to the scans.
+    fn passes_bounds(&self) -> bool {
         false
     }
 
@@ -167,6 +174,18 @@ impl ExecutionPlan for OperatorExec {
         _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> PlanResult<TreeNodeRecursion>,
     ) -> PlanResult<TreeNodeRecursion> {
         Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn gather_filters_for_pushdown(
+        &self,
+        phase: FilterPushdownPhase,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> PlanResult<FilterDescription> {
+        if phase == FilterPushdownPhase::Post && self.operator.passes_bounds() {
+            return FilterDescription::from_children(filters, &self.children());
+        }
+        Ok(FilterDescription::all_unsupported(&filters, &self.children()))
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Step>) -> PlanResult<Step> {

@@ -25,7 +25,10 @@ pub(crate) fn hide_constants(plan: LogicalPlan) -> PlanResult<LogicalPlan> {
             }
             Ok(Transformed::yes(LogicalPlan::Join(join)))
         }
-        step if counts_distinct(&step) => step.map_children(|input| Ok(Transformed::yes(veiled(input)))),
+        // A sort that is pushed down loses the keys that are constant there, and is then not the sort asked for.
+        step if matches!(step, LogicalPlan::Sort(_)) || counts_distinct(&step) => {
+            step.map_children(|input| Ok(Transformed::yes(veiled(input))))
+        }
         step if is_misled(&step) => {
             let is_window = matches!(step, LogicalPlan::Window(_));
             step.map_children(|input| hide_below(input, is_window))
@@ -84,6 +87,10 @@ impl Operator for Veil {
     }
 
     fn keeps_rows(&self) -> bool {
+        true
+    }
+
+    fn passes_bounds(&self) -> bool {
         true
     }
 
