@@ -128,7 +128,7 @@ fn sql(input: &[u8]) {
 
 fn scripting(input: &[u8]) {
     let text = &*String::from_utf8_lossy(input);
-    script::Block::parse(text).err().iter().for_each(|error| assert_placed(text, error));
+    script::Block::parse(text, Zone::Ntz).err().iter().for_each(|error| assert_placed(text, error));
 }
 
 /// A format, a line end and a value. Whatever is read can be written, and read back as the same.
@@ -145,11 +145,11 @@ fn dates(input: &[u8]) {
     };
     let _ = (formats.date(text), formats.time(text, 6));
     if let Ok(instant) = formats.timestamp(text, Zone::Ltz, 6) {
-        format.format(instant.value, Some(zone));
+        format.format(instant, Some(zone));
     }
-    if let Ok(moment) = formats.timestamp(text, Zone::Ntz, 6) {
-        let written = DateTimeFormat::new("YYYY-MM-DD HH24:MI:SS.FF6").format(moment.value, None);
-        let again = TextFormats::default().timestamp(written.as_bytes(), Zone::Ntz, 6);
-        assert_eq!(again.ok().map(|again| again.value), Some(moment.value), "{written}");
+    if let Ok(moment) = formats.timestamp(text, Zone::Ntz, 9) {
+        let written = DateTimeFormat::new("YYYY-MM-DD HH24:MI:SS.FF9").format(moment, None);
+        let again = TextFormats::default().timestamp(written.as_bytes(), Zone::Ntz, 9);
+        assert_eq!(again.ok(), Some(moment), "{written}");
     }
 }

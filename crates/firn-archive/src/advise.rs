@@ -183,6 +183,7 @@ fn exported(packer: &Packer<'_>, held: &Held, codec: Compression) -> Result<Vec<
             let array = match &column.structure {
                 Some(nested) if nested.is_nested() => firn_parquet::nested::from_bytes(&array, nested),
                 Some(narrow) => arrow::compute::cast(&array, &narrow.arrow_type()),
+                None if column.sql_type.is_time() => firn_types::companion::micros(&array, column.sql_type),
                 None => Ok(array),
             };
             array

@@ -13,6 +13,7 @@ use crate::columns::Columns;
 use crate::home::{self, Home};
 use crate::inputs::Batch;
 use crate::pack::{Outlet, Packer, default_level, on_threads};
+use crate::source::OnLoss;
 
 /// The inputs of one commit, as they are stored. They are sorted together, and a kill loses no more than their work.
 const BATCH_BYTES: u64 = 4 << 30;
@@ -27,6 +28,8 @@ pub struct ArchiveRequest<'a> {
     /// `None` keeps the archive's policy.
     pub is_optimized: Option<bool>,
     pub storage_class: Option<&'a str>,
+    /// Whether times may lose what their columns cannot hold.
+    pub accepts_loss: bool,
 }
 
 #[derive(Default)]
@@ -185,6 +188,9 @@ impl Run<'_> {
         let order_by = places(schema, request.order_by, "--order-by")?;
         let mut packer = Packer::new((table.schema(), table.design()), (None, &order_by), level, self.limits, progress);
         packer.order = self.order.take();
+        if !request.accepts_loss {
+            packer.on_loss = OnLoss::Refuse;
+        }
         let before = progress.bytes_done.load(Relaxed);
         let outlet = Outlet { table, storage_class: request.storage_class };
         let mut files = Vec::new();

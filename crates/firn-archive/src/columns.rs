@@ -53,6 +53,8 @@ impl Columns {
             (_, None) => {}
             (None, found) => (*known, *first) = (found, source),
             (Some(old), Some(new)) => match widest(old, &new) {
+                // Its values are checked as they are packed.
+                Some(Structure::Scalar(both)) if both.is_time() && place < self.existing.columns.len() => {}
                 Some(both) if both == *old || place >= self.existing.columns.len() => {
                     if both.to_string() != new.to_string() || both != *old {
                         self.changes.insert(format!("{name} is {both}, which is wider than in some sources."));
@@ -116,8 +118,12 @@ impl Columns {
             }
             Timestamp(unit, zone) => {
                 let zone = if zone.is_some() { Zone::Ltz } else { Zone::Ntz };
-                let was = (*unit != TimeUnit::Microsecond).then(|| format!("in {unit:?}s").to_lowercase());
-                (scalar(SqlType::Timestamp { zone, precision: 6 }), was)
+                let keeps_nanos = *unit == TimeUnit::Nanosecond && !is_member;
+                if keeps_nanos {
+                    self.changes.insert(format!("{path} has nanoseconds, of which other readers see the microseconds."));
+                }
+                let was = (*unit != TimeUnit::Microsecond && !keeps_nanos).then(|| format!("in {unit:?}s").to_lowercase());
+                (scalar(SqlType::Timestamp { zone, precision: if keeps_nanos { 9 } else { 6 } }), was)
             }
             List(element) => (Structure::List(Box::new(member("element", element)?)), None),
             Map(entry, _)
@@ -157,7 +163,10 @@ fn widest(old: &Structure, new: &Structure) -> Option<Structure> {
     let mut both = old.clone();
     match (old, new) {
         _ if old == new => {}
-        (Scalar(Integer), Int) | (Scalar(Float), Real) | (Scalar(Time { precision: 6.. }), Scalar(Time { .. })) => {}
+        (Scalar(Integer), Int) | (Scalar(Float), Real) => {}
+        (Scalar(Time { precision }), Scalar(Time { precision: other })) => {
+            both = Scalar(Time { precision: *precision.max(other) })
+        }
         (Int, Scalar(Integer)) | (Real, Scalar(Float)) => both = new.clone(),
         (Scalar(Varchar { length }), Scalar(Varchar { length: other })) => {
             both = Scalar(Varchar { length: *length.max(other) })
@@ -165,8 +174,12 @@ fn widest(old: &Structure, new: &Structure) -> Option<Structure> {
         (Scalar(Binary { length }), Scalar(Binary { length: other })) => {
             both = Scalar(Binary { length: *length.max(other) })
         }
-        (Scalar(Timestamp { zone, precision: 6.. }), Scalar(Timestamp { zone: other, .. }))
-            if (*zone == Zone::Ntz) == (*other == Zone::Ntz) => {}
+        (Scalar(Timestamp { zone, precision }), Scalar(Timestamp { zone: other, precision: digits }))
+            if (*zone == Zone::Ntz) == (*other == Zone::Ntz) =>
+        {
+            let zone = if *other == Zone::Tz { Zone::Tz } else { *zone };
+            both = Scalar(Timestamp { zone, precision: *precision.max(digits) })
+        }
         _ if let Some(((whole, scale), other)) = digits(old).zip(digits(new)) => {
             let (whole, scale) = (whole.max(other.0), scale.max(other.1));
             both = (whole + scale <= 38).then_some(Scalar(Number { precision: whole + scale, scale }))?;

@@ -1,17 +1,18 @@
 //! Gives the arrays of a Parquet file the types in which they are packed.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{
     Array, ArrayRef, AsArray, Int64Array, ListArray, MapArray, StructArray, make_array, new_null_array,
 };
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
 use arrow::error::ArrowError;
+use firn_formats::containers::TypedColumn;
 use firn_formats::json;
 use firn_parquet::{nested, variant};
-use firn_types::{Column, Error, SqlType, Structure};
+use firn_types::companion::{self, Rests};
+use firn_types::{Column, Error, SqlType, Structure, Timestamp};
 
 type Conformed = Result<ArrayRef, ArrowError>;
 
@@ -20,19 +21,56 @@ pub(crate) fn packed_type(column: &Column) -> SqlType {
     if column.is_nested() { SqlType::BINARY } else { column.sql_type }
 }
 
+/// For some rows of one column.
 #[derive(Default)]
 pub(crate) struct Conformer {
-    pub dropped_nanos: AtomicBool,
+    /// What the values had, and the column cannot hold.
+    pub lost: OnceLock<&'static str>,
 }
 
 impl Conformer {
-    pub fn column(&self, array: &ArrayRef, column: &Column) -> Conformed {
+    pub fn column(&self, TypedColumn { values: array, companion, is_cut }: &TypedColumn, column: &Column) -> Conformed {
+        self.lose(*is_cut, "nanoseconds");
         match array.data_type() {
+            DataType::Struct(_) if let Some(marks) = companion => variant::read_marked(array, marks, &[]).map_err(uncast),
             DataType::Struct(_) if column.is_variant() => variant::read_path(array, &[]).map_err(uncast),
             DataType::Utf8 if column.is_variant() => json::parse_stored(array.as_string()).map_err(uncast),
             _ if column.is_nested() => Ok(Arc::new(nested::to_bytes(&self.value(array, &column.stored())?)?)),
-            _ => cast(&self.value(array, &column.stored())?, &column.sql_type.arrow_type()),
+            _ if column.sql_type.is_time() => self.times(array, companion.as_ref(), column.sql_type),
+            _ => {
+                self.lose(companion.is_some(), "nanoseconds");
+                cast(&self.value(array, &column.stored())?, &column.sql_type.arrow_type())
+            }
         }
+    }
+
+    fn lose(&self, is_lost: bool, what: &'static str) {
+        if is_lost {
+            self.lost.get_or_init(|| what);
+        }
+    }
+
+    fn times(&self, array: &ArrayRef, companion: Option<&ArrayRef>, to: SqlType) -> Conformed {
+        let packed = match array.data_type() {
+            found if *found == to.arrow_type() => array.clone(),
+            DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond) => {
+                let whole = |nanos: i64| Timestamp::of_nanos(nanos.into()).unwrap_or_default().pack();
+                Arc::new(cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(whole))
+            }
+            // A folder's name.
+            DataType::Utf8 if matches!(to, SqlType::Time { .. }) => {
+                return self.times(&cast(array, &DataType::Time64(TimeUnit::Nanosecond))?, None, to);
+            }
+            _ => companion::join(&self.value(array, &Structure::Scalar(to))?, Rests::new(companion, false))?,
+        };
+        let (SqlType::Time { precision } | SqlType::Timestamp { precision, .. }) = to else { return Ok(packed) };
+        let fitted = packed.as_primitive::<Decimal128Type>().try_unary::<_, Decimal128Type, ArrowError>(|packed| {
+            let time = Timestamp::unpack(packed);
+            self.lose(time.cut(precision) != time, "more digits");
+            self.lose(!to.has_offsets() && time.offset().is_some_and(|offset| offset != 0), "offsets");
+            Ok(time.cut(precision).with_offset(time.offset().filter(|_| to.has_offsets())).pack())
+        });
+        Ok(Arc::new(fitted?.with_data_type(to.arrow_type())))
     }
 
     fn value(&self, array: &ArrayRef, structure: &Structure) -> Conformed {
@@ -82,7 +120,7 @@ impl Conformer {
             TimeUnit::Millisecond => 1000,
             TimeUnit::Microsecond => return Ok(ticks.clone()),
             TimeUnit::Nanosecond => {
-                self.dropped_nanos.fetch_or(ticks.iter().flatten().any(|nanos| nanos % 1000 != 0), Relaxed);
+                self.lose(ticks.iter().flatten().any(|nanos| nanos % 1000 != 0), "nanoseconds");
                 return Ok(ticks.unary(|nanos| nanos.div_euclid(1000)));
             }
         };

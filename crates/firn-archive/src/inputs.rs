@@ -170,14 +170,17 @@ impl<'a> Inputs<'a> {
                 continue;
             };
             let mut names = HashSet::new();
-            for field in parquet.fields() {
+            for (root, field) in parquet.fields().iter().enumerate().filter(|(root, _)| !parquet.is_companion(*root)) {
                 if !names.insert(field.name().to_lowercase()) {
                     return Err(Error::data(
                         Code::INVALID_VALUE,
                         format!("'{}' has two columns called {}.", file.name, field.name()),
                     ));
                 }
-                columns.add_field(field, &file.name)?;
+                match parquet.precise_type(root) {
+                    Some(sql_type) => columns.add(field.name(), Some(Structure::Scalar(sql_type)), &file.name)?,
+                    None => columns.add_field(field, &file.name)?,
+                }
             }
             columns.changes.extend(parquet.reinterpreted().into_iter().map(|(name, was)| format!("{name} was {was}.")));
             add_folders(&mut source, &discover::folder_values(&file.url), &names);
@@ -221,7 +224,14 @@ impl<'a> Inputs<'a> {
         let counted = progress.counts();
         let intake = self.intake(files, limits, progress)?;
         let mut batch = Batch { files: files.to_vec(), ..Batch::default() };
-        let mut looks_at_all = false;
+        // The scratch table keeps every digit, so that the packer sees which the archive cannot.
+        let mut known = known.cloned();
+        for column in known.iter_mut().flat_map(|known| &mut known.columns) {
+            if let SqlType::Time { precision } | SqlType::Timestamp { precision, .. } = &mut column.sql_type {
+                *precision = 9;
+            }
+        }
+        let (known, mut looks_at_all) = (known.as_ref(), false);
         while !intake.is_empty() && batch._scratch.is_none() {
             let (plan, is_final) = intake.plan(known, looks_at_all)?;
             let mut plan = self.with_own_names(plan, known);

@@ -9,14 +9,14 @@ use firn_formats::calendar::GREGORIAN_FOOTER;
 use firn_load::{CLUSTERED_FILE_BYTES, FILE_BYTES, clustered_group_rows, partition_text, write_error};
 use firn_parquet::{Effort, FileSummary, FileWriter, WriterOptions, nested, order};
 use firn_table::{Design, SortKeys, Table};
-use firn_types::convert::NANOS_WARNING;
+
 use firn_types::{Code, DataFile, Error, ErrorKind, Limits, Packing, Progress, Result, Schema, SqlType, Value};
 
-use crate::conform::{Conformer, packed_type};
+use crate::conform::packed_type;
 use crate::digest::Digest;
 use crate::held::Held;
 use crate::ranges::KeyRange;
-use crate::source::Source;
+use crate::source::{OnLoss, Source};
 use crate::spill::{self, Spill};
 
 const MOST_HELD_BYTES: u64 = 1536 << 20;
@@ -57,7 +57,7 @@ pub(crate) struct Packer<'a> {
     pub order: Option<Vec<usize>>,
     pub effort: Effort,
     room: usize,
-    conformer: Conformer,
+    pub on_loss: OnLoss<'a>,
     pub progress: &'a Progress,
 }
 
@@ -102,7 +102,8 @@ impl<'a> Packer<'a> {
             range: None,
             effort,
             room,
-            conformer: Conformer::default(),
+            // A table has what its types hold, whatever another writer left in its files.
+            on_loss: OnLoss::Warn(progress),
             progress,
         }
     }
@@ -111,9 +112,7 @@ impl<'a> Packer<'a> {
     pub fn pack(&mut self, sources: &[Source], outlet: &Outlet<'_>) -> Result<Vec<DataFile>> {
         let mut written = Written::default();
         let outcome = self.write_all(sources, outlet, &mut written).and_then(|digest| written.check(digest));
-        if self.conformer.dropped_nanos.load(Relaxed) {
-            self.progress.warn(NANOS_WARNING);
-        }
+
         self.progress.bytes_done.fetch_add(sources.iter().map(|source| source.stored_bytes).sum(), Relaxed);
         outcome.inspect_err(|_| outlet.table.discard(&written.files)).map(|()| written.files)
     }
@@ -143,7 +142,7 @@ impl<'a> Packer<'a> {
         self.read(sources, Some(&mut digest), &mut |arrays| spill.deal(&arrays).map(|()| true))?;
         let schema = spill.schema.clone();
         for range in spill.finish()? {
-            range.read(&schema, &self.conformer, &mut |arrays| add(Some(arrays)))?;
+            range.read(&schema, OnLoss::Refuse, &mut |arrays| add(Some(arrays)))?;
             add(None)?;
         }
         Ok(digest)
@@ -198,7 +197,7 @@ impl<'a> Packer<'a> {
             if arrays[0].is_empty() { Ok(true) } else { take(arrays) }
         };
         for source in sources {
-            if !source.read(&self.schema, &self.conformer, &mut with_keys)? {
+            if !source.read(&self.schema, self.on_loss, &mut with_keys)? {
                 return Ok(false);
             }
         }
@@ -274,9 +273,7 @@ impl<'a> Packer<'a> {
         written: &mut Written,
     ) -> Result<DataFile> {
         let (table, mut options) = (outlet.table, self.options(order));
-        let order = options.sorted_by.iter().map(|key| self.schema.columns[*key].id).collect();
-        let packing =
-            Packing { order, cluster_by: self.design.cluster_by.clone(), is_optimized: self.effort.is_optimized };
+        let mut order: Vec<i32> = options.sorted_by.iter().map(|key| self.schema.columns[*key].id).collect();
         options.footer.push(("iceberg.schema".into(), table.iceberg_schema_json()));
         options.footer.push((GREGORIAN_FOOTER.0.into(), GREGORIAN_FOOTER.1.into()));
         let most_bytes = if self.cluster_keys.is_some() { CLUSTERED_FILE_BYTES } else { FILE_BYTES };
@@ -293,10 +290,13 @@ impl<'a> Packer<'a> {
         let mut stored = table.new_data_file_at(path, outlet.storage_class)?;
         // An object in a cold class may not be readable, so a local copy is checked in its stead.
         let mut copy = outlet.storage_class.map(|_| tempfile::tempfile()).transpose().map_err(spill::failed)?;
-        let FileSummary { size, rows, columns, checksum } = match &mut copy {
+        let FileSummary { size, rows, columns, checksum, sorted_keys } = match &mut copy {
             Some(copy) => encode(&mut Both(copy, &mut stored))?,
             None => encode(&mut stored)?,
         };
+        order.truncate(sorted_keys);
+        let packing =
+            Packing { order, cluster_by: self.design.cluster_by.clone(), is_optimized: self.effort.is_optimized };
         let file =
             DataFile { path: stored.finish()?, size, rows, columns, checksum: Some(checksum), packing: Some(packing) };
         let source = copy.map_or_else(|| Source::of_table(&Arc::new(table.clone()), &file), Source::of_temporary);
@@ -309,7 +309,7 @@ impl<'a> Packer<'a> {
             digest.add(&self.schema, &arrays);
             self.progress.check_cancelled().map(|()| true)
         };
-        file.read(&self.schema, &self.conformer, &mut add).map(drop)
+        file.read(&self.schema, OnLoss::Refuse, &mut add).map(drop)
     }
 }
 

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, StringArray, new_null_array};
 use bytes::Bytes;
-use firn_formats::containers::{ReadAt, TypedParquet, guarded};
+use firn_formats::containers::{ReadAt, TypedColumn, TypedParquet, guarded};
 use firn_load::{Footer, StagedFile, StoredFile, read_failure};
 use firn_parquet::variant;
 use firn_table::{Blueprint, Table};
 use firn_types::fleet::Fleet;
-use firn_types::{Code, Column, DataFile, Error, Result, Schema};
+use firn_types::{Code, Column, DataFile, Error, Progress, Result, Schema};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,13 @@ pub(crate) struct Source {
     pub thinning: Option<(usize, usize)>,
     /// A temporary file has none.
     origin: Option<Origin<Arc<Table>>>,
+}
+
+/// What to do about values that their column cannot hold whole.
+#[derive(Clone, Copy)]
+pub(crate) enum OnLoss<'a> {
+    Refuse,
+    Warn(&'a Progress),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -134,7 +141,7 @@ impl Source {
     pub fn read(
         &self,
         schema: &Schema,
-        conformer: &Conformer,
+        on_loss: OnLoss<'_>,
         take: &mut dyn FnMut(Vec<ArrayRef>) -> Result<bool>,
     ) -> Result<bool> {
         let (file, failed) = (self.file()?, |error| self.failure(error));
@@ -159,8 +166,8 @@ impl Source {
                 let rows = left.min(batch_rows);
                 let decode = |(reader, share): (&mut firn_formats::containers::TypedReader, &&[(usize, usize)])| {
                     let arrays = reader.next(rows).map_err(failed)?;
-                    let conform = |(array, (_, place)): (&ArrayRef, &(usize, usize))| {
-                        Ok((*place, self.conformed(conformer, array, &schema.columns[*place])?))
+                    let conform = |(array, (_, place)): (&TypedColumn, &(usize, usize))| {
+                        Ok((*place, self.conformed(on_loss, array, &schema.columns[*place])?))
                     };
                     arrays.iter().zip(*share).map(conform).collect::<Result<Vec<_>>>()
                 };
@@ -170,7 +177,7 @@ impl Source {
                 decoded.into_iter().flatten().for_each(|(place, array)| arrays[place] = Some(array));
                 let filled = |(array, column): (Option<ArrayRef>, &Column)| match array {
                     Some(array) => Ok(array),
-                    None => self.conformed(conformer, &self.constant(&column.name, rows)?, column),
+                    None => self.conformed(on_loss, &self.constant(&column.name, rows)?.into(), column),
                 };
                 if !take(arrays.into_iter().zip(&schema.columns).map(filled).collect::<Result<_>>()?)? {
                     return Ok(false);
@@ -191,7 +198,8 @@ impl Source {
         })
     }
 
-    pub fn conformed(&self, conformer: &Conformer, array: &ArrayRef, column: &Column) -> Result<ArrayRef> {
+    pub fn conformed(&self, on_loss: OnLoss<'_>, array: &TypedColumn, column: &Column) -> Result<ArrayRef> {
+        let conformer = Conformer::default();
         if let Some(Origin::Table(table, file @ DataFile { checksum: None, .. })) = &self.origin
             && column.is_variant()
         {
@@ -202,12 +210,22 @@ impl Source {
             };
             return guarded(conform).map_err(|cause| StoredFile::new(table.location(), file).damaged(cause));
         }
-        conformer.column(array, column).map_err(|cause| {
-            Error::data(
-                Code::INVALID_VALUE,
-                format!("Column {} of '{}' does not fit {}: {cause}", column.name, self.name, column.stored()),
-            )
-        })
+        let unfit = |cause: &dyn std::fmt::Display| {
+            let message = format!("Column {} of '{}' does not fit {}: {cause}", column.name, self.name, column.stored());
+            Error::data(Code::INVALID_VALUE, message)
+        };
+        let values = conformer.column(array, column).map_err(|cause| unfit(&cause))?;
+        match (conformer.lost.get(), on_loss) {
+            (None, _) => {}
+            (Some(lost), OnLoss::Warn(progress)) => {
+                progress.warn(format!("Column {} had {lost}, which {} cannot hold.", column.name, column.stored()));
+            }
+            (Some(lost), OnLoss::Refuse) => {
+                let hint = "With --accept-loss, firn archive keeps as much as the type can hold.";
+                return Err(unfit(&format_args!("its times have {lost}")).with_hint(hint));
+            }
+        }
+        Ok(values)
     }
 }
 

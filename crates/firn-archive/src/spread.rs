@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::pack::{Outlet, Packer, failed_check, on_threads};
 use crate::ranges::{KeyRange, Keys};
-use crate::source::{Portable, Source};
+use crate::source::{OnLoss, Portable, Source};
 
 /// Each range reads its whole partition, so more would spend more on that than they save.
 const MOST_RANGES: u64 = 16;
@@ -28,6 +28,7 @@ struct Setup {
     level: i32,
     order: Option<Vec<usize>>,
     storage_class: Option<String>,
+    refuses_loss: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +56,7 @@ pub(crate) fn pack_all(
         level: packer.effort.zstd_level,
         order: packer.order.clone(),
         storage_class: outlet.storage_class.map(str::to_owned),
+        refuses_loss: matches!(packer.on_loss, OnLoss::Refuse),
     };
     let rows: Vec<u64> = partitions.iter().map(|sources| sources.iter().map(|source| source.rows).sum()).collect();
     let share = rows.iter().sum::<u64>().div_ceil(fleet.threads().max(1) as u64).max(1);
@@ -112,6 +114,9 @@ pub fn perform(
     let keys = (table.sort_keys(), &setup.order_by[..]);
     let mut packer = Packer::new((table.schema(), table.design()), keys, setup.level, limits, progress);
     packer.order = setup.order;
+    if setup.refuses_loss {
+        packer.on_loss = OnLoss::Refuse;
+    }
     match task {
         Task::Survey { ranges } => {
             let groups: usize = sources.iter().map(|source| source.groups).sum();

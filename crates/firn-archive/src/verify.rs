@@ -10,9 +10,9 @@ use firn_table::{Inspection, Table};
 use firn_types::{DataFile, Host, Limits, Progress, Result};
 use rayon::prelude::*;
 
-use crate::conform::Conformer;
+
 use crate::pack::on_threads;
-use crate::source::Source;
+use crate::source::{OnLoss, Source};
 
 /// Chunks that follow each other are fetched together, up to this size.
 const REQUEST_BYTES: u64 = 8 << 20;
@@ -87,7 +87,7 @@ fn decode(table: &Arc<Table>, file: &DataFile, stored: &StoredFile, progress: &P
             None => return Err(stored.damaged(format_args!("it has no column {}", column.name))),
         }
     }
-    let conformer = Conformer::default();
+
     let all_columns = [(0..parquet.fields().len()).collect()];
     for (index, group) in parquet.groups().iter().enumerate() {
         let (mut readers, batch_rows) = parquet.read(index, &all_columns).map_err(failed)?;
@@ -96,7 +96,7 @@ fn decode(table: &Arc<Table>, file: &DataFile, stored: &StoredFile, progress: &P
             progress.check_cancelled()?;
             let arrays = readers[0].next(batch_rows.min(rows - first)).map_err(failed)?;
             for (root, column) in &variants {
-                source.conformed(&conformer, &arrays[*root], column)?;
+                source.conformed(OnLoss::Refuse, &arrays[*root], column)?;
             }
         }
     }

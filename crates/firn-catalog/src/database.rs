@@ -15,6 +15,7 @@ pub(crate) const FILE_NAME: &str = "catalog.sqlite";
 const MIGRATIONS: &[(u32, &str)] = &[
     (6, include_str!("formats/6.sql")),
     (7, concat!(include_str!("formats/7.sql"), include_str!("formats/7-pipes.sql"))),
+    (8, include_str!("formats/8.sql")),
 ];
 
 /// The format that this firn writes, kept in SQLite's `user_version`.

@@ -18,6 +18,7 @@ mod history;
 mod identity;
 mod intents;
 mod object;
+mod parameters;
 mod queues;
 mod runs;
 mod seen_files;

@@ -3,6 +3,11 @@
 //! Each takes a window that starts with the value and runs on past it. `None` means only "not one of mine": the
 //! caller then asks `firn_types::convert`, which is the twin that these must agree with.
 
+use chrono_tz::Tz;
+use firn_types::{Extent, SqlType, Timestamp, Zone};
+
+use crate::lanes::MISSED;
+
 /// How many bytes from a value's start a parser may read.
 pub const WINDOW: usize = 40;
 pub type Window = [u8; WINDOW];
@@ -171,43 +176,82 @@ pub fn civil_days(head: u64, day: u64) -> (bool, i64) {
     (is_date, days as i64 - 719_469)
 }
 
-/// Like [`timestamp`], if the text has a `Z` just where the column has a zone.
-#[inline(always)]
-pub fn exact_timestamp(window: &Window, length: usize, precision: u8, zone: firn_types::Zone) -> Option<i64> {
-    let has_z = window.get(length.wrapping_sub(1)) == Some(&b'Z');
-    timestamp(window, length, precision, false).filter(|_| has_z == (zone != firn_types::Zone::Ntz))
+/// Reads `YYYY-MM-DD HH:MI:SS`, also with a `T`, a fraction that needs no cutting, and `Z` or `+HH:MI`.
+#[derive(Clone, Copy)]
+pub struct Times {
+    zone: Zone,
+    precision: usize,
+    /// Whether it takes a text without an offset, and one with.
+    takes: [bool; 2],
 }
 
-/// `YYYY-MM-DD HH:MI:SS` in microseconds, also with a `T`, up to `precision` fraction digits (6 at most) and a `Z`.
-#[inline(always)]
-pub fn timestamp(window: &Window, length: usize, precision: u8, needs_z: bool) -> Option<i64> {
-    if !(19..=27).contains(&length) || (window[10] != b' ' && window[10] != b'T') {
-        return None;
+impl Times {
+    /// `is_exact` has it take an offset just where the column has a zone.
+    pub fn new(sql_type: SqlType, session: Tz, is_exact: bool) -> Option<Times> {
+        let SqlType::Timestamp { zone, precision } = sql_type else { return None };
+        let takes = if zone == Zone::Ntz { [true, !is_exact] } else { [!is_exact && session == Tz::UTC, true] };
+        Some(Times { zone, precision: precision.into(), takes })
     }
-    let has_z = window[length - 1] == b'Z';
-    let clock = word(window, 11) ^ u64::from_le_bytes(*b"00:00:00");
-    let [hour, _, _, minute, _, _, second, _] = (clock.wrapping_mul(10).wrapping_add(clock >> 8)).to_le_bytes();
-    let is_clock = non_digits(clock) | clock & 0x0000_FF00_00FF_0000 == 0 && hour < 24 && minute < 60 && second < 60;
-    let (is_date, days) = civil_days(word(window, 0), word(window, 8));
-    if !is_date || !is_clock || (needs_z && !has_z) {
-        return None;
-    }
-    let micros = match (length - usize::from(has_z)).wrapping_sub(20) {
-        usize::MAX => 0,
-        digits @ 1..=6 if window[19] == b'.' && digits <= usize::from(precision) => {
-            checked(right_aligned(window, 20, digits))? * POWERS_OF_TEN[6 - digits]
+
+    /// Packs the values of the rows that are marked [`MISSED`], and clears the marks of those that it reads.
+    #[inline(never)]
+    pub fn parse_all(self, bytes: &[u8], extents: &[Extent], marks: &mut [i64], values: &mut [i128]) {
+        for ((mark, value), extent) in marks.iter_mut().zip(values).zip(extents).filter(|((mark, _), _)| **mark == MISSED) {
+            let window = bytes[extent.start as usize..].first_chunk();
+            if let Some(time) = window.and_then(|window| self.parse(window, extent.len as usize)) {
+                (*mark, *value) = (0, time.pack());
+            }
         }
-        _ => return None,
+    }
+
+    #[inline(always)]
+    fn parse(self, window: &Window, length: usize) -> Option<Timestamp> {
+        if !(19..=35).contains(&length) || (window[10] != b' ' && window[10] != b'T') {
+            return None;
+        }
+        let (end, offset) = match window[length - 1] {
+            b'Z' => (length - 1, Some(0)),
+            _ if length >= 25 && window[length - 3] == b':' => (length - 6, Some(offset(window[length - 6..].first_chunk()?)?)),
+            _ => (length, None),
+        };
+        let clock = word(window, 11) ^ u64::from_le_bytes(*b"00:00:00");
+        let [hour, _, _, minute, _, _, second, _] = (clock.wrapping_mul(10).wrapping_add(clock >> 8)).to_le_bytes();
+        let is_clock = non_digits(clock) | clock & 0x0000_FF00_00FF_0000 == 0 && hour < 24 && minute < 60 && second < 60;
+        let (is_date, days) = civil_days(word(window, 0), word(window, 8));
+        if !is_date || !is_clock || !self.takes[usize::from(offset.is_some())] {
+            return None;
+        }
+        let seconds = days * 86_400 + i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second);
+        let time = match end.wrapping_sub(20) {
+            usize::MAX => Timestamp::new(seconds, 0),
+            digits if window[19] != b'.' || digits > self.precision => return None,
+            digits @ 1..=6 => {
+                let micros = checked(right_aligned(window, 20, digits))? * POWERS_OF_TEN[6 - digits];
+                Timestamp::of_micros(seconds * 1_000_000 + micros as i64)
+            }
+            digits => Timestamp::new(seconds, (unsigned(window, 20, digits)? * POWERS_OF_TEN[9 - digits]) as u32),
+        };
+        match (self.zone, offset.unwrap_or(0)) {
+            (Zone::Ntz, _) | (Zone::Ltz, 0) => Some(time),
+            (zone, offset) => time.at_clock(offset).with_offset((zone == Zone::Tz).then_some(offset)).in_range(),
+        }
+    }
+}
+
+/// `+HH:MI`, in seconds.
+#[inline(always)]
+fn offset(&[sign, h1, h2, _, m1, m2]: &[u8; 6]) -> Option<i32> {
+    let pair = |tens: u8, ones: u8| {
+        (tens.is_ascii_digit() && ones.is_ascii_digit()).then(|| i32::from(tens - b'0') * 10 + i32::from(ones - b'0'))
     };
-    let seconds = days * 86_400 + i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second);
-    Some(seconds * 1_000_000 + micros as i64)
+    let seconds = pair(h1, h2).filter(|hours| *hours < 24)? * 3600 + pair(m1, m2).filter(|minutes| *minutes < 60)? * 60;
+    [(b'+', seconds), (b'-', -seconds)].into_iter().find(|(own, _)| *own == sign).map(|(_, offset)| offset)
 }
 
 #[cfg(test)]
 pub mod tests {
     use fastrand::Rng;
-    use firn_types::Zone;
-    use firn_types::convert::{self, TextFormats};
+    use firn_types::convert::{self, Spelling, TextFormats};
 
     use super::*;
 
@@ -216,7 +260,8 @@ pub mod tests {
         let digits = |rng: &mut Rng, most| (0..rng.usize(..=most)).map(|_| rng.digit(10)).collect::<String>();
         let date = format!("{:04}-{:02}-{:02}", rng.u32(..10_000), rng.u32(..14), rng.u32(..33));
         let clock = format!("{date}T{:02}:{:02}:{:02}", rng.u32(..25), rng.u32(..61), rng.u32(..61));
-        let (sign, zone) = (rng.choice(["", "-"]).unwrap(), rng.choice(["", "Z"]).unwrap());
+        let offset = format!("{}{:02}:{:02}", rng.choice(["+", "-"]).unwrap(), rng.u32(..25), rng.u32(..61));
+        let (sign, zone) = (rng.choice(["", "-"]).unwrap(), rng.choice(["", "Z", &offset]).unwrap());
         let mut text = match rng.u8(..6) {
             0 => {
                 let most = rng.choice([20, 39]).unwrap();
@@ -226,7 +271,7 @@ pub mod tests {
             2 => format!("{sign}{}.{}", digits(rng, 18), digits(rng, 17)),
             3 => date,
             4 => format!("{clock}{zone}"),
-            _ => format!("{clock}.{}{zone}", digits(rng, 8)),
+            _ => format!("{clock}.{}{zone}", digits(rng, 10)),
         }
         .into_bytes();
         let mut noise = || rng.choice(*b"0919.-/: +eZT\xBA\xFF\0").unwrap();
@@ -251,8 +296,7 @@ pub mod tests {
 
     #[test]
     fn whatever_a_quick_parser_takes_the_full_conversion_reads_the_same() {
-        let (mut rng, formats, mut taken) = (Rng::with_seed(7), TextFormats::default(), [0; 4]);
-        let mut long_numbers = 0;
+        let (mut rng, mut taken, mut long_numbers, mut times) = (Rng::with_seed(7), [0; 3], 0, 0);
         for _ in 0..300_000 {
             let (window, length) = sample(&mut rng);
             let (text, precision, digits) = (&window[..length], rng.u8(1..=38), rng.u8(..=9));
@@ -260,6 +304,17 @@ pub mod tests {
             if let Some(quick) = long_number(&window, length, precision) {
                 assert_eq!(Ok(quick), convert::number(text, precision, 0), "{}", text.escape_ascii());
                 long_numbers += 1;
+            }
+            let (zone, is_exact) = (rng.choice([Zone::Ntz, Zone::Ltz, Zone::Tz]).unwrap(), rng.bool());
+            let formats = TextFormats { zone: rng.choice([Tz::UTC, Tz::Asia__Tokyo]).unwrap(), ..Default::default() };
+            let sql_type = SqlType::Timestamp { zone, precision: digits };
+            if let Some(quick) = Times::new(sql_type, formats.zone, is_exact).unwrap().parse(&window, length) {
+                let full = match is_exact {
+                    true => Spelling::default().read(text, sql_type, &formats, &mut Vec::new()),
+                    false => formats.timestamp(text, zone, digits).map(Into::into),
+                };
+                assert_eq!(Ok(quick.into()), full, "{} as {sql_type}", text.escape_ascii());
+                times += 1;
             }
             let answers = [
                 (integer(&window, length), convert::integer(text).ok()),
@@ -271,10 +326,7 @@ pub mod tests {
                     float(&window, length).map(|f| f.to_bits() as i64),
                     convert::float(text).ok().map(|f| f.to_bits() as i64),
                 ),
-                (
-                    timestamp(&window, length, digits, false),
-                    formats.timestamp(text, Zone::Ntz, digits).ok().map(|t| t.value),
-                ),
+
             ];
             for (parser, (quick, full)) in answers.into_iter().enumerate() {
                 assert!(
@@ -286,5 +338,6 @@ pub mod tests {
             }
         }
         assert!(taken.iter().all(|&count| count > 10_000) && long_numbers > 1000, "{taken:?}, {long_numbers}");
+        assert!(times > 10_000, "{times}");
     }
 }

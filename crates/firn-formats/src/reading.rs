@@ -157,15 +157,6 @@ impl Decoder {
             Decoder::Container(_) => {}
         }
     }
-
-    /// Whether, since the last call, some time had digits that microseconds cannot hold.
-    pub fn take_dropped_nanos(&mut self) -> bool {
-        match self {
-            Decoder::Csv(decoder) => decoder.take_dropped_nanos(),
-            Decoder::Json(decoder) => decoder.take_dropped_nanos(),
-            Decoder::Container(decoder) => decoder.take_dropped_nanos(),
-        }
-    }
 }
 
 impl FileFormat {

@@ -60,11 +60,11 @@ pub fn encode(udf: &ScalarUDF) -> Result<Vec<u8>> {
 
 /// The function runs under the limits of `environment`. Its formats and time zone are those that it was bound with.
 pub fn decode(bytes: &[u8], environment: &Arc<Environment>) -> Result<Arc<ScalarUDF>> {
-    let get = |parameters| VariantGet::new(parameters, environment);
+
     Ok(Arc::new(match unpacked(bytes)? {
         Encoded::Kernel(call) => KernelFunction::new(call, Some(environment)).into(),
-        Encoded::VariantGet(parameters) => get(parameters).into(),
-        Encoded::CastOthers(parameters) => CastOthers(get(parameters)).into(),
+        Encoded::VariantGet(parameters) => VariantGet::new(parameters).into(),
+        Encoded::CastOthers(parameters) => CastOthers(VariantGet::new(parameters)).into(),
         Encoded::Random { id } => VolatileFunction::new(Source::Random, id).into(),
         Encoded::Uuid { id } => VolatileFunction::new(Source::Uuid, id).into(),
         Encoded::BuiltIn { name } => return built_in(&name),

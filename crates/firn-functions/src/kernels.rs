@@ -31,6 +31,7 @@ use crate::typing::convert::{self, Conversion};
 use crate::typing::decimal::{Rounding, Shape};
 use crate::typing::rows::Batch;
 use crate::typing::sign::{self, SignChange};
+use crate::typing::stored_time;
 
 macro_rules! kernels {
     ($($id:ident $({ $($parameter:ident: $of:ty),* })? => $run:path,)*) => {
@@ -61,12 +62,15 @@ macro_rules! kernels {
 kernels! {
     Cast { conversion: Arc<Conversion> } => convert::run_cast,
     DayOf => convert::run_day_of,
+    JoinTime { has_nanos: bool } => stored_time::run_join,
+    Instant => stored_time::run_instant,
+    WholeMicros => stored_time::run_whole_micros,
     MovePoint => conversion::run_move_point,
     FormatTime { format: String, zone: Option<Tz> } => conversion::run_format_time,
     FormatNumber { format: String } => number_text::run_format_number,
     PlainNumber { format: String, lenient: bool } => number_format::run_plain_number,
 
-    Integers { operator: Operator } => arithmetic::run_integers,
+    Remainder => arithmetic::run_remainder,
     Numbers { operator: Operator, left: Shape, right: Shape } => arithmetic::run_numbers,
     Floats { operator: Operator } => arithmetic::run_floats,
     DaysBetween => arithmetic::run_days_between,
@@ -98,7 +102,7 @@ kernels! {
     DateDiff { unit: Unit, zone: Option<Tz>, weeks: Weeks } => calendar::run_difference,
     DateTrunc { unit: Unit, zone: Option<Tz>, weeks: Weeks } => calendar::run_truncate,
     LastDay { unit: Unit } => calendar::run_last_day,
-    UtcClock => zones::run_utc_clock,
+    InZone { is_instant: bool } => zones::run_in_zone,
     ConvertTimezone => zones::run_convert_zone,
     DatePart { part: Part } => parts::run_part,
     NameOf { names: String } => parts::run_name_of,
@@ -201,6 +205,7 @@ impl Kernel {
                 | EditArray { .. }
                 | ArrayRepeat
                 | ArrayPosition
+                | ArrayContains
                 | ObjectInsert
                 | JavaScript { .. }
         )

@@ -32,6 +32,8 @@ pub struct Environment {
     /// How casts read text, and the session's time zone.
     pub formats: TextFormats,
     pub weeks: Weeks,
+    /// What TIMESTAMP alone means.
+    pub timestamps: firn_types::Zone,
     pub progress: Arc<Progress>,
     /// When the statement started: the value of CURRENT_TIMESTAMP throughout it.
     pub now: DateTime<Utc>,

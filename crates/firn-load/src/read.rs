@@ -57,11 +57,6 @@ impl Batches {
         })
     }
 
-    /// Whether, since the last call, some time had digits that microseconds cannot hold.
-    pub fn take_dropped_nanos(&mut self) -> bool {
-        self.shaper.take_dropped_nanos()
-    }
-
     fn read(&mut self) -> Result<Option<RecordBatch>> {
         let Some(mut reader) = self.reader.take() else { return self.error.take().map_or(Ok(None), Err) };
         if !reader.next(&mut self.block).map_err(|error| reading_error(&self.file, error))? {

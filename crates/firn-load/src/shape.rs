@@ -80,10 +80,6 @@ impl Shaper {
         self.decoder.take_outliers(take);
     }
 
-    pub fn take_dropped_nanos(&mut self) -> bool {
-        self.decoder.take_dropped_nanos()
-    }
-
     pub fn shape(&mut self, block: &Block, take: &mut dyn FnMut(Shaped<'_>) -> Result<()>) -> Result<()> {
         let (layout, provenance) = (&*self.provenance.layout, &*self.provenance);
         self.decoder.decode(block, &mut |run| Shaping { layout, provenance, run: &run }.finish(take))

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use firn_formats::{Block, FileFormat, Position, ReadError, RowError, Start};
 use firn_table::Table;
-use firn_types::convert::NANOS_WARNING;
+
 use firn_types::{DataFile, Error, ErrorKind, Limits, Progress, Result};
 use serde::{Deserialize, Serialize};
 
@@ -94,7 +94,7 @@ impl PieceResult {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = &str> {
-        self.warning.as_deref().into_iter().chain(self.tally.dropped_nanos.then_some(NANOS_WARNING))
+        self.warning.as_deref().into_iter()
     }
 }
 

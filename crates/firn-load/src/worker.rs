@@ -22,7 +22,6 @@ pub struct Tally {
     pub first_error: Option<RowError>,
     /// As many of the rejected as the load may keep, in no set order.
     pub kept: Vec<Rejected>,
-    pub dropped_nanos: bool,
     /// Some column that is matched by name got a value.
     pub has_named_value: bool,
 }
@@ -34,7 +33,6 @@ impl Tally {
         self.rejected += other.rejected;
         self.first_error = self.first_error.take().into_iter().chain(other.first_error).min_by_key(|error| error.row);
         self.kept.extend(other.kept);
-        self.dropped_nanos |= other.dropped_nanos;
         self.has_named_value |= other.has_named_value;
     }
 
@@ -136,7 +134,6 @@ impl<'a> Worker<'a> {
         *written += tally.written - written_before;
         clock.times.converting += started.elapsed().saturating_sub(writing);
         clock.times.writing += writing;
-        tally.dropped_nanos |= shaper.take_dropped_nanos();
         site.progress.rows_done.fetch_add(tally.written - written_before, Relaxed);
         Ok(!(site.recipe.aborts && tally.rejected > 0))
     }

@@ -140,7 +140,7 @@ impl Bounds {
             SqlType::Binary { .. } => bytes(|binary| Some(Value::Binary(binary))),
             SqlType::Variant | SqlType::Object | SqlType::Array => (None, None),
         };
-        ColumnStats { id, nulls: self.nulls, nans: self.nans, compressed_size, lower, upper }
+        ColumnStats { id, nulls: self.nulls, nans: self.nans, compressed_size, lower, upper, has_nanos: false }
     }
 
     /// For a column chunk in the file's footer.

@@ -108,7 +108,7 @@ impl ColumnEncoder {
             layout,
             limits,
             simd: Level::new(),
-            dictionary: Dictionary::new(sql_type.carrier()),
+            dictionary: Dictionary::new(sql_type.stored_carrier()),
             uses_dictionary: layout != Layout::Boolean || limits.effort.is_some(),
             chunks_until_trial: 0,
             plain_content: None,
@@ -207,7 +207,7 @@ impl ColumnEncoder {
             let (entries, indices) = (self.dictionary.entries(), &self.page_indices[..self.page_index_count]);
             plain::write_selected(entries, indices, self.layout, &mut self.page_values);
             self.chunk.bounds.update(entries, self.layout);
-            self.dictionary = Dictionary::new(self.sql_type.carrier());
+            self.dictionary = Dictionary::new(self.sql_type.stored_carrier());
             (self.page_indices, self.page_index_count) = (Vec::new(), 0);
             (self.uses_dictionary, self.chunks_until_trial) = (false, CHUNKS_BETWEEN_TRIALS);
         }
@@ -329,7 +329,7 @@ impl ColumnEncoder {
             dense::encode(&input, effort, &mut self.chunk)?;
             self.clear_page();
             // Only the columns in hand keep theirs, however many the table has.
-            (self.dictionary, self.page_indices) = (Dictionary::new(self.sql_type.carrier()), Vec::new());
+            (self.dictionary, self.page_indices) = (Dictionary::new(self.sql_type.stored_carrier()), Vec::new());
         }
         self.finish_page(self.page_rows, compressor)?;
         if self.chunk.has_index_pages {

@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use chrono_tz::Tz;
 use firn_types::variant::{Cell, Variant};
-use firn_types::{Column, ColumnStats, ColumnView, Member, OwnedColumn, SqlType, Structure, Values, VariantStorage};
+use firn_types::{
+    Column, ColumnStats, ColumnView, Member, OwnedColumn, SqlType, Structure, Values, VariantStorage, companion,
+};
 use parquet::basic::Repetition;
 use parquet::errors::Result;
 use parquet::schema::types::{Type, TypePtr};
 
 use crate::bounds::Bounds;
 use crate::column::{ColumnEncoder, ColumnLimits};
+use crate::companion::Companion;
 use crate::pages::PageCompressor;
 use crate::schema::descriptor;
 use crate::variant::{Plan, Shredder, json_footer};
@@ -39,12 +42,14 @@ enum Form {
 }
 
 pub struct FieldEncoder {
-    column: Column,
+    pub column: Column,
     share: Share,
     form: Form,
     /// Final once [`FieldEncoder::settle`] has been called.
     pub parquet_type: TypePtr,
     pub leaves: Vec<ColumnEncoder>,
+    /// For a column that could need one.
+    pub companion: Option<Companion>,
     /// Of the first leaf, which has a NULL wherever the column does.
     file_bounds: Bounds,
     file_bytes: u64,
@@ -62,9 +67,13 @@ impl FieldEncoder {
             form: if is_variant { Form::Json } else { Form::Plain },
             parquet_type: Arc::new(nested::parquet_type(&member, repetition)?),
             leaves: Vec::new(),
+            companion: None,
             file_bounds: Bounds::default(),
             file_bytes: 0,
         };
+        if column.sql_type.is_time() || (is_variant && storage != VariantStorage::Json) {
+            field.companion = Some(Companion::new(column.sql_type, field.limits(1)));
+        }
         match storage {
             VariantStorage::Shredded if is_variant => field.form = Form::Sampling(OwnedColumn::new(column.sql_type), 0),
             VariantStorage::Whole if is_variant => field.follow(Plan::whole())?,
@@ -131,6 +140,13 @@ impl FieldEncoder {
     }
 
     pub fn write(&mut self, view: ColumnView<'_>, compressor: &mut PageCompressor) -> Result<()> {
+        let Some(mut companion) = self.companion.take() else { return self.write_leaves(view, compressor) };
+        let written = companion.take_from(view, compressor).and_then(|view| self.write_leaves(view, compressor));
+        self.companion = Some(companion);
+        written
+    }
+
+    fn write_leaves(&mut self, view: ColumnView<'_>, compressor: &mut PageCompressor) -> Result<()> {
         match &mut self.form {
             Form::Plain => self.leaves[0].write(view, compressor),
             Form::Nested(structure) => nested::write(view, structure, &mut self.leaves, compressor),
@@ -144,7 +160,7 @@ impl FieldEncoder {
                     return Ok(());
                 }
                 self.settle_with(view.values, compressor)?;
-                self.write(view, compressor)
+                self.write_leaves(view, compressor)
             }
         }
     }
@@ -160,16 +176,23 @@ impl FieldEncoder {
         let sample = std::mem::replace(sample, OwnedColumn::new(self.column.sql_type));
         let seen = documents(sample.view().values).chain(documents(next)).take(SAMPLE_VALUES);
         self.follow(Plan::choose(&seen.map(Variant::packed).collect::<Vec<_>>(), self.share.paths))?;
-        self.write(sample.view(), compressor)
+        self.write_leaves(sample.view(), compressor)
     }
 
     pub fn buffered_bytes(&self) -> usize {
-        self.leaves.iter().map(ColumnEncoder::buffered_bytes).sum()
+        self.leaves.iter().chain(self.companion_leaf()).map(ColumnEncoder::buffered_bytes).sum()
+    }
+
+    /// If some row has needed it.
+    pub fn companion_leaf(&self) -> Option<&ColumnEncoder> {
+        self.companion.as_ref()?.encoder.as_ref()
     }
 
     /// Counts the leaves' finished chunks towards the file, and starts the next.
     pub fn start_chunks(&mut self) {
         self.file_bounds.merge(&self.leaves[0].chunk.bounds);
+        self.file_bytes += self.companion_leaf().map_or(0, |leaf| leaf.chunk.size() as u64);
+        self.companion.iter_mut().for_each(Companion::start_chunk);
         for leaf in &mut self.leaves {
             self.file_bytes += leaf.chunk.size() as u64;
             leaf.start_chunk();
@@ -178,8 +201,10 @@ impl FieldEncoder {
 
     /// A nested column has none.
     pub fn stats(&self) -> Option<ColumnStats> {
-        (!self.column.is_nested())
-            .then(|| self.file_bounds.column_stats(self.column.id, self.column.sql_type, self.file_bytes))
+        (!self.column.is_nested()).then(|| ColumnStats {
+            has_nanos: self.companion.as_ref().is_some_and(|companion| companion.has_nanos),
+            ..self.file_bounds.column_stats(self.column.id, self.column.sql_type, self.file_bytes)
+        })
     }
 
     /// Key-value pairs for the footer.
@@ -187,6 +212,9 @@ impl FieldEncoder {
         match &self.form {
             Form::Variant(shredder) => shredder.footer(&self.column.name).map(Vec::from),
             Form::Json => Ok(vec![json_footer(&self.column.name, rows - self.file_bounds.nulls)?]),
+            _ if self.column.sql_type.has_offsets() => {
+                Ok(vec![(companion::offsets_key(&self.column.name), true.to_string())])
+            }
             _ => Ok(Vec::new()),
         }
     }

@@ -1,7 +1,7 @@
 //! Writes ZSTD Parquet that every reader opens: v1 pages, by default with PLAIN and dictionary encodings only.
 //!
 //! Start at [`FileWriter`]. It gives each run of rows to one `field` per column, which is one leaf of the file, or many
-//! for a [`variant`]. A leaf's `column::ColumnEncoder` looks values up in a `dictionary` or writes them `plain`, packs
+//! for a [`variant`], and may have a `companion`. A leaf's `column::ColumnEncoder` looks values up in a `dictionary` or writes them `plain`, packs
 //! indices and `page_levels` with `hybrid`, and compresses `pages` as they fill. Only compressed pages wait for the end
 //! of a row group. The `parquet` crate writes the footer, and [`checksums`] cover the whole file.
 //!
@@ -12,6 +12,7 @@ mod bounds;
 pub mod checksums;
 mod coded;
 mod column;
+mod companion;
 mod dense;
 mod dictionary;
 mod field;

@@ -114,8 +114,10 @@ impl Walk<'_> {
             }
             leaf => {
                 let present = UInt32Array::from_iter_values(slots.iter().filter_map(|slot| slot.index));
-                let values = cast(&take(array, &present, None)?, &leaf.sql_type().arrow_type())?;
-                let values = OwnedColumn::from_array(&values, leaf.sql_type()).map_err(external)?;
+                // A member has no companion, so a time is its microseconds.
+                let sql_type = if leaf.sql_type().is_time() { SqlType::Integer } else { leaf.sql_type() };
+                let values = cast(&take(array, &present, None)?, &sql_type.arrow_type())?;
+                let values = OwnedColumn::from_array(&values, sql_type).map_err(external)?;
                 let (definition, repetition): (Vec<u8>, Vec<u8>) =
                     slots.iter().map(|slot| (slot.definition, slot.repetition)).unzip();
                 let encoder = self.leaves.next().ok_or_else(|| ParquetError::General("a leaf too many".into()))?;

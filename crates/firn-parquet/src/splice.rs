@@ -5,7 +5,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use firn_types::Schema;
+use firn_types::{Schema, companion};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 
@@ -22,19 +22,20 @@ pub struct SplicePart<'a> {
     pub copy: CopyChunk<'a>,
 }
 
-/// Each of the schema's columns comes from the last part that has its id, as does each of the footer's pairs. The
+/// Each of the schema's columns comes from the last part that has its id, with its companion, as does each of the footer's pairs. The
 /// parts' row groups must hold the same rows. Returns the size of the file and its checksum.
 pub fn splice(sink: &mut dyn Write, schema: &Schema, parts: &[SplicePart<'_>]) -> Result<(u64, u64)> {
     let unfit = || ParquetError::General("the files to splice do not fit together".into());
     let (mut fields, mut leaves) = (Vec::new(), Vec::new());
-    for column in &schema.columns {
-        let found = parts.iter().enumerate().rev().find_map(|(number, part)| {
-            let own = part.metadata.file_metadata().schema_descr();
-            let root =
-                own.root_schema().get_fields().iter().position(|field| field.get_basic_info().id() == column.id)?;
-            Some((number, own, root))
-        });
-        let (number, own, root) = found.ok_or_else(unfit)?;
+    let find = |number: usize, id: i32| {
+        let own = parts[number].metadata.file_metadata().schema_descr();
+        Some((number, own, own.root_schema().get_fields().iter().position(|field| field.get_basic_info().id() == id)?))
+    };
+    let latest = |id: i32| (0..parts.len()).rev().find_map(|number| find(number, id));
+    let ids = schema.columns.iter().map(|column| column.id);
+    let columns = ids.clone().map(latest).collect::<Option<Vec<_>>>().ok_or_else(unfit)?;
+    let companions = columns.iter().zip(ids).filter_map(|((number, ..), id)| find(*number, companion::id(id)));
+    for (number, own, root) in columns.iter().copied().chain(companions) {
         fields.push(own.root_schema().get_fields()[root].clone());
         leaves.extend(
             (0..own.num_columns()).filter(|leaf| own.get_column_root_idx(*leaf) == root).map(|leaf| (number, leaf)),
@@ -69,6 +70,9 @@ pub fn splice(sink: &mut dyn Write, schema: &Schema, parts: &[SplicePart<'_>]) -
     let pairs = parts.iter().filter_map(|part| part.metadata.file_metadata().key_value_metadata()).flatten();
     let mut pairs: BTreeMap<_, _> = pairs.filter_map(|pair| Some((pair.key.clone(), pair.value.clone()?))).collect();
     pairs.remove(checksums::CHUNKS_KEY);
+    for column in schema.columns.iter().filter(|column| !column.sql_type.has_offsets()) {
+        pairs.remove(&companion::offsets_key(&column.name));
+    }
     let footer = footer(descriptor, row_groups, pairs.into_iter().collect(), &chunk_crcs)?;
     sink.write_all(&footer)?;
     Ok((size + footer.len() as u64, checksums::of_footer(&footer)))

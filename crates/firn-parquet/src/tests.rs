@@ -248,3 +248,36 @@ fn keys_too_wide_for_one_integer_still_sort_with_nulls_last() {
     expected.sort_by_key(|row| rows[*row as usize].map(|value| (value.is_none(), value)));
     assert_eq!(order::sorted(&(0..9).map(column).collect::<Vec<_>>(), &(0..9).collect::<Vec<_>>()), expected);
 }
+
+#[test]
+fn a_companion_starts_with_the_first_row_that_needs_it() {
+    use firn_types::companion::{self, Rests};
+    use firn_types::{Timestamp, variant::Cell};
+
+    let schema = Schema::of([("T", SqlType::TIMESTAMP_TZ)]);
+    let offsets_from = |first: usize| {
+        let mut column = OwnedColumn::new(SqlType::TIMESTAMP_TZ);
+        for row in 0..30_000 {
+            let time = Timestamp::new(row as i64, if row >= first + 9000 { 1 } else { 0 });
+            let time = time.with_offset(Some(if (first..first + 10).contains(&row) { 3600 } else { 0 }));
+            column.push(if row % 7 == 0 { Cell::Null } else { time.into() });
+        }
+        column.view().to_array(SqlType::TIMESTAMP_TZ).unwrap()
+    };
+    for first in [0, 1500, 17_000, 29_999, 30_000] {
+        let (array, options) = (offsets_from(first), WriterOptions { row_group_rows: 8000, ..Default::default() });
+        let mut writer = FileWriter::new(Vec::new(), &schema, options).unwrap();
+        for start in (0..array.len()).step_by(1000) {
+            let run = OwnedColumn::from_array(&array.slice(start, 1000), SqlType::TIMESTAMP_TZ).unwrap();
+            writer.write(&[run.view()]).unwrap();
+        }
+        let (bytes, summary) = writer.finish().unwrap();
+        let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(bytes.clone())).unwrap();
+        let chunks = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
+        let crc = |(start, length)| checksums::of_chunk(&bytes[start as usize..][..length as usize]);
+        assert_eq!(checksums::in_footer(reader.metadata()), Some(chunks.map(|chunk| crc(chunk.byte_range())).collect()));
+        let read = reader.with_batch_size(array.len()).build().unwrap().next().unwrap().unwrap();
+        assert_eq!((read.num_columns(), summary.columns[0].has_nanos), (1 + usize::from(first < 30_000), first < 21_000));
+        assert_eq!(&companion::join(read.column(0), Rests::new(read.columns().get(1), true)).unwrap(), &array);
+    }
+}

@@ -1,5 +1,6 @@
 //! One Parquet file: its row groups and its footer.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -10,9 +11,10 @@ use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
     SortingColumn,
 };
-use parquet::schema::types::SchemaDescPtr;
+use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr};
 use rayon::prelude::*;
 
+use crate::column::ColumnEncoder;
 use crate::field::{FieldEncoder, Share};
 use crate::pages::PageCompressor;
 use crate::schema::descriptor;
@@ -59,18 +61,55 @@ pub struct FileSummary {
     pub columns: Vec<ColumnStats>,
     /// Of the footer.
     pub checksum: u64,
+    /// How many of [`WriterOptions::sorted_by`] a reader finds in order, which does not see companions.
+    pub sorted_keys: usize,
+}
+
+/// A column chunk in the file, and its CRC.
+type Written = (ColumnChunkMetaData, u32);
+
+struct RowGroup {
+    start: u64,
+    rows: usize,
+    leaves: Vec<Written>,
+    /// By the places of their columns.
+    companions: BTreeMap<usize, Written>,
+}
+
+struct Sink<W> {
+    file: W,
+    size: u64,
+}
+
+impl<W: Write> Sink<W> {
+    fn chunk(&mut self, encoder: &mut ColumnEncoder, leaf: ColumnDescPtr, with: &mut PageCompressor) -> Result<Written> {
+        encoder.finish_chunk(with)?;
+        let (dictionary, data) = (&encoder.chunk.dictionary_page, &encoder.chunk.data_pages);
+        let size = encoder.chunk.size();
+        let metadata = ColumnChunkMetaData::builder(leaf)
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_encodings(encoder.chunk.encodings())
+            .set_num_values(encoder.chunk.slots as i64)
+            .set_dictionary_page_offset((!dictionary.bytes.is_empty()).then_some(self.size as i64))
+            .set_data_page_offset(self.size as i64 + dictionary.bytes.len() as i64)
+            .set_total_compressed_size(size as i64)
+            .set_total_uncompressed_size((dictionary.uncompressed_size + data.uncompressed_size) as i64)
+            .set_statistics(encoder.chunk.bounds.parquet_statistics(encoder.sql_type, encoder.layout));
+        self.file.write_all(&dictionary.bytes)?;
+        self.file.write_all(&data.bytes)?;
+        self.size += size as u64;
+        Ok((metadata.build()?, encoder.chunk.crc()))
+    }
 }
 
 pub struct FileWriter<W> {
-    sink: W,
-    size: u64,
+    sink: Sink<W>,
     schema: Schema,
     options: WriterOptions,
     compressor: PageCompressor,
     fields: Vec<FieldEncoder>,
     buffered_rows: usize,
-    row_groups: Vec<RowGroupMetaData>,
-    chunk_crcs: Vec<u32>,
+    row_groups: Vec<RowGroup>,
 }
 
 impl<W: Write> FileWriter<W> {
@@ -85,21 +124,20 @@ impl<W: Write> FileWriter<W> {
         let fields = schema.columns.iter().map(|column| FieldEncoder::new(column, options.variant_storage, share));
         sink.write_all(MAGIC)?;
         Ok(FileWriter {
-            sink,
-            size: MAGIC.len() as u64,
+            sink: Sink { file: sink, size: MAGIC.len() as u64 },
             schema: schema.clone(),
             compressor: PageCompressor::new(options.zstd_level)?,
             fields: fields.collect::<Result<_>>()?,
             options,
             buffered_rows: 0,
             row_groups: Vec::new(),
-            chunk_crcs: Vec::new(),
+
         })
     }
 
     /// Bytes in finished row groups.
     pub fn size(&self) -> u64 {
-        self.size
+        self.sink.size
     }
 
     /// Adds the same rows of every column. Pages and row groups end only between calls, so a call should carry
@@ -169,70 +207,87 @@ impl<W: Write> FileWriter<W> {
         }
     }
 
-    /// Settles which leaves the file has, if that is still open.
-    fn descriptor(&mut self) -> Result<SchemaDescPtr> {
-        if let Some(first) = self.row_groups.first() {
-            return Ok(first.schema_descr_ptr());
-        }
-        self.fields.iter_mut().try_for_each(|field| field.settle(&mut self.compressor))?;
-        descriptor(self.fields.iter().map(|field| field.parquet_type.clone()).collect()).map(Arc::new)
+    /// Settles which leaves the columns have, if that is still open.
+    fn settle(&mut self) -> Result<()> {
+        self.fields.iter_mut().try_for_each(|field| field.settle(&mut self.compressor))
     }
 
     pub fn finish_row_group(&mut self) -> Result<()> {
         if self.buffered_rows == 0 {
             return Ok(());
         }
-        let descriptor = self.descriptor()?;
-        let (start, rows) = (self.size as i64, std::mem::take(&mut self.buffered_rows) as i64);
-        let mut chunks = Vec::with_capacity(descriptor.num_columns());
-        for (position, encoder) in self.fields.iter_mut().flat_map(|field| &mut field.leaves).enumerate() {
-            encoder.finish_chunk(&mut self.compressor)?;
-            let (dictionary, data) = (&encoder.chunk.dictionary_page, &encoder.chunk.data_pages);
-            let size = encoder.chunk.size();
-            let metadata = ColumnChunkMetaData::builder(descriptor.column(position))
-                .set_compression(Compression::ZSTD(ZstdLevel::default()))
-                .set_encodings(encoder.chunk.encodings())
-                .set_num_values(encoder.chunk.slots as i64)
-                .set_dictionary_page_offset((!dictionary.bytes.is_empty()).then_some(self.size as i64))
-                .set_data_page_offset(self.size as i64 + dictionary.bytes.len() as i64)
-                .set_total_compressed_size(size as i64)
-                .set_total_uncompressed_size((dictionary.uncompressed_size + data.uncompressed_size) as i64)
-                .set_statistics(encoder.chunk.bounds.parquet_statistics(encoder.sql_type, encoder.layout));
-            chunks.push(metadata.build()?);
-            self.chunk_crcs.push(encoder.chunk.crc());
-            self.sink.write_all(&dictionary.bytes)?;
-            self.sink.write_all(&data.bytes)?;
-            self.size += size as u64;
+        self.settle()?;
+        let (start, rows) = (self.sink.size, std::mem::take(&mut self.buffered_rows));
+        let mut group = RowGroup { start, rows, leaves: Vec::new(), companions: BTreeMap::new() };
+        for field in &mut self.fields {
+            for (encoder, leaf) in field.leaves.iter_mut().zip(descriptor(vec![field.parquet_type.clone()])?.columns()) {
+                group.leaves.push(self.sink.chunk(encoder, leaf.clone(), &mut self.compressor)?);
+            }
         }
-        self.fields.iter_mut().for_each(FieldEncoder::start_chunks);
-        let key = |place: &usize| {
-            let column_idx = self.fields[..*place].iter().map(|field| field.leaves.len() as i32).sum();
-            SortingColumn { column_idx, descending: false, nulls_first: false }
-        };
-        let row_group = RowGroupMetaData::builder(descriptor.clone())
-            .set_sorting_columns(
-                Some(self.options.sorted_by.iter().map(key).collect()).filter(|keys: &Vec<_>| !keys.is_empty()),
-            )
-            .set_num_rows(rows)
-            .set_file_offset(start)
-            .set_total_byte_size(chunks.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
-            .set_column_metadata(chunks);
-        self.row_groups.push(row_group.build()?);
+        for (place, field) in self.fields.iter_mut().enumerate() {
+            if let Some(companion) = field.companion.as_mut().filter(|companion| companion.encoder.is_some()) {
+                let leaf = descriptor(vec![companion.parquet_type(&field.column)?])?.column(0);
+                let chunk = companion.encoder.as_mut().map(|own| self.sink.chunk(own, leaf, &mut self.compressor));
+                group.companions.extend(chunk.transpose()?.map(|chunk| (place, chunk)));
+            }
+            field.start_chunks();
+        }
+        self.row_groups.push(group);
         Ok(())
+    }
+
+    /// The file's schema, with the companions last. Each gets chunks for the row groups that ended before it began.
+    fn complete_companions(&mut self) -> Result<SchemaDescPtr> {
+        let mut fields: Vec<_> = self.fields.iter().map(|field| field.parquet_type.clone()).collect();
+        for (place, field) in self.fields.iter().enumerate() {
+            let Some(companion) = field.companion.as_ref().filter(|own| own.encoder.is_some()) else { continue };
+            let own = companion.parquet_type(&field.column)?;
+            if self.schema.position(own.name()).is_some() {
+                return Err(ParquetError::General(format!("firn needs the name of column {}", own.name())));
+            }
+            let leaf = descriptor(vec![own.clone()])?.column(0);
+            fields.push(own);
+            for group in self.row_groups.iter_mut().filter(|group| !group.companions.contains_key(&place)) {
+                let mut filler = companion.filler(group.rows, &mut self.compressor)?;
+                group.companions.insert(place, self.sink.chunk(&mut filler, leaf.clone(), &mut self.compressor)?);
+            }
+        }
+        descriptor(fields).map(Arc::new)
     }
 
     pub fn finish(mut self) -> Result<(W, FileSummary)> {
         self.finish_row_group()?;
-        let rows: i64 = self.row_groups.iter().map(RowGroupMetaData::num_rows).sum();
-        let descriptor = self.descriptor()?;
-        let columns = self.fields.iter().filter_map(FieldEncoder::stats).collect();
-        for field in &self.fields {
-            self.options.footer.extend(field.footer(rows as u64)?);
+        self.settle()?;
+        let descriptor = self.complete_companions()?;
+        let (fields, sorted_by) = (&self.fields, &self.options.sorted_by);
+        let first_accompanied = sorted_by.iter().position(|place| fields[*place].companion_leaf().is_some());
+        let sorted_keys = first_accompanied.map_or(sorted_by.len(), |key| key + 1);
+        let key = |place: &usize| {
+            let column_idx = fields[..*place].iter().map(|field| field.leaves.len() as i32).sum();
+            SortingColumn { column_idx, descending: false, nulls_first: false }
+        };
+        let keys = (sorted_keys > 0).then(|| sorted_by[..sorted_keys].iter().map(key).collect::<Vec<_>>());
+        let (mut row_groups, mut chunk_crcs, mut rows) = (Vec::new(), Vec::new(), 0);
+        for group in self.row_groups {
+            let (chunks, crcs): (Vec<_>, Vec<_>) = group.leaves.into_iter().chain(group.companions.into_values()).unzip();
+            let row_group = RowGroupMetaData::builder(descriptor.clone())
+                .set_sorting_columns(keys.clone())
+                .set_num_rows(group.rows as i64)
+                .set_file_offset(group.start as i64)
+                .set_total_byte_size(chunks.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
+                .set_column_metadata(chunks);
+            row_groups.push(row_group.build()?);
+            chunk_crcs.extend(crcs);
+            rows += group.rows as u64;
         }
-        let footer = footer(descriptor, self.row_groups, self.options.footer, &self.chunk_crcs)?;
-        self.sink.write_all(&footer)?;
-        let (size, checksum) = (self.size + footer.len() as u64, checksums::of_footer(&footer));
-        Ok((self.sink, FileSummary { size, rows: rows as u64, columns, checksum }))
+        let columns = fields.iter().filter_map(FieldEncoder::stats).collect();
+        for field in fields {
+            self.options.footer.extend(field.footer(rows)?);
+        }
+        let footer = footer(descriptor, row_groups, self.options.footer, &chunk_crcs)?;
+        self.sink.file.write_all(&footer)?;
+        let (size, checksum) = (self.sink.size + footer.len() as u64, checksums::of_footer(&footer));
+        Ok((self.sink.file, FileSummary { size, rows, columns, checksum, sorted_keys }))
     }
 }
 

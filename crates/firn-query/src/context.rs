@@ -87,6 +87,8 @@ pub struct StoredFunction {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Conventions {
     pub weeks: Weeks,
+    /// What TIMESTAMP alone means.
+    pub timestamps: firn_types::Zone,
     pub nulls_are_least: bool,
     /// Where several rows match one that a MERGE updates, any of them will do.
     pub merges_any_match: bool,
@@ -178,6 +180,7 @@ impl Context<'_> {
         Arc::new(Environment {
             formats,
             weeks: self.conventions.weeks,
+            timestamps: self.conventions.timestamps,
             progress,
             now,
             database,

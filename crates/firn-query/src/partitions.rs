@@ -1,8 +1,9 @@
 //! Chooses a table's partitions by a condition on their values.
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray};
 use firn_syntax::sqlparser::ast;
 use firn_table::Table;
+use firn_types::companion::{self, Rests};
 use firn_types::{Code, DataFile, Error, Result, SqlType};
 
 use crate::Context;
@@ -27,7 +28,8 @@ pub fn files_of_partitions(context: &Context<'_>, table: &Table, condition: &ast
             return Err(Error::compilation(Code::INVALID_VALUE, message));
         }
         let values = files.iter().map(|file| file.columns.iter().find(|stats| stats.id == column.id)?.lower.as_ref());
-        array_of(column, values).ok_or_else(|| Error::internal("partition values of the wrong type"))
+        let whole = |stored: ArrayRef| if column.sql_type.is_time() { companion::join(&stored, Rests::All(0)).ok() } else { Some(stored) };
+        array_of(column, values).and_then(whole).ok_or_else(|| Error::internal("partition values of the wrong type"))
     };
     let holds = formula.evaluate(places.iter().map(values).collect::<Result<_>>()?, files.len())?;
     let chosen = files.into_iter().enumerate().filter(|(at, _)| holds.is_valid(*at) && holds.as_boolean().value(*at));

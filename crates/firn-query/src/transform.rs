@@ -53,7 +53,7 @@ pub fn transform(
             let scope = Scope { fields: &fields, outputs: &outputs, ..Scope::default() };
             let bind = |expr| if calls_conversion(expr) { &session_binder } else { &binder }.expression(expr, &scope);
             let value = bind(expr).map_err(|error| explain_position(error, format))?;
-            let uncast = cast_operand(expr, column).map(bind).transpose()?;
+            let uncast = cast_operand(expr, column, binder.context.conventions.timestamps).map(bind).transpose()?;
             values.push((record.field(&uncast.as_ref().unwrap_or(&value).expr), value.clone()));
             outputs.extend(alias.clone().map(|name| Output { name, value }));
         }
@@ -113,13 +113,15 @@ pub fn default_source(context: &Context<'_>, column: &Column) -> Result<ColumnSo
     Ok(ColumnSource::Constant(match on_deep_stack(|| evaluate(&binder, assign(&binder, value, column, &failure)?))? {
         ScalarValue::Boolean(value) => value.map(Value::Boolean),
         ScalarValue::Int64(value) => value.map(Value::Integer),
+        ScalarValue::Decimal128(packed, ..) if column.sql_type.is_time() => {
+            packed.map(|packed| Value::Precise(firn_types::Timestamp::unpack(packed)))
+        }
         ScalarValue::Decimal128(digits, ..) => digits.map(Value::Number),
         ScalarValue::Float64(value) => value.map(Value::Float),
         ScalarValue::Utf8(text) => text.map(Value::Text),
         ScalarValue::Binary(bytes) => bytes.map(Value::Binary),
         ScalarValue::Date32(days) => days.map(Value::Date),
-        ScalarValue::Time64Microsecond(micros) => micros.map(Value::Time),
-        ScalarValue::TimestampMicrosecond(micros, _) => micros.map(Value::Timestamp),
+
         other => return Err(Error::internal(format!("a default of type {}", other.data_type()))),
     }))
 }
@@ -137,12 +139,12 @@ fn calls_conversion(expr: &ast::Expr) -> bool {
 }
 
 /// The `x` of `x::type`, if that is the column's type.
-fn cast_operand<'e>(expr: &'e ast::Expr, column: &Column) -> Option<&'e ast::Expr> {
+fn cast_operand<'e>(expr: &'e ast::Expr, column: &Column, timestamps: firn_types::Zone) -> Option<&'e ast::Expr> {
     let ast::Expr::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, .. } = expr else {
         return None;
     };
     // A cast of text to VARIANT gives a string, where a load would parse it.
-    (firn_syntax::sql_type(data_type) == Ok(column.sql_type) && !column.sql_type.is_semi_structured()).then_some(expr)
+    (firn_syntax::sql_type(data_type, timestamps) == Ok(column.sql_type) && !column.sql_type.is_semi_structured()).then_some(expr)
 }
 
 fn explain_position(error: Error, format: &FileFormat) -> Error {

@@ -4,14 +4,12 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, RecordBatch, StringArray, StructArray};
-use arrow::datatypes::{
-    Decimal128Type, Field, Int32Type, Int64Type, Schema, Time64MicrosecondType, TimestampMicrosecondType,
-};
+use arrow::datatypes::{Decimal128Type, Field, Int32Type, Int64Type, Schema};
 use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
 use chrono_tz::Tz;
 use firn_types::variant::Variant;
-use firn_types::{Column, Error, Result, SqlType, Zone};
+use firn_types::{Column, Error, Result, SqlType, Timestamp, Zone};
 
 use crate::cells::{biased_offset, logical_type};
 use crate::spool::Spool;
@@ -56,15 +54,16 @@ fn converted(array: &ArrayRef, sql_type: SqlType, largest: u128, zone: Tz) -> Re
             Arc::new(array.as_primitive::<Decimal128Type>().unary::<_, Int64Type>(|digits| digits as i64))
         }
         SqlType::Time { .. } => Arc::new(
-            array.as_primitive::<Time64MicrosecondType>().unary::<_, Int64Type>(|micros| micros.wrapping_mul(1000)),
+            array.as_primitive::<Decimal128Type>().unary::<_, Int64Type>(|packed| Timestamp::unpack(packed).nanos() as i64),
         ),
         SqlType::Timestamp { zone: kind, .. } => {
-            let micros = array.as_primitive::<TimestampMicrosecondType>();
-            let epoch: Int64Array = micros.unary(|micros| micros.div_euclid(1_000_000));
-            let fraction: Int32Array = micros.unary(|micros| micros.rem_euclid(1_000_000) as i32 * 1000);
+            let times = array.as_primitive::<Decimal128Type>();
+            let epoch: Int64Array = times.unary(|packed| Timestamp::unpack(packed).seconds());
+            let fraction: Int32Array = times.unary(|packed| Timestamp::unpack(packed).fraction().cast_signed());
             let mut parts: Vec<(&str, ArrayRef)> = vec![("epoch", Arc::new(epoch)), ("fraction", Arc::new(fraction))];
             if kind == Zone::Tz {
-                parts.push(("timezone", Arc::new(micros.unary::<_, Int32Type>(|micros| biased_offset(micros, zone)))));
+                let offsets = times.unary::<_, Int32Type>(|packed| biased_offset(Timestamp::unpack(packed), zone));
+                parts.push(("timezone", Arc::new(offsets)));
             }
             let (fields, parts): (Vec<_>, _) =
                 parts.into_iter().map(|(name, part)| (Field::new(name, part.data_type().clone(), true), part)).unzip();

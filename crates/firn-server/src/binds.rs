@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, StringArray,
-    Time64MicrosecondArray, TimestampMicrosecondArray,
+
 };
 use firn_engine::Binds;
-use firn_types::{Code, Error, Options, Result, SqlType, Zone, convert};
+use firn_types::{Code, Error, Options, Result, SqlType, Timestamp, convert};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -55,6 +55,15 @@ pub(crate) fn binds(given: Option<BTreeMap<String, Binding>>) -> Result<Binds> {
     Ok(binds)
 }
 
+/// Nanoseconds since 1970. An offset may follow, in minutes, plus a day.
+fn time(text: &str, sql_type: SqlType) -> Option<Timestamp> {
+    let (nanos, offset) = text.split_once(' ').map_or((text, None), |(nanos, offset)| (nanos, Some(offset)));
+    let time = Timestamp::of_nanos(nanos.parse().ok()?).filter(|time| sql_type != SqlType::TIME || time.days() == 0)?;
+    let Some(offset) = offset.filter(|_| sql_type.has_offsets()) else { return Some(time) };
+    let minutes = offset.parse::<i32>().ok().filter(|biased| (0..=2880).contains(biased))? - 1440;
+    Some(time.with_offset(Some(minutes * 60)))
+}
+
 struct Column {
     name: String,
     kind: String,
@@ -86,11 +95,8 @@ impl Column {
 
     fn typed(&self) -> Result<(ArrayRef, SqlType)> {
         let texts = || self.texts.iter().map(Option::as_deref).collect::<StringArray>();
-        let micros = |nanos: &str| i64::try_from(nanos.parse::<i128>().ok()?.div_euclid(1000)).ok();
-        let timestamp = |zone| {
-            // An offset may follow. The instant is the same without it.
-            let array: TimestampMicrosecondArray = self.parsed(|text| micros(text.split(' ').next()?))?;
-            let sql_type = SqlType::Timestamp { zone, precision: 9 };
+        let times = |sql_type: SqlType| {
+            let array: Decimal128Array = self.parsed(|text| time(text, sql_type).map(Timestamp::pack))?;
             Ok::<_, Error>((Arc::new(array.with_data_type(sql_type.arrow_type())) as ArrayRef, sql_type))
         };
         Ok(match self.kind.as_str() {
@@ -107,13 +113,10 @@ impl Column {
                 let days = |text: &str| i32::try_from(text.parse::<i64>().ok()?.div_euclid(DAY_MILLIS)).ok();
                 (Arc::new(self.parsed::<_, Date32Array>(days)?), SqlType::Date)
             }
-            "TIME" => {
-                let of_day = |text: &str| micros(text).filter(|micros| (0..1000 * DAY_MILLIS).contains(micros));
-                (Arc::new(self.parsed::<_, Time64MicrosecondArray>(of_day)?), SqlType::TIME)
-            }
-            "TIMESTAMP_NTZ" => timestamp(Zone::Ntz)?,
-            "TIMESTAMP_LTZ" => timestamp(Zone::Ltz)?,
-            "TIMESTAMP_TZ" => timestamp(Zone::Tz)?,
+            "TIME" => times(SqlType::TIME)?,
+            "TIMESTAMP_NTZ" => times(SqlType::TIMESTAMP_NTZ)?,
+            "TIMESTAMP_LTZ" => times(SqlType::TIMESTAMP_LTZ)?,
+            "TIMESTAMP_TZ" => times(SqlType::TIMESTAMP_TZ)?,
             "VARIANT" | "OBJECT" | "ARRAY" => (firn_formats::json::parse_stored(&texts())?, SqlType::Variant),
             other => return Err(Error::unsupported(format!("a bound value of type {other}"))),
         })

@@ -1,13 +1,10 @@
 //! A result as Snowflake describes it, and as JSON, where every value is a string.
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::{
-    Date32Type, Decimal128Type, Float64Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
-};
-use chrono::{DateTime, Offset};
+use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int64Type};
 use chrono_tz::Tz;
 use firn_types::variant::Variant;
-use firn_types::{Column, Error, Result, SqlType, Zone, display};
+use firn_types::{Column, Error, Result, SqlType, Timestamp, Zone, display};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -55,7 +52,8 @@ fn cell(array: &dyn Array, row: usize, sql_type: SqlType, form: Form, zone: Tz) 
     if array.is_null(row) {
         return (form == Form::SqlApi { has_nulls: false }).then(|| "null".into());
     }
-    let seconds = |micros: i64| display::number(i128::from(micros) * 1000, 9);
+    let time = || Timestamp::unpack(array.as_primitive::<Decimal128Type>().value(row));
+    let seconds = || display::number(time().nanos(), 9);
     Some(match sql_type {
         SqlType::Integer => array.as_primitive::<Int64Type>().value(row).to_string(),
         SqlType::Number { scale, .. } => display::number(array.as_primitive::<Decimal128Type>().value(row), scale),
@@ -65,21 +63,17 @@ fn cell(array: &dyn Array, row: usize, sql_type: SqlType, form: Form, zone: Tz) 
         SqlType::Varchar { .. } => array.as_string::<i32>().value(row).to_owned(),
         SqlType::Binary { .. } => display::binary(array.as_binary::<i32>().value(row)),
         SqlType::Date => array.as_primitive::<Date32Type>().value(row).to_string(),
-        SqlType::Time { .. } => seconds(array.as_primitive::<Time64MicrosecondType>().value(row)),
-        SqlType::Timestamp { zone: kind, .. } => match array.as_primitive::<TimestampMicrosecondType>().value(row) {
-            micros if kind == Zone::Tz => format!("{} {}", seconds(micros), biased_offset(micros, zone)),
-            micros => seconds(micros),
-        },
+        SqlType::Timestamp { zone: Zone::Tz, .. } => format!("{} {}", seconds(), biased_offset(time(), zone)),
+        SqlType::Time { .. } | SqlType::Timestamp { .. } => seconds(),
         SqlType::Variant | SqlType::Object | SqlType::Array => {
             Variant::packed(array.as_binary::<i32>().value(row)).to_json(zone)
         }
     })
 }
 
-/// The zone's offset at an instant, in minutes, plus a day.
-pub(crate) fn biased_offset(micros: i64, zone: Tz) -> i32 {
-    let local = DateTime::from_timestamp_micros(micros).unwrap_or_default().with_timezone(&zone);
-    local.offset().fix().local_minus_utc() / 60 + 1440
+/// Its own offset or else the zone's, in minutes, plus a day.
+pub(crate) fn biased_offset(time: Timestamp, zone: Tz) -> i32 {
+    time.offset_in(Some(zone)) / 60 + 1440
 }
 
 /// Snowflake's name for a type, its precision and its scale. Times are always sent with nine decimals.

@@ -68,6 +68,11 @@ pub enum Statement {
     SetSession(Options),
     /// `ALTER SESSION UNSET`.
     UnsetSession(Vec<Identifier>),
+    /// One of the two is empty.
+    AlterAccount {
+        set: Options,
+        unset: Vec<Identifier>,
+    },
     Truncate {
         table: ObjectName,
         if_exists: bool,
@@ -372,6 +377,8 @@ pub enum Shown {
 /// What follows IN. No name means the current database or schema.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scope {
+    /// Only for parameters.
+    User(Option<ObjectName>),
     Account,
     Database(Option<ObjectName>),
     Schema(Option<ObjectName>),

@@ -38,7 +38,7 @@ pub use ast::*;
 pub use automation::*;
 pub use binds::{BOUND_ROWS, Bind, Binds};
 pub use changes::*;
-use firn_types::{Result, Span};
+use firn_types::{Zone, Result, Span};
 pub use identity::Identity;
 pub use indirect::{Variables, unknown_variable};
 pub use literal::quote_text;
@@ -98,17 +98,17 @@ impl Iterator for Statements<'_> {
     type Item = Result<Parsed>;
 
     fn next(&mut self) -> Option<Result<Parsed>> {
-        self.next_with(&|_| None, &|_| None)
+        self.next_with(&|_| None, &|_| None, Zone::Ntz)
     }
 }
 
 impl Statements<'_> {
-    /// The next statement, in a session whose variables may name objects.
-    pub fn next_with(&mut self, variables: Variables<'_>, binds: Binds<'_>) -> Option<Result<Parsed>> {
+    /// The next statement, in a session whose variables may name objects, and in which TIMESTAMP means `timestamps`.
+    pub fn next_with(&mut self, variables: Variables<'_>, binds: Binds<'_>, timestamps: Zone) -> Option<Result<Parsed>> {
         let tokens = self.lexer.as_mut()?.statement().transpose()?;
         let tokens = tokens.and_then(|tokens| binds::fill(tokens, binds, &mut self.marks));
         let tokens = tokens.and_then(|tokens| indirect::expand_names(self.script, tokens, variables));
-        let parsed = tokens.and_then(|tokens| Parser::new(self.script, tokens).statement());
+        let parsed = tokens.and_then(|tokens| Parser::new(self.script, tokens).with_timestamps(timestamps).statement());
         if parsed.is_err() {
             self.lexer = None;
         }

@@ -2,7 +2,7 @@
 //!
 //! Every token is placed on line 1, in the column one past its byte offset, so a place needs no text to be read.
 
-use firn_types::{Code, Error, Result, Span, SqlType};
+use firn_types::{Zone, Code, Error, Result, Span, SqlType};
 use sqlparser::ast::{DataType, Expr, FunctionArg, FunctionArgExpr, Query, TableFactor, Value};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser as SqlParser, ParserError};
@@ -34,8 +34,11 @@ pub fn parse_query(text: &str) -> Result<Box<Query>> {
 }
 
 /// The type that a cast names. Types that firn lacks are refused by name.
-pub fn sql_type(data_type: &DataType) -> Result<SqlType> {
-    Parser::whole(&data_type.to_string(), Parser::sql_type)
+pub fn sql_type(data_type: &DataType, timestamps: Zone) -> Result<SqlType> {
+    Parser::whole(&data_type.to_string(), |parser| {
+        parser.timestamps = timestamps;
+        parser.sql_type()
+    })
 }
 
 /// `@stage/path (FILE_FORMAT => 'f', PATTERN => 'p')` in a FROM clause.

@@ -1,7 +1,7 @@
 //! Snowflake Scripting. A block is read as structure only: its expressions and SQL statements are places in its text,
 //! which are parsed when they run, with the values that the variables have then.
 
-use firn_types::{Result, Span, SqlType};
+use firn_types::{Zone, Result, Span, SqlType};
 use sqlparser::ast::Expr;
 
 use crate::lexer::{Kind, Lexer, Token};
@@ -114,8 +114,8 @@ pub struct Sql {
 
 impl Block {
     /// `text` is one block, with or without a final semicolon.
-    pub fn parse(text: &str) -> Result<Block> {
-        Parser::new(text, Lexer::new(text).all()?).whole_block()
+    pub fn parse(text: &str, timestamps: Zone) -> Result<Block> {
+        Parser::new(text, Lexer::new(text).all()?).with_timestamps(timestamps).whole_block()
     }
 }
 
@@ -125,7 +125,7 @@ impl Sql {
     }
 
     /// The statement without its INTO.
-    pub fn parse(&self, text: &str, variables: Variables<'_>, binds: Binds<'_>) -> Result<Parsed> {
+    pub fn parse(&self, text: &str, variables: Variables<'_>, binds: Binds<'_>, timestamps: Zone) -> Result<Parsed> {
         let mut tokens = Lexer::within(text, self.span).statement()?.unwrap_or_default();
         if let Some((into, _)) = &self.into {
             tokens.retain(|token| token.kind == Kind::End || !(into.start..into.end).contains(&token.span.start));
@@ -133,7 +133,7 @@ impl Sql {
         if tokens.get(1).is_some_and(|token| token.is("IMMEDIATE")) {
             tokens = bind_bare_names(tokens, binds);
         }
-        Parser::new(text, indirect::expand_names(text, binds::fill(tokens, binds, &mut 0)?, variables)?).statement()
+        Parser::new(text, indirect::expand_names(text, binds::fill(tokens, binds, &mut 0)?, variables)?).with_timestamps(timestamps).statement()
     }
 }
 

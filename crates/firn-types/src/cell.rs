@@ -3,13 +3,11 @@
 use std::borrow::Cow;
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::{
-    Date32Type, Decimal128Type, Float64Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
-};
+use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int64Type};
 use chrono_tz::Tz;
 
 use crate::variant::Variant;
-use crate::{SqlType, Zone, display};
+use crate::{SqlType, Timestamp, display};
 
 pub enum Cell<'a> {
     Null,
@@ -29,12 +27,13 @@ impl Cell<'_> {
         }
     }
 
-    /// `array` has the Arrow type of `sql_type`. Instants are shown in `zone`.
+    /// `array` has the Arrow type of `sql_type`. Instants without an offset are shown in `zone`.
     pub fn at(array: &dyn Array, row: usize, sql_type: SqlType, zone: Tz) -> Cell<'_> {
         if array.is_null(row) {
             return Cell::Null;
         }
         let text = |text: String| Cell::Text(text.into());
+        let time = || Timestamp::unpack(array.as_primitive::<Decimal128Type>().value(row));
         match sql_type {
             SqlType::Integer => Cell::Bare(array.as_primitive::<Int64Type>().value(row).to_string()),
             SqlType::Number { scale, .. } => {
@@ -48,11 +47,8 @@ impl Cell<'_> {
             SqlType::Varchar { .. } => Cell::Text(array.as_string::<i32>().value(row).into()),
             SqlType::Binary { .. } => text(display::binary(array.as_binary::<i32>().value(row))),
             SqlType::Date => text(display::date(array.as_primitive::<Date32Type>().value(row))),
-            SqlType::Time { .. } => text(display::time(array.as_primitive::<Time64MicrosecondType>().value(row))),
-            SqlType::Timestamp { zone: kind, .. } => {
-                let micros = array.as_primitive::<TimestampMicrosecondType>().value(row);
-                text(display::timestamp(micros, (kind != Zone::Ntz).then_some(zone)))
-            }
+            SqlType::Time { .. } => text(display::time(time())),
+            SqlType::Timestamp { .. } => text(display::timestamp(time(), sql_type.is_instant().then_some(zone))),
             SqlType::Variant | SqlType::Object | SqlType::Array => {
                 Cell::Json(Variant::packed(array.as_binary::<i32>().value(row)).to_json(zone))
             }

@@ -27,11 +27,16 @@ pub enum Carrier {
 impl SqlType {
     pub fn carrier(self) -> Carrier {
         match self {
-            SqlType::Number { precision: 19.., .. } => Carrier::Wide,
+            SqlType::Number { precision: 19.., .. } | SqlType::Time { .. } | SqlType::Timestamp { .. } => Carrier::Wide,
             SqlType::Varchar { .. } | SqlType::Binary { .. } => Carrier::Bytes,
             SqlType::Variant | SqlType::Object | SqlType::Array => Carrier::Bytes,
             _ => Carrier::Narrow,
         }
+    }
+
+    /// That of its leaf in a data file, which has only a time's microseconds.
+    pub fn stored_carrier(self) -> Carrier {
+        if self.is_time() { Carrier::Narrow } else { self.carrier() }
     }
 }
 
@@ -39,7 +44,7 @@ impl SqlType {
 pub enum Values<'a> {
     /// Whatever fits 64 bits. A float is its bits, and a boolean 0 or 1.
     Narrow(&'a [i64]),
-    /// Numbers of more than 18 digits.
+    /// Numbers of more than 18 digits, and packed [`Timestamp`](crate::Timestamp)s.
     Wide(&'a [i128]),
     /// Text, binary and packed variants. `data` is often the source file's own bytes, so that nothing is copied.
     Bytes { data: &'a [u8], extents: &'a [Extent] },

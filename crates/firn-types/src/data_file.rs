@@ -65,4 +65,7 @@ pub struct ColumnStats {
     pub compressed_size: u64,
     pub lower: Option<Value>,
     pub upper: Option<Value>,
+    /// A time may have nanoseconds in a [`companion`](crate::companion). The bounds are those of the microseconds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_nanos: bool,
 }

@@ -2,6 +2,7 @@
 
 use chrono_tz::Tz;
 
+use crate::Timestamp;
 pub use crate::cell::Cell;
 use crate::convert::calendar::Civil;
 
@@ -10,15 +11,15 @@ pub fn date(days: i32) -> String {
     date_part(&Civil::of_days(days.into()))
 }
 
-/// Microseconds since midnight, as `13:04:05` or `13:04:05.25`.
-pub fn time(micros: i64) -> String {
-    clock_part(&Civil::of_micros(micros, None))
+/// `13:04:05` or `13:04:05.25`.
+pub fn time(time: Timestamp) -> String {
+    clock_part(&Civil::of(time, None))
 }
 
-/// Microseconds since 1970-01-01, as `2024-01-31 13:04:05.25`. With a zone they are an instant, which is shown in
-/// that zone with its offset: `2024-01-31 13:04:05.25+00:00`.
-pub fn timestamp(micros: i64, zone: Option<Tz>) -> String {
-    let civil = Civil::of_micros(micros, zone);
+/// `2024-01-31 13:04:05.25`. With a zone it is an instant, which is shown with its own offset or else the zone's:
+/// `2024-01-31 13:04:05.25+00:00`.
+pub fn timestamp(time: Timestamp, zone: Option<Tz>) -> String {
+    let civil = Civil::of(time, zone);
     let offset = zone.map(|_| offset_part(civil.offset)).unwrap_or_default();
     format!("{} {}{offset}", date_part(&civil), clock_part(&civil))
 }
@@ -56,7 +57,7 @@ fn date_part(civil: &Civil) -> String {
 }
 
 fn clock_part(civil: &Civil) -> String {
-    let mut text = format!("{:02}:{:02}:{:02}.{:06}", civil.hour, civil.minute, civil.second, civil.micros);
+    let mut text = format!("{:02}:{:02}:{:02}.{:09}", civil.hour, civil.minute, civil.second, civil.nanos);
     text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
     text
 }

@@ -2,6 +2,7 @@
 
 mod cell;
 mod column_view;
+pub mod companion;
 pub mod convert;
 mod data_file;
 pub mod display;
@@ -16,6 +17,7 @@ mod progress;
 mod schema;
 mod sql_type;
 mod structure;
+mod timestamp;
 mod value;
 pub mod variant;
 
@@ -31,4 +33,5 @@ pub use progress::{Limits, Progress};
 pub use schema::{Column, Schema};
 pub use sql_type::{MAX_BINARY_LENGTH, MAX_VARCHAR_LENGTH, SqlType, Zone};
 pub use structure::{Member, Structure};
+pub use timestamp::Timestamp;
 pub use value::Value;

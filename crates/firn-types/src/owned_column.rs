@@ -7,12 +7,10 @@ use arrow::array::{
     PrimitiveArray, StringArray,
 };
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{
-    Date32Type, Decimal128Type, Float64Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
-};
+use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int64Type};
 
 use crate::variant::Cell;
-use crate::{Carrier, ColumnView, Error, Extent, Result, SqlType, Value, Values};
+use crate::{Carrier, ColumnView, Error, Extent, Result, SqlType, Timestamp, Value, Values};
 
 /// It can hold up to 4 GB of text.
 #[derive(Clone, Debug)]
@@ -58,8 +56,9 @@ impl OwnedColumn {
             SqlType::Float => narrow.extend(values(array.as_primitive::<Float64Type>()).map(float_bits)),
             SqlType::Boolean => narrow.extend(values(array.as_boolean()).map(i64::from)),
             SqlType::Date => narrow.extend(values(array.as_primitive::<Date32Type>()).map(i64::from)),
-            SqlType::Time { .. } => narrow.extend(values(array.as_primitive::<Time64MicrosecondType>())),
-            SqlType::Timestamp { .. } => narrow.extend(values(array.as_primitive::<TimestampMicrosecondType>())),
+            SqlType::Time { .. } | SqlType::Timestamp { .. } => {
+                column.wide.extend(values(array.as_primitive::<Decimal128Type>()));
+            }
             SqlType::Number { .. } => values(array.as_primitive::<Decimal128Type>()).for_each(|n| column.add_number(n)),
             SqlType::Varchar { .. } => values(array.as_string::<i32>()).for_each(|v| column.add_bytes(v.as_bytes())),
             SqlType::Binary { .. } | SqlType::Variant | SqlType::Object | SqlType::Array => {
@@ -77,7 +76,11 @@ impl OwnedColumn {
             Some(&Value::Boolean(value)) => column.narrow.push(value.into()),
             Some(&Value::Date(value)) => column.narrow.push(value.into()),
             Some(&Value::Float(value)) => column.narrow.push(float_bits(value)),
-            Some(&(Value::Integer(value) | Value::Time(value) | Value::Timestamp(value))) => column.narrow.push(value),
+            Some(&Value::Integer(value)) => column.narrow.push(value),
+            Some(&(Value::Time(micros) | Value::Timestamp(micros))) => {
+                column.wide.push(Timestamp::of_micros(micros).pack());
+            }
+            Some(Value::Precise(time)) => column.wide.push(time.pack()),
             Some(&Value::Number(value)) => column.add_number(value),
             Some(Value::Text(value)) => column.add_bytes(value.as_bytes()),
             Some(Value::Binary(value)) => column.add_bytes(value),
@@ -185,12 +188,7 @@ impl<'a> ColumnView<'a> {
                 self.primitive::<Float64Type, _>(sql_type, values, |bits| f64::from_bits(bits as u64))
             }
             (SqlType::Date, Values::Narrow(values)) => self.primitive::<Date32Type, _>(sql_type, values, |v| v as i32),
-            (SqlType::Time { .. }, Values::Narrow(values)) => {
-                self.primitive::<Time64MicrosecondType, _>(sql_type, values, |value| value)
-            }
-            (SqlType::Timestamp { .. }, Values::Narrow(values)) => {
-                self.primitive::<TimestampMicrosecondType, _>(sql_type, values, |value| value)
-            }
+
             (_, Values::Narrow(values)) => self.primitive::<Int64Type, _>(sql_type, values, |value| value),
         })
     }

@@ -10,16 +10,17 @@ pub const MAX_VARCHAR_LENGTH: u32 = 128 << 20;
 /// The longest declarable BINARY, in bytes.
 pub const MAX_BINARY_LENGTH: u32 = 64 << 20;
 
-/// How a timestamp relates to time zones. Both zoned kinds store the UTC instant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// How a timestamp relates to time zones. Both zoned kinds are instants, and a TIMESTAMP_TZ keeps its offset too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Zone {
+    #[default]
     Ntz,
     Ltz,
     Tz,
 }
 
-/// A column's type. Times have the declared number of fraction digits, 0 to 9, of which firn stores six.
+/// A column's type. Times have the declared number of fraction digits, 0 to 9.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum SqlType {
@@ -59,12 +60,30 @@ impl SqlType {
     pub const TIME: SqlType = SqlType::Time { precision: 9 };
     pub const TIMESTAMP_NTZ: SqlType = SqlType::Timestamp { zone: Zone::Ntz, precision: 9 };
     pub const TIMESTAMP_LTZ: SqlType = SqlType::Timestamp { zone: Zone::Ltz, precision: 9 };
+    pub const TIMESTAMP_TZ: SqlType = SqlType::Timestamp { zone: Zone::Tz, precision: 9 };
+
+    /// Whether its values are [`Timestamp`](crate::Timestamp)s.
+    pub fn is_time(self) -> bool {
+        matches!(self, SqlType::Time { .. } | SqlType::Timestamp { .. })
+    }
+
+    pub fn is_instant(self) -> bool {
+        matches!(self, SqlType::Timestamp { zone: Zone::Ltz | Zone::Tz, .. })
+    }
+
+    pub fn has_offsets(self) -> bool {
+        matches!(self, SqlType::Timestamp { zone: Zone::Tz, .. })
+    }
+
+    pub fn has_nanos(self) -> bool {
+        matches!(self, SqlType::Time { precision: 7.. } | SqlType::Timestamp { precision: 7.., .. })
+    }
 
     pub fn is_semi_structured(self) -> bool {
         matches!(self, SqlType::Variant | SqlType::Object | SqlType::Array)
     }
 
-    /// The type in record batches. Data files differ for variants, and hold TIME as a plain 64-bit integer.
+    /// The type in record batches. Times are packed, as Arrow's own types hold either too few years or too few digits.
     pub fn arrow_type(self) -> DataType {
         match self {
             SqlType::Integer => DataType::Int64,
@@ -74,14 +93,22 @@ impl SqlType {
             SqlType::Varchar { .. } => DataType::Utf8,
             SqlType::Binary { .. } | SqlType::Variant | SqlType::Object | SqlType::Array => DataType::Binary,
             SqlType::Date => DataType::Date32,
-            SqlType::Time { .. } => DataType::Time64(TimeUnit::Microsecond),
+            SqlType::Time { .. } | SqlType::Timestamp { .. } => DataType::Decimal128(29, 0),
+        }
+    }
+
+    /// The type in which a reader of data files gives a scalar.
+    pub fn stored_type(self) -> DataType {
+        match self {
+            SqlType::Time { .. } => DataType::Int64,
             SqlType::Timestamp { zone: Zone::Ntz, .. } => DataType::Timestamp(TimeUnit::Microsecond, None),
             SqlType::Timestamp { .. } => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            _ => self.arrow_type(),
         }
     }
 }
 
-/// The spelling that DESCRIBE shows, which CREATE TABLE reads back as the same type.
+/// A spelling that CREATE TABLE reads back as the same type.
 impl fmt::Display for SqlType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

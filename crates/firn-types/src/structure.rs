@@ -51,7 +51,7 @@ impl Structure {
     /// What a reader of the data files gives.
     pub fn arrow_type(&self) -> DataType {
         match self {
-            Structure::Scalar(sql_type) => sql_type.arrow_type(),
+            Structure::Scalar(sql_type) => sql_type.stored_type(),
             Structure::Int => DataType::Int32,
             Structure::Real => DataType::Float32,
             Structure::List(element) => DataType::List(Arc::new(element.field(true))),

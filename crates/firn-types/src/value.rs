@@ -18,6 +18,8 @@ pub enum Value {
     Time(i64),
     /// Microseconds since 1970-01-01.
     Timestamp(i64),
+    /// A time or a timestamp with all that it holds. No bound is one.
+    Precise(crate::Timestamp),
 }
 
 /// JSON has no infinity and no NaN, so floats travel as their bits.

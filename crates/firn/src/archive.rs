@@ -37,6 +37,9 @@ pub struct ArchiveArguments {
     /// Of the data files in a bucket, such as GLACIER_IR, Cold or COLDLINE
     #[arg(long, value_name = "CLASS", value_parser = storage_class)]
     storage_class: Option<String>,
+    /// Go on where times have digits or offsets that their columns cannot hold
+    #[arg(long)]
+    accept_loss: bool,
     #[command(flatten)]
     reading: Reading,
     #[command(flatten)]
@@ -105,6 +108,7 @@ pub fn run(shared: &Shared, arguments: &ArchiveArguments) -> Result<ExitCode> {
             level: *level,
             is_optimized: policy.map(|policy| policy == Policy::Optimized),
             storage_class: storage_class.as_deref(),
+            accepts_loss: arguments.accept_loss,
         };
         firn_archive::archive(inputs, &request, home, shared.limits(), progress)
     })?;

@@ -1,4 +1,4 @@
-//! The one place that says whether a session may use an object. Only users are guarded: there are no roles yet.
+//! The one place that says whether a session may use an object. Only users and the account are guarded: there are no roles yet.
 
 use firn_catalog::{ADMIN, Kind};
 use firn_types::{Error, Result};
@@ -12,6 +12,10 @@ pub(super) fn authorise(session: &Session, Access { on, privilege }: &Access) ->
     match (on, privilege) {
         (Securable::Object { kind: Kind::User, .. }, Privilege::Monitor) if !is_self => require_admin(session),
         (_, Privilege::Monitor) => Ok(()),
+        (_, Privilege::SetParameters) if session.is_delegated => {
+            Err(Error::unsupported("ALTER ACCOUNT in a procedure or a task"))
+        }
+        (_, Privilege::SetParameters) if session.user.id != ADMIN => Err(refusal("Only ADMIN alters the account.")),
         (Securable::Object { kind: Kind::User, .. } | Securable::Missing { kind: Kind::User, .. }, _)
         | (_, Privilege::Create(Kind::User)) => {
             // Any user may replace a procedure or alter a task, and must not get ADMIN to run that.

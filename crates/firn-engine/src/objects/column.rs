@@ -66,7 +66,10 @@ pub(crate) fn describe(run: &Execution, name: &ObjectName) -> Result<Outcome> {
     };
     Ok(Listing::of(&schema.columns)
         .text("name", |column| &column.name)
-        .text("type", |column| column.sql_type.to_string())
+        .text("type", |column| match column.sql_type {
+            SqlType::Integer => "NUMBER(38,0)".to_owned(),
+            other => other.to_string(),
+        })
         .text("kind", |column| if expression(column).is_some() { "VIRTUAL" } else { "COLUMN" })
         .flag("null?", |column| column.nullable)
         .optional_text("default", |column| column.default.as_ref())
@@ -111,7 +114,7 @@ fn data_type(column: &Column) -> String {
     let scaled = |name: &str, precision: u8, scale: u8| json!({"type": name, "precision": precision, "scale": scale});
     let sized = |name: &str, length: u32, bytes: u32| json!({"type": name, "length": length, "byteLength": bytes, "fixed": name == "BINARY"});
     let mut shown = match column.sql_type {
-        SqlType::Integer => scaled("FIXED", 19, 0),
+        SqlType::Integer => scaled("FIXED", 38, 0),
         SqlType::Number { precision, scale } => scaled("FIXED", precision, scale),
         SqlType::Float => json!({"type": "REAL"}),
         SqlType::Boolean => json!({"type": "BOOLEAN"}),

@@ -14,6 +14,16 @@ use crate::state::{Outcome, Session};
 
 /// The statement's own format if it has one, else the stored default, else CSV. They are never merged.
 pub(crate) fn choose(session: &Session, own: Option<&FormatSpec>, stored: Option<&FormatChoice>) -> Result<FileFormat> {
+    choose_over(&session.formats, session, own, stored)
+}
+
+/// Like [`choose`]. What AUTO stands for is the session's output formats, and not those for input.
+pub(crate) fn choose_to_unload(session: &Session, own: Option<&FormatSpec>, stored: Option<&FormatChoice>) -> Result<FileFormat> {
+    let TextFormats { zone, output, .. } = session.formats.clone();
+    choose_over(&TextFormats { zone, output, ..TextFormats::default() }, session, own, stored)
+}
+
+fn choose_over(formats: &TextFormats, session: &Session, own: Option<&FormatSpec>, stored: Option<&FormatChoice>) -> Result<FileFormat> {
     let own = own.map(|spec| resolve(session, spec)).transpose()?;
     let mut merged = Options::default();
     if let Some(FormatChoice { named, options: overrides }) = own.as_ref().or(stored) {
@@ -23,7 +33,7 @@ pub(crate) fn choose(session: &Session, own: Option<&FormatSpec>, stored: Option
         }
         merged.extend(overrides.iter().cloned());
     }
-    let mut format = FileFormat::from_options(&merged, &session.formats)?;
+    let mut format = FileFormat::from_options(&merged, formats)?;
     format.fit_memory(session.limits.memory);
     Ok(format)
 }

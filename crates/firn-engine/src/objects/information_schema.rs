@@ -85,7 +85,7 @@ fn columns(run: &Execution, tables: &[Found]) -> Result<Outcome> {
     }
     // The name of the type, its length, its precision and scale, and its digits of a second.
     let facts = |(.., column): &(&Found, u64, Column)| match column.sql_type {
-        SqlType::Integer => ("NUMBER".to_owned(), None, Some((19, 0)), None),
+        SqlType::Integer => ("NUMBER".to_owned(), None, Some((38, 0)), None),
         SqlType::Number { precision, scale } => ("NUMBER".to_owned(), None, Some((precision, scale)), None),
         SqlType::Varchar { length } => ("TEXT".to_owned(), Some(length), None, None),
         SqlType::Binary { length } => ("BINARY".to_owned(), Some(length), None, None),

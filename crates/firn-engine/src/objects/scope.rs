@@ -31,7 +31,7 @@ pub(crate) fn select(session: &Session, kind: Kind, scope: Option<&Scope>) -> Re
         }
         None if kind == Kind::Schema => Ok(current_database().ok()),
         None => Ok(current_schema().or_else(|_| current_database()).ok()),
-        Some(Scope::Account) => Ok(None),
+        Some(Scope::Account | Scope::User(_)) => Ok(None),
         Some(Scope::Database(None)) => current_database().map(Some),
         Some(Scope::Schema(None)) => current_schema().map(Some),
         Some(Scope::Database(Some(name))) => session.object(Kind::Database, name).map(Some),

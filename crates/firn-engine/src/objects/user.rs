@@ -8,7 +8,7 @@ use super::OWNER;
 use super::scope::Found;
 use crate::state::credentials::{self, KEYS, PublicKey, is_disabled, login_name, property, text};
 use crate::state::outcome::Listing;
-use crate::state::{Outcome, Session};
+use crate::state::{Outcome, Session, parameters};
 
 /// What is kept and shown, and has no other effect.
 const LABELS: [&str; 8] = [
@@ -44,6 +44,7 @@ pub(crate) fn set_property(password: &mut Option<String>, options: &mut Options,
         "MUST_CHANGE_PASSWORD" | "DAYS_TO_EXPIRY" | "MINS_TO_UNLOCK" | "MINS_TO_BYPASS_MFA" | "NETWORK_POLICY" => {
             return Err(setting.unsupported());
         }
+        name if parameters::is_known(name) => parameters::check_stored(setting)?,
         _ => return Err(setting.unknown()),
     }
     options.set(setting.clone());
@@ -52,7 +53,7 @@ pub(crate) fn set_property(password: &mut Option<String>, options: &mut Options,
 
 pub(crate) fn is_property(name: &str) -> bool {
     let others = ["DISABLED", "MUST_CHANGE_PASSWORD", "LOGIN_NAME", "DEFAULT_WAREHOUSE", "DEFAULT_NAMESPACE"];
-    LABELS.iter().chain(&KEYS).chain(&others).any(|known| *known == name)
+    LABELS.iter().chain(&KEYS).chain(&others).any(|known| *known == name) || parameters::is_known(name)
 }
 
 /// No two users log in under one name, and ADMIN is never locked out.

@@ -82,6 +82,7 @@ pub(crate) fn kind_of(statement: &Statement) -> String {
         Describe { .. } => "DESCRIBE",
         UseDatabase(_) | UseSchema(_) | UseWarehouse(_) | AboutRoles => "USE",
         SetSession(_) | UnsetSession(_) => "ALTER_SESSION",
+        AlterAccount { .. } => "ALTER_ACCOUNT",
         Truncate { .. } => "TRUNCATE_TABLE",
         Put { .. } => "PUT_FILES",
         Get { .. } => "GET_FILES",

@@ -28,6 +28,8 @@ pub enum Privilege {
     Create(Kind),
     Modify,
     SetPassword,
+    /// Those of the account.
+    SetParameters,
     Drop,
 }
 

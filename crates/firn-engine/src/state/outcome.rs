@@ -4,7 +4,7 @@ use std::iter;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+    ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, Decimal128Array,
 };
 use arrow::datatypes::Int64Type;
 use chrono::{DateTime, Utc};
@@ -124,8 +124,8 @@ impl<'a, T> Listing<'a, T> {
     }
 
     pub fn instant<I: Into<Option<DateTime<Utc>>>>(self, name: &str, value: impl Fn(&'a T) -> I) -> Self {
-        let micros = |item| value(item).into().map(|instant| instant.timestamp_micros());
-        let array: TimestampMicrosecondArray = self.items.iter().map(micros).collect();
+        let packed = |item| value(item).into().map(|instant| firn_types::Timestamp::from(instant).pack());
+        let array: Decimal128Array = self.items.iter().map(packed).collect();
         self.column(name, SqlType::TIMESTAMP_LTZ, Arc::new(array.with_data_type(SqlType::TIMESTAMP_LTZ.arrow_type())))
     }
 

@@ -1,18 +1,19 @@
-//! Session parameters.
+//! Parameters: a session's own, over its user's, over the account's.
 
 use std::sync::LazyLock;
 
 use chrono_tz::{TZ_VARIANTS, Tz};
+use firn_catalog::{Definition, Object};
 use firn_query::Conventions;
 use firn_syntax::Identifier;
 use firn_types::convert::{BinaryFormat, DateTimeFormat, TextFormats};
-use firn_types::{Error, OptionValue, Options, Result, Setting, Span};
+use firn_types::{Error, OptionValue, Options, Result, Setting, Span, Zone};
 
 use super::outcome::Listing;
 use super::{Outcome, Session};
 
 /// Each parameter and its value in a new session.
-const SETTABLE: [(&str, &str); 19] = [
+const SETTABLE: [(&str, &str); 27] = [
     ("AUTOCOMMIT", "TRUE"),
     ("LOCK_TIMEOUT", "43200"),
     ("STATEMENT_TIMEOUT_IN_SECONDS", "0"),
@@ -23,6 +24,14 @@ const SETTABLE: [(&str, &str); 19] = [
     ("TIME_INPUT_FORMAT", "AUTO"),
     ("TIMESTAMP_INPUT_FORMAT", "AUTO"),
     ("BINARY_INPUT_FORMAT", "HEX"),
+    ("DATE_OUTPUT_FORMAT", "YYYY-MM-DD"),
+    ("TIME_OUTPUT_FORMAT", "HH24:MI:SS"),
+    ("TIMESTAMP_OUTPUT_FORMAT", "YYYY-MM-DD HH24:MI:SS.FF3 TZHTZM"),
+    ("TIMESTAMP_NTZ_OUTPUT_FORMAT", "YYYY-MM-DD HH24:MI:SS.FF3"),
+    ("TIMESTAMP_LTZ_OUTPUT_FORMAT", ""),
+    ("TIMESTAMP_TZ_OUTPUT_FORMAT", ""),
+    ("BINARY_OUTPUT_FORMAT", "HEX"),
+    ("TIMESTAMP_TYPE_MAPPING", "TIMESTAMP_NTZ"),
     ("WEEK_START", "0"),
     ("WEEK_OF_YEAR_POLICY", "0"),
     ("DEFAULT_NULL_ORDERING", "LAST"),
@@ -35,23 +44,25 @@ const SETTABLE: [(&str, &str); 19] = [
 ];
 
 /// Those that would change results, each with the one value that describes firn.
-const FIXED: [(&str, &str); 15] = [
+const FIXED: [(&str, &str); 7] = [
     ("ABORT_DETACHED_QUERY", "FALSE"),
-    ("BINARY_OUTPUT_FORMAT", "HEX"),
-    ("DATE_OUTPUT_FORMAT", "YYYY-MM-DD"),
     ("QUOTED_IDENTIFIERS_IGNORE_CASE", "FALSE"),
     ("ROWS_PER_RESULTSET", "0"),
     ("STRICT_JSON_OUTPUT", "FALSE"),
     ("TIMESTAMP_DAY_IS_ALWAYS_24H", "FALSE"),
-    ("TIMESTAMP_LTZ_OUTPUT_FORMAT", ""),
-    ("TIMESTAMP_NTZ_OUTPUT_FORMAT", "YYYY-MM-DD HH24:MI:SS.FF3"),
-    ("TIMESTAMP_OUTPUT_FORMAT", "YYYY-MM-DD HH24:MI:SS.FF3 TZHTZM"),
-    ("TIMESTAMP_TYPE_MAPPING", "TIMESTAMP_NTZ"),
-    ("TIMESTAMP_TZ_OUTPUT_FORMAT", ""),
-    ("TIME_OUTPUT_FORMAT", "HH24:MI:SS"),
     ("TRANSACTION_ABORT_ON_ERROR", "FALSE"),
     ("TWO_DIGIT_CENTURY_START", "1970"),
 ];
+
+/// No user or account can have these. Tasks, pipes and `firn load` count on their defaults.
+const OF_SESSIONS: [&str; 4] = ["AUTOCOMMIT", "MULTI_STATEMENT_COUNT", "FIRN_OPTIMIZER", "FIRN_BATCH_ROWS"];
+
+/// What a session has from its account and its user, which its own settings override.
+#[derive(Clone, Default)]
+pub(crate) struct Inherited {
+    account: Options,
+    user: Options,
+}
 
 /// How the names start that only a driver reads.
 const OF_CLIENTS: [&str; 6] = ["CLIENT_", "GO_", "JDBC_", "JS_", "ODBC_", "PYTHON_"];
@@ -70,7 +81,7 @@ fn default(name: &str) -> Option<&'static str> {
     SETTABLE.iter().chain(&FIXED).find(|(known, _)| *known == name).map(|(_, value)| *value)
 }
 
-fn is_known(name: &str) -> bool {
+pub(crate) fn is_known(name: &str) -> bool {
     default(name).is_some() || OF_CLIENTS.iter().any(|start| name.starts_with(start))
 }
 
@@ -91,18 +102,31 @@ pub fn parameter_from_client(name: &str, value: &str) -> Option<Setting> {
 }
 
 impl Session {
+    /// The setting that holds, and the level at which it was made.
+    fn setting(&self, name: &str) -> Option<(&Setting, &'static str)> {
+        let levels = [(&self.parameters, "SESSION"), (&self.inherited.user, "USER"), (&self.inherited.account, "ACCOUNT")];
+        levels.into_iter().find_map(|(options, level)| Some((options.get(name)?, level)))
+    }
+
     /// It is empty for a driver's parameter that is not set.
     pub fn parameter(&self, name: &str) -> String {
-        self.parameters.get(name).map(|setting| text(&setting.value)).or(default(name)).unwrap_or_default().to_owned()
+        self.setting(name).map(|(setting, _)| text(&setting.value)).or(default(name)).unwrap_or_default().to_owned()
     }
 
     /// Every one that has a value, in name order.
     pub fn parameters(&self) -> Vec<Setting> {
-        let unset = SETTABLE.iter().chain(&FIXED).filter(|(name, _)| self.parameters.get(name).is_none());
-        let defaults = unset.filter_map(|(name, _)| parameter_from_client(name, default(name)?));
-        let mut all: Vec<Setting> = defaults.chain(self.parameters.iter().cloned()).collect();
-        all.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut all = with_defaults([&self.inherited.account, &self.inherited.user, &self.parameters]);
+        // Drivers look the zone up by its exact name.
+        let zone = all.iter_mut().filter(|setting| setting.name == "TIMEZONE");
+        zone.for_each(|setting| setting.value = OptionValue::Text(self.formats.zone.name().into()));
         all
+    }
+
+    /// Takes up the parameters of the account and of the user, as they are now.
+    pub(crate) fn inherit_parameters(&mut self) -> Result<()> {
+        let user = self.catalog.get(self.user.id)?.map(|user| of_user(&user)).unwrap_or_default();
+        self.inherited = Inherited { account: self.catalog.account_parameters()?, user };
+        self.replace_parameters(self.parameters.clone())
     }
 
     /// Sets all of them or none.
@@ -122,16 +146,13 @@ impl Session {
         self.replace_parameters(all)
     }
 
-    fn replace_parameters(&mut self, mut all: Options) -> Result<()> {
+    fn replace_parameters(&mut self, own: Options) -> Result<()> {
         let (mut formats, mut conventions) = Default::default();
-        all.iter().try_for_each(|setting| apply(&mut formats, &mut conventions, setting))?;
-        // Drivers look the zone up by its exact name.
-        if all.get("TIMEZONE").is_some() {
-            all.set(Setting::new("TIMEZONE", OptionValue::Text(formats.zone.name().into())));
-        }
-        self.autocommits = all.get("AUTOCOMMIT").map_or(Ok(true), Setting::boolean)?;
-        self.optimizes = all.get("FIRN_OPTIMIZER").map_or(Ok(true), Setting::boolean)?;
-        (self.parameters, self.formats, self.conventions) = (all, formats, conventions);
+        let levels = [&self.inherited.account, &self.inherited.user, &own];
+        levels.into_iter().flat_map(Options::iter).try_for_each(|setting| apply(&mut formats, &mut conventions, setting))?;
+        self.autocommits = own.get("AUTOCOMMIT").map_or(Ok(true), Setting::boolean)?;
+        self.optimizes = own.get("FIRN_OPTIMIZER").map_or(Ok(true), Setting::boolean)?;
+        (self.parameters, self.formats, self.conventions) = (own, formats, conventions);
         self.batch_rows = self.parameter("FIRN_BATCH_ROWS").parse().unwrap_or(0);
         self.locks.timeout = std::time::Duration::from_secs(self.parameter("LOCK_TIMEOUT").parse().unwrap_or(u64::MAX));
         Ok(())
@@ -156,8 +177,54 @@ impl Session {
     }
 }
 
+/// Each of `levels` overrides those before it.
+fn with_defaults<'a>(levels: impl IntoIterator<Item = &'a Options>) -> Vec<Setting> {
+    let defaults = SETTABLE.iter().chain(&FIXED).filter_map(|(name, _)| parameter_from_client(name, default(name)?));
+    let all: Options = defaults.chain(levels.into_iter().flat_map(|options| options.iter().cloned())).collect();
+    let mut all: Vec<Setting> = all.iter().cloned().collect();
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    all
+}
+
+fn of_user(user: &Object) -> Options {
+    let Definition::User { options, .. } = &user.definition else { return Options::default() };
+    options.iter().filter(|setting| is_known(&setting.name)).cloned().collect()
+}
+
 pub(crate) fn show(session: &Session, is_wanted: impl Fn(&str) -> bool) -> Outcome {
-    let mut all = session.parameters();
+    listing(session.parameters(), is_wanted, |name| session.setting(name).map_or("", |(_, level)| level))
+}
+
+/// Those of the account, or of a user in it.
+pub(crate) fn show_stored(session: &Session, user: Option<&Object>, is_wanted: impl Fn(&str) -> bool) -> Result<Outcome> {
+    let (account, user) = (session.catalog.account_parameters()?, user.map(of_user).unwrap_or_default());
+    let level = |name: &str| user.get(name).map(|_| "USER").or(account.get(name).map(|_| "ACCOUNT")).unwrap_or_default();
+    Ok(listing(with_defaults([&account, &user]), is_wanted, level))
+}
+
+/// ALTER ACCOUNT SET and UNSET. Other sessions keep what they began with.
+pub(crate) fn alter_account(session: &mut Session, set: &Options, unset: &[Identifier]) -> Result<()> {
+    set.iter().try_for_each(check_stored)?;
+    if let Some(Identifier { name, span }) = unset.iter().find(|unset| !is_known(&unset.name)) {
+        return Err(unsupported(name, Some(*span)));
+    }
+    session.catalog.write(|catalog| {
+        set.iter().try_for_each(|setting| catalog.set_account_parameter(setting))?;
+        unset.iter().try_for_each(|unset| catalog.unset_account_parameter(&unset.name))
+    })?;
+    session.inherit_parameters()
+}
+
+/// Fails if a user or the account cannot have it.
+pub(crate) fn check_stored(setting: &Setting) -> Result<()> {
+    if OF_SESSIONS.contains(&setting.name.as_str()) {
+        let error = Error::unsupported(format!("{} for a user or the account", setting.name));
+        return Err(error.with_hint("Set it with ALTER SESSION.").at(setting.span));
+    }
+    apply(&mut TextFormats::default(), &mut Conventions::default(), setting)
+}
+
+fn listing(mut all: Vec<Setting>, is_wanted: impl Fn(&str) -> bool, level: impl Fn(&str) -> &'static str) -> Outcome {
     all.retain(|setting| is_wanted(&setting.name));
     let is_boolean = |setting: &Setting| matches!(setting.value, OptionValue::Word(_)) && setting.boolean().is_ok();
     let shown =
@@ -166,7 +233,7 @@ pub(crate) fn show(session: &Session, is_wanted: impl Fn(&str) -> bool) -> Outco
         .text("key", |setting| &setting.name)
         .text("value", |setting| shown(setting, text(&setting.value)))
         .text("default", |setting| shown(setting, default(&setting.name).unwrap_or_default()))
-        .text("level", |setting| if session.parameters.get(&setting.name).is_some() { "SESSION" } else { "" })
+        .text("level", |setting| level(&setting.name))
         .fixed("description", "")
         .text("type", |setting| match setting.value {
             OptionValue::Number(_) => "NUMBER",
@@ -185,7 +252,22 @@ fn apply(formats: &mut TextFormats, conventions: &mut Conventions, setting: &Set
         Some("AUTO") => Ok(DateTimeFormat::default()),
         _ => setting.text().map(DateTimeFormat::new),
     };
+    // The default, however it is spelled, is the one under which an unload adds the digits that a value needs.
+    let is_default = default(&setting.name).is_some_and(|usual| usual.eq_ignore_ascii_case(text(&setting.value)));
+    let output_format = || if is_default || text(&setting.value).is_empty() { Ok(DateTimeFormat::default()) } else { date_time_format() };
+    let of_kind = || (!text(&setting.value).is_empty()).then(output_format).transpose();
     match setting.name.as_str() {
+        "DATE_OUTPUT_FORMAT" => formats.output.date = output_format()?,
+        "TIME_OUTPUT_FORMAT" => formats.output.time = output_format()?,
+        "TIMESTAMP_OUTPUT_FORMAT" => formats.output.timestamp = output_format()?,
+        "TIMESTAMP_NTZ_OUTPUT_FORMAT" => formats.output.ntz = Some(of_kind()?),
+        "TIMESTAMP_LTZ_OUTPUT_FORMAT" => formats.output.ltz = of_kind()?,
+        "TIMESTAMP_TZ_OUTPUT_FORMAT" => formats.output.tz = of_kind()?,
+        "BINARY_OUTPUT_FORMAT" => formats.output.binary = setting.choice(&BinaryFormat::NAMES[..2])?,
+        "TIMESTAMP_TYPE_MAPPING" => {
+            let kinds = [("TIMESTAMP_NTZ", Zone::Ntz), ("TIMESTAMP_LTZ", Zone::Ltz), ("TIMESTAMP_TZ", Zone::Tz)];
+            conventions.timestamps = setting.choice(&kinds)?;
+        }
         "TIMEZONE" => formats.zone = zone(setting)?,
         "DATE_INPUT_FORMAT" => formats.date = date_time_format()?,
         "TIME_INPUT_FORMAT" => formats.time = date_time_format()?,

@@ -29,7 +29,8 @@ pub struct Session {
     pub(crate) remote: Option<Arc<Remote>>,
     pub(crate) locks: Locks,
     pub(crate) transaction: RefCell<Option<Transaction>>,
-    /// Those that were set. The next four follow from them.
+    pub(crate) inherited: parameters::Inherited,
+    /// Those that were set for it. The next five follow from these and the inherited.
     pub(crate) parameters: Options,
     pub(crate) autocommits: bool,
     pub(crate) optimizes: bool,
@@ -67,7 +68,7 @@ pub struct Place {
 }
 
 impl Session {
-    /// Starts in UTC, and in the user's default namespace or FIRN.PUBLIC.
+    /// Starts with the parameters of the account and the user, and in the user's default namespace or FIRN.PUBLIC.
     pub fn start(account: &Arc<Account>, user: User, remote: Option<Arc<Remote>>) -> Result<Session> {
         Session::with_catalog(account, user, remote, account.catalog()?)
     }
@@ -87,7 +88,7 @@ impl Session {
             let schema = name.database.as_ref().map_or("PUBLIC".into(), |_| name.name.clone());
             (session.database, session.schema) = (name.database.or(Some(name.name)), Some(schema));
         }
-        Ok(session)
+        session.inherit_parameters().map(|()| session)
     }
 
     /// For a task or a pipe: a session of its owner, in its schema.
@@ -109,7 +110,7 @@ impl Session {
         (session.user, session.is_delegated) = (User { id: owner.id, name: owner.name }, true);
         (session.database, session.schema) = (name(database), name(schema));
         session.warehouse = session.default_warehouse()?;
-        Ok(session)
+        session.inherit_parameters().map(|()| session)
     }
 
     fn new(account: &Arc<Account>, user: User, catalog: Catalog, home: Arc<Home>) -> Session {
@@ -121,6 +122,7 @@ impl Session {
             remote: None,
             locks: Locks::new(account.home.join("locks"), account.host.clone()),
             transaction: RefCell::default(),
+            inherited: Default::default(),
             parameters: Options::default(),
             autocommits: true,
             optimizes: true,
@@ -150,6 +152,7 @@ impl Session {
         (fork.id, fork.remote, fork.variables) = (self.id, self.remote.clone(), self.variables.clone());
         (fork.results, fork.last_loads) = (self.results.clone(), self.last_loads.clone());
         Place { database: fork.database, schema: fork.schema, warehouse: fork.warehouse } = self.place();
+        fork.inherited = self.inherited.clone();
         fork.set_parameters(&self.parameters).map(|()| fork)
     }
 
@@ -163,7 +166,7 @@ impl Session {
 
     /// The next statement, with this session's variables and binds in their places.
     pub fn parse(&self, statements: &mut Statements<'_>) -> Option<Result<Parsed>> {
-        statements.next_with(&|name| self.variables.text(name), &|name| self.binds.token(name))
+        statements.next_with(&|name| self.variables.text(name), &|name| self.binds.token(name), self.conventions.timestamps)
     }
 
     /// A folder that goes with the session, or after a crash with the next one.

@@ -16,7 +16,7 @@ use crate::objects::{commit, database, retention, schema, table};
 use crate::state::bound::{Access, Bound, Compute, Needs, Privilege, TransactionUse};
 use crate::state::execution::Execution;
 use crate::state::names::catalog_kind;
-use crate::state::{Outcome, Session, transaction};
+use crate::state::{Outcome, Session, parameters, transaction};
 
 const NO_ROLES: &str =
     "Statement executed successfully, but had no effect: firn has no roles yet, so every user may use every object.";
@@ -63,6 +63,9 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
             let commits = names.iter().any(|name| name.name == "AUTOCOMMIT");
             controlling(commits, move |run| run.session.unset_parameters(names).and_then(|()| commit_if(commits, run)))
         }
+        Statement::AlterAccount { set, unset } => bound(defining(Access::account(Privilege::SetParameters)), move |run| {
+            parameters::alter_account(run.session, set, unset).map(|()| Outcome::executed())
+        }),
         Statement::SetVariables(names, values) => {
             query::set(names, firn_query::bind_row(&run.query_context(), values)?)
         }

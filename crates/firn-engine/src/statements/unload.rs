@@ -36,7 +36,7 @@ pub(super) fn bind<'s>(run: &Execution, unload: &Unload) -> Result<BoundStatemen
     let request = UnloadRequest {
         stage,
         path,
-        format: file_format::choose(run.session, unload.file_format.as_ref(), defaults.file_format.as_ref())?,
+        format: file_format::choose_to_unload(run.session, unload.file_format.as_ref(), defaults.file_format.as_ref())?,
         options: UnloadOptions::from_options(&options, unload.partition_by.is_some())?,
         query_id: run.id.to_string(),
     };

@@ -42,11 +42,6 @@ impl Decoder {
         }
     }
 
-    /// Whether, since the last call, some time had digits that microseconds cannot hold.
-    pub fn take_dropped_nanos(&mut self) -> bool {
-        self.converter.take_dropped_nanos()
-    }
-
     /// Gives `take` each run of the block in turn.
     pub fn decode(&mut self, block: &Block, take: &mut dyn FnMut(Run<'_>) -> Result<()>) -> Result<()> {
         let Some(rows) = block.records.as_deref() else { return Ok(()) };

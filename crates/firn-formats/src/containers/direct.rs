@@ -2,13 +2,13 @@
 //!
 //! It gives up on a run at the first doubt. The decoder then goes value by value, which defines the result.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use arrow::buffer::NullBuffer;
 use firn_types::variant::Cell;
-use firn_types::{Carrier, OwnedColumn, SqlType, Values, Zone};
+use firn_types::{Carrier, OwnedColumn, SqlType, Timestamp, Values, Zone};
 
-use super::leaf::{Clock, DAYS, Leaf, MICROS, MICROS_PER_DAY, Unit, big_endian};
+use super::leaf::{Clock, DAYS, Leaf, Unit, big_endian};
 use super::tree::{Shape, Stored, Tree};
 use super::value::TextRules;
 
@@ -41,14 +41,14 @@ impl Direct<'_> {
             }
             (Leaf::Integer, _, _) => self.numbers(stored, 0, target),
             (Leaf::Decimal { scale, .. }, _, _) => self.numbers(stored, scale, target),
-            (Leaf::Date, _, SqlType::Date) => self.scaled(stored, 1, DAYS),
-            (Leaf::Time { unit, .. }, _, SqlType::Time { precision: 6.. }) => {
-                self.times(stored, unit, 0..=MICROS_PER_DAY - 1)
+            (Leaf::Date, _, SqlType::Date) => self.narrow(stored, |days| DAYS.contains(&days).then_some(Cell::Narrow(days))),
+            (Leaf::Time { unit, .. }, _, SqlType::Time { precision }) => {
+                self.times(stored, unit, |time| (time.days() == 0).then(|| time.cut(precision)))
             }
-            (Leaf::Timestamp { unit, clock, .. }, _, SqlType::Timestamp { zone, precision: 6.. })
-                if (clock == Clock::Instant) == (zone != Zone::Ntz) =>
+            (Leaf::Timestamp { unit, clock, .. }, _, SqlType::Timestamp { zone, precision })
+                if matches!((clock, zone), (Clock::Reading, Zone::Ntz) | (Clock::Instant, Zone::Ltz) | (Clock::Offset, Zone::Tz)) =>
             {
-                self.times(stored, unit, MICROS)
+                self.times(stored, unit, |time| Some(time.cut(precision)))
             }
             _ => None,
         }
@@ -82,17 +82,12 @@ impl Direct<'_> {
         }
     }
 
-    fn scaled(&mut self, stored: &Stored, factor: i64, range: RangeInclusive<i64>) -> Option<()> {
-        self.narrow(stored, |value| value.checked_mul(factor).filter(|value| range.contains(value)).map(Cell::Narrow))
-    }
-
-    fn times(&mut self, stored: &Stored, unit: Unit, range: RangeInclusive<i64>) -> Option<()> {
-        if unit != Unit::Nanos {
-            return self.scaled(stored, unit as i64 / 1000, range);
+    fn times(&mut self, stored: &Stored, unit: Unit, fit: impl Fn(Timestamp) -> Option<Timestamp>) -> Option<()> {
+        let cell = |count: i128| fit(unit.timestamp(count)?).map(Cell::from);
+        match stored {
+            Stored::Wide(values) => self.each(|row| cell(values[row])),
+            _ => self.narrow(stored, |count| cell(count.into())),
         }
-        self.narrow(stored, |nanos| {
-            (nanos % 1000 == 0 && range.contains(&(nanos / 1000))).then_some(Cell::Narrow(nanos / 1000))
-        })
     }
 
     fn numbers(&mut self, stored: &Stored, from_scale: u32, target: SqlType) -> Option<()> {

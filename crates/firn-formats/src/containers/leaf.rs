@@ -7,16 +7,16 @@ use apache_avro::Uuid;
 use arrow::datatypes::{ArrowPrimitiveType, Decimal256Type, DecimalType, Float16Type, i256};
 use firn_types::convert::excerpt;
 use firn_types::variant::Node;
-use firn_types::{Code, Error, Result, SqlType, Zone};
+use firn_types::{Code, Error, Result, SqlType, Timestamp, Zone};
 
 const OUT_OF_RANGE: Code = Code::new(100035, "22007");
 const BAD_NUMBER: Code = Code::new(100039, "22003");
 const INVALID_UTF8: Code = Code::new(100144, "22000");
 
-pub const MICROS_PER_DAY: i64 = 86_400_000_000;
+const MICROS_PER_DAY: i64 = 86_400_000_000;
 /// The years 1 to 9999.
 pub const DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
-pub const MICROS: RangeInclusive<i64> = *DAYS.start() * MICROS_PER_DAY..=(*DAYS.end() + 1) * MICROS_PER_DAY - 1;
+
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 
 /// A value as the file has it.
@@ -31,12 +31,26 @@ pub enum Raw<'a> {
     Bytes(&'a [u8]),
 }
 
-/// Its number is its length in nanoseconds.
+/// Its number is its length in nanoseconds, unless it is packed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Millis = 1_000_000,
     Micros = 1000,
     Nanos = 1,
+    /// By [`Timestamp::pack`].
+    Packed = 0,
+}
+
+impl Unit {
+    /// `None` outside the years 1 to 9999.
+    #[inline(always)]
+    pub fn timestamp(self, count: i128) -> Option<Timestamp> {
+        match self {
+            Unit::Packed => Timestamp::unpack(count).in_range(),
+            Unit::Nanos => Timestamp::of_nanos(count),
+            _ => Timestamp::of_micros(i64::try_from(count).ok()?.checked_mul(self as i64 / 1000)?).in_range(),
+        }
+    }
 }
 
 /// What a count of time units becomes.
@@ -44,6 +58,8 @@ pub enum Unit {
 pub enum Clock {
     Reading,
     Instant,
+    /// An instant with an offset.
+    Offset,
     Integer,
 }
 
@@ -96,8 +112,21 @@ impl Leaf {
             Leaf::Date => SqlType::Date,
             Leaf::Time { .. } => SqlType::TIME,
             Leaf::Timestamp { clock: Clock::Instant, is_loose: false, .. } => SqlType::TIMESTAMP_LTZ,
+            Leaf::Timestamp { clock: Clock::Offset, .. } => SqlType::TIMESTAMP_TZ,
             Leaf::Timestamp { .. } => SqlType::TIMESTAMP_NTZ,
         }
+    }
+
+    /// Has a time come packed, and says whether it is one.
+    pub fn pack(&mut self, has_offsets: bool) -> bool {
+        match self {
+            Leaf::Timestamp { .. } if has_offsets => {
+                *self = Leaf::Timestamp { unit: Unit::Packed, clock: Clock::Offset, is_loose: false };
+            }
+            Leaf::Time { unit, .. } | Leaf::Timestamp { unit, .. } => *unit = Unit::Packed,
+            _ => return false,
+        }
+        true
     }
 
     /// What it means on its way to a `target`: bytes stay bytes, and a time keeps its unit and its stored reading.
@@ -131,14 +160,14 @@ pub struct Interpreter {
     pub replaces_invalid_characters: bool,
     /// A value that would be an error is shown as it is stored. This is for the text of a rejected record.
     pub is_lenient: bool,
-    pub dropped_nanos: bool,
+
     text: Vec<u8>,
 }
 
 impl Interpreter {
     pub fn new(replaces_invalid_characters: bool) -> Interpreter {
         let (target, text) = (SqlType::Variant, Vec::new());
-        Interpreter { target, replaces_invalid_characters, is_lenient: false, dropped_nanos: false, text }
+        Interpreter { target, replaces_invalid_characters, is_lenient: false, text }
     }
 
     #[inline]
@@ -211,12 +240,10 @@ impl Interpreter {
         let (node, what) = match leaf {
             Leaf::Decimal { scale, .. } => return Ok(self.decimal(count, scale)),
             Leaf::Date => (within(count, DAYS).map(|days: i64| Node::Date(days as i32)), "Date"),
-            Leaf::Time { unit, .. } => {
-                (within(self.micros(count, unit), 0..=MICROS_PER_DAY - 1).map(Node::Time), "Time")
-            }
+            Leaf::Time { unit, .. } => (unit.timestamp(count).filter(|time| time.days() == 0).map(Node::Time), "Time"),
             Leaf::Timestamp { unit, clock, .. } => {
-                let timestamp = |micros| Node::Timestamp { micros, is_zoned: clock == Clock::Instant };
-                (within(self.micros(count, unit), MICROS).map(timestamp), "Timestamp")
+                let is_zoned = matches!(clock, Clock::Instant | Clock::Offset);
+                (unit.timestamp(count).map(|time| Node::Timestamp { time, is_zoned }), "Timestamp")
             }
             _ => return Ok(Node::Integer(count as i64)),
         };
@@ -224,9 +251,12 @@ impl Interpreter {
             Some(node) => Ok(node),
             None if self.is_lenient => Ok(self.decimal(count, 0)),
             None => {
-                let unit = match leaf {
-                    Leaf::Time { unit, .. } | Leaf::Timestamp { unit, .. } => format!("{unit:?}econds").to_lowercase(),
-                    _ => "days".to_owned(),
+                let (count, unit) = match leaf {
+                    Leaf::Time { unit: Unit::Packed, .. } | Leaf::Timestamp { unit: Unit::Packed, .. } => {
+                        (Timestamp::unpack(count).micros.into(), "microseconds".to_owned())
+                    }
+                    Leaf::Time { unit, .. } | Leaf::Timestamp { unit, .. } => (count, format!("{unit:?}econds").to_lowercase()),
+                    _ => (count, "days".to_owned()),
                 };
                 let error = Error::data(OUT_OF_RANGE, format!("{what} of {count} {unit} is out of range"));
                 Err(error.with_hint("Years run from 1 to 9999, and times from 00:00:00 to 23:59:59."))
@@ -234,21 +264,6 @@ impl Interpreter {
         }
     }
 
-    #[inline]
-    fn micros(&mut self, count: i128, unit: Unit) -> i128 {
-        if unit != Unit::Nanos {
-            return count * (unit as i128 / 1000);
-        }
-        // Division in 128 bits is slow.
-        let micros =
-            i64::try_from(count).map_or_else(|_| count.div_euclid(1000), |count| count.div_euclid(1000).into());
-        let is_coarse = matches!(
-            self.target,
-            SqlType::Date | SqlType::Time { precision: ..=6 } | SqlType::Timestamp { precision: ..=6, .. }
-        );
-        self.dropped_nanos |= micros * 1000 != count && !is_coarse && !self.is_lenient;
-        micros
-    }
 
     #[inline]
     fn decimal(&mut self, digits: i128, scale: u32) -> Node<'_> {

@@ -28,7 +28,7 @@ pub use guard::{Failure, guarded};
 use guard::{check_signature, unreadable};
 pub use parquet::crc::check_pages as check_parquet_pages;
 pub use parquet::footer::decode as decode_parquet_footer;
-pub use parquet::typed::{TypedParquet, TypedReader};
+pub use parquet::typed::{TypedColumn, TypedParquet, TypedReader};
 use parts::{Opened, PartReader};
 use rows::{Cutter, FileColumn, Rows};
 pub use source::ReadAt;

@@ -104,10 +104,6 @@ impl Converter {
         }
     }
 
-    pub fn take_dropped_nanos(&mut self) -> bool {
-        std::mem::take(&mut self.cast.dropped_nanos) | std::mem::take(&mut self.assembler.interpreter.dropped_nanos)
-    }
-
     pub fn begin_record(&mut self) {
         self.packed_place = Place::Nowhere;
     }

@@ -5,7 +5,7 @@
 
 use firn_types::convert::{self, DecimalMark, FLOAT_DIGITS, Reject, Rigor, Spelling, TextFormats};
 use firn_types::variant::{Builder, Cell, Node, Variant};
-use firn_types::{Carrier, ColumnView, Extent, SqlType, Values, Zone};
+use firn_types::{Carrier, ColumnView, Extent, SqlType, Values};
 
 use super::field::{FieldRules, Fields, Problem};
 use crate::lanes::{Lanes, MISSED, Marker};
@@ -45,7 +45,7 @@ pub struct Context {
     pub formats: TextFormats,
     pub truncates_text: bool,
     pub rejections: Rejections,
-    pub dropped_nanos: bool,
+
     pub has_backslashes: bool,
     /// The place of the run in its block.
     pub first_row: u64,
@@ -153,6 +153,7 @@ impl ColumnDecoder {
         }
         match self.sql_type.carrier() {
             Carrier::Narrow => {}
+            Carrier::Wide if self.sql_type.is_time() => self.parse_times(fields.bytes, context),
             Carrier::Wide => {
                 self.wide.clear();
                 self.wide.extend(self.narrow.iter().map(|&value| i128::from(value)));
@@ -223,14 +224,16 @@ impl ColumnDecoder {
                     float.map(|float| float.to_bits() as i64)
                 });
             }
-            SqlType::Timestamp { zone, precision } if is_exact => {
-                each(values, extents, bytes, |window, length| quick::exact_timestamp(window, length, precision, zone));
-            }
-            SqlType::Timestamp { zone, precision } => {
-                let needs_z = zone != Zone::Ntz && context.formats.zone != chrono_tz::UTC;
-                each(values, extents, bytes, |window, length| quick::timestamp(window, length, precision, needs_z));
-            }
             _ => {}
+        }
+    }
+
+    fn parse_times(&mut self, bytes: &[u8], context: &Context) {
+        self.wide.resize(self.narrow.len(), 0);
+        if let Some(times) = quick::Times::new(self.sql_type, context.formats.zone, self.spelling.is_some())
+            && self.is_quick
+        {
+            times.parse_all(bytes, &context.lanes.extents, &mut self.narrow, &mut self.wide);
         }
     }
 
@@ -297,10 +300,7 @@ impl ColumnDecoder {
                     Err(reject) => Err(Problem::Rejected(reject)),
                 }
             }
-            Ok(Some(text)) => {
-                let stored = self.store(text, row, &context.formats, context.truncates_text);
-                stored.map(|dropped_nanos| context.dropped_nanos |= dropped_nanos).map_err(Problem::Rejected)
-            }
+            Ok(Some(text)) => self.store(text, row, &context.formats, context.truncates_text).map_err(Problem::Rejected),
             Ok(None) => self.store_null(row),
             Err(problem) => Err(problem),
         };
@@ -317,14 +317,8 @@ impl ColumnDecoder {
         Ok(())
     }
 
-    /// Returns whether nanoseconds were dropped.
-    fn store(&mut self, text: &[u8], row: usize, formats: &TextFormats, truncates: bool) -> Result<bool, Reject> {
+    fn store(&mut self, text: &[u8], row: usize, formats: &TextFormats, truncates: bool) -> Result<(), Reject> {
         let start = self.copied.len();
-        let mut dropped_nanos = false;
-        let mut micros = |micros: convert::Micros| {
-            dropped_nanos = micros.dropped_nanos;
-            micros.value
-        };
         match self.sql_type {
             SqlType::Integer => self.narrow[row] = convert::integer(text)?,
             SqlType::Number { precision: precision @ ..=18, scale } => {
@@ -334,10 +328,8 @@ impl ColumnDecoder {
             SqlType::Float => self.narrow[row] = convert::float(text)?.to_bits() as i64,
             SqlType::Boolean => self.narrow[row] = convert::boolean(text)?.into(),
             SqlType::Date => self.narrow[row] = formats.date(text)?.into(),
-            SqlType::Time { precision } => self.narrow[row] = micros(formats.time(text, precision)?),
-            SqlType::Timestamp { zone, precision } => {
-                self.narrow[row] = micros(formats.timestamp(text, zone, precision)?)
-            }
+            SqlType::Time { precision } => self.wide[row] = formats.time(text, precision)?.pack(),
+            SqlType::Timestamp { zone, precision } => self.wide[row] = formats.timestamp(text, zone, precision)?.pack(),
             SqlType::Varchar { length } => {
                 let fitting = convert::fit_text(text, length);
                 if fitting < text.len() && !truncates {
@@ -365,7 +357,7 @@ impl ColumnDecoder {
                 }
             }
         }
-        Ok(dropped_nanos)
+        Ok(())
     }
 
     /// Takes out the rejected rows, and the places of NULLs.

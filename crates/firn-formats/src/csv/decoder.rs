@@ -40,7 +40,6 @@ impl Decoder {
             formats: format.text.clone(),
             truncates_text: mapping.truncates_text,
             rejections: Rejections::default(),
-            dropped_nanos: false,
             has_backslashes: false,
             first_row: 0,
             scratch: Vec::new(),
@@ -71,11 +70,6 @@ impl Decoder {
                 take(&target.origin, outliers);
             }
         }
-    }
-
-    /// Whether, since the last call, some time had digits that microseconds cannot hold.
-    pub fn take_dropped_nanos(&mut self) -> bool {
-        std::mem::take(&mut self.context.dropped_nanos)
     }
 
     /// Gives `take` each run of the block in turn.

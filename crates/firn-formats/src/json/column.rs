@@ -6,7 +6,7 @@
 use fearless_simd::{Level, dispatch};
 use firn_types::convert::{self, FLOAT_DIGITS, Reject, Rigor, Spelling};
 use firn_types::variant::{self, Builder, Cast, Cell, Node, Step, Variant};
-use firn_types::{Carrier, ColumnView, Extent, SqlType, Values, Zone};
+use firn_types::{Carrier, ColumnView, Extent, SqlType, Values};
 
 use super::document::{self, Rules};
 use super::fault::Fault;
@@ -244,10 +244,16 @@ impl ColumnDecoder {
             self.present.resize(source.spots.len(), true);
         }
         if least == MISSED {
-            self.parse_missed(source, context);
+            self.parse_missed(source);
         }
         match self.sql_type.carrier() {
             Carrier::Narrow => {}
+            Carrier::Wide if self.sql_type.is_time() => {
+                self.wide.resize(self.narrow.len(), 0);
+                if let Some(times) = quick::Times::new(self.sql_type, context.cast.formats.zone, self.spelling.is_some()) {
+                    times.parse_all(bytes, &context.lanes.extents, &mut self.narrow, &mut self.wide);
+                }
+            }
             Carrier::Wide => {
                 self.wide.clear();
                 self.wide.extend(self.narrow.iter().map(|&value| i128::from(value)));
@@ -307,7 +313,7 @@ impl ColumnDecoder {
         lanes.mark(&[], values)
     }
 
-    fn parse_missed(&mut self, Source { bytes, spots, .. }: Source<'_>, context: &Context) {
+    fn parse_missed(&mut self, Source { bytes, spots, .. }: Source<'_>) {
         #[inline(never)]
         fn each(values: &mut [i64], spots: &[Spot], bytes: &[u8], parse: impl Fn(&Window, Spot) -> Option<i64>) {
             for (value, &spot) in values.iter_mut().zip(spots).filter(|(value, _)| **value == MISSED) {
@@ -325,21 +331,14 @@ impl ColumnDecoder {
                 let float = quick::float(window, length(spot)).filter(|_| length(spot) <= FLOAT_DIGITS)?;
                 Some((float + 0.0).to_bits() as i64)
             }),
-            SqlType::Timestamp { zone, precision } if self.spelling.is_some() => {
-                each(values, spots, bytes, |window, spot| {
-                    quick::exact_timestamp(window, length(spot), precision, zone)
-                });
-            }
+
             SqlType::Float => each(values, spots, bytes, |window, spot| {
                 let float =
                     quick::float(window, length(spot)).or_else(|| convert::float(spot.extent().of(bytes)).ok())?;
                 // An exact number has no negative zero.
                 Some(if spot.code() == Token::Number as u64 { float + 0.0 } else { float }.to_bits() as i64)
             }),
-            SqlType::Timestamp { zone, precision } => {
-                let needs_z = zone != Zone::Ntz && context.cast.formats.zone != chrono_tz::UTC;
-                each(values, spots, bytes, |window, spot| quick::timestamp(window, length(spot), precision, needs_z));
-            }
+
             _ => {}
         }
     }

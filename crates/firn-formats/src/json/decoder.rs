@@ -83,11 +83,6 @@ impl Decoder {
         }
     }
 
-    /// Whether, since the last call, some time had digits that microseconds cannot hold.
-    pub fn take_dropped_nanos(&mut self) -> bool {
-        std::mem::take(&mut self.context.cast.dropped_nanos)
-    }
-
     /// Gives `take` each run of the block in turn.
     pub fn decode(&mut self, block: &Block, take: &mut dyn FnMut(Run<'_>) -> Result<()>) -> Result<()> {
         let mut first = 0;

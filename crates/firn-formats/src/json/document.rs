@@ -86,7 +86,7 @@ fn add_without_nulls(node: Node<'_>, builder: &mut Builder) {
         }
         Node::Array(array) => {
             builder.begin_array();
-            for element in array.iter().filter(|element| array.len() > 1 || !matches!(element.node(), Node::Null)) {
+            for element in array.iter().filter(|element| array.len() > 1 || !element.node().is_null()) {
                 add_without_nulls(element.node(), builder);
             }
         }
@@ -135,7 +135,7 @@ impl Sink for Building<'_> {
     }
 
     fn hole(&mut self) {
-        self.builder.scalar(Node::Null);
+        self.builder.scalar(Node::Undefined);
     }
 
     fn key(&mut self, range: Range<usize>) -> Result<(), Fault> {

@@ -13,8 +13,10 @@ pub fn word(text: &[u8], enable_octal: bool) -> Result<Node<'static>, Kind> {
     let is = |keyword: &[u8]| text.eq_ignore_ascii_case(keyword);
     if let Some(exact) = exact(text, enable_octal) {
         Ok(exact)
-    } else if is(b"null") || is(b"undefined") {
+    } else if is(b"null") {
         Ok(Node::Null)
+    } else if is(b"undefined") {
+        Ok(Node::Undefined)
     } else if is(b"true") || is(b"false") {
         Ok(Node::Boolean(is(b"true")))
     } else if enable_octal && is_octal(split_sign(text).1) {

@@ -134,8 +134,12 @@ fn word<S: Simd>(simd: S, bytes: &[u8], at: usize, enable_octal: bool) -> Option
 #[inline(never)]
 fn other_word(bytes: &[u8], at: usize, enable_octal: bool) -> Option<(Token, usize)> {
     let end = word_end(bytes, at);
-    let is_null = matches!(scalar::word(&bytes[at..end], enable_octal).ok()?, firn_types::variant::Node::Null);
-    Some((if is_null { Token::Null } else { Token::Word }, end))
+    match scalar::word(&bytes[at..end], enable_octal).ok()? {
+        // What it means depends on where it stands, which the plain grammar knows.
+        firn_types::variant::Node::Undefined => None,
+        firn_types::variant::Node::Null => Some((Token::Null, end)),
+        _ => Some((Token::Word, end)),
+    }
 }
 
 impl Walker {

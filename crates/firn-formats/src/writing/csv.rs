@@ -103,10 +103,10 @@ impl CsvWriter {
         Ok(())
     }
 
-    fn field<'a>(&self, array: &'a dyn Array, column: &Column, place: usize) -> Field<'a> {
+    fn field<'a>(&'a self, array: &'a dyn Array, column: &Column, place: usize) -> Field<'a> {
         use SqlType::{Boolean, Float, Integer, Number};
         let (formats, null_if) = (&self.format.text, &self.format.null_if);
-        let values = Values::of(array, column.sql_type, formats.zone);
+        let values = Values::of(array, column.sql_type, formats);
         let is_clean =
             |bytes: &[u8], quoted: bool| !bytes.iter().any(|&b| self.is_special[usize::from(quoted)][b as usize]);
         // A number is quoted only if it could hold a delimiter.
@@ -123,9 +123,9 @@ impl CsvWriter {
                     && (quote.is_some() || offsets.windows(2).all(|pair| pair[0] < pair[1]))
             }
             Values::Binaries(_) | Values::Documents(_) => false,
+            Values::Dates(_, Some(_)) | Values::Times(_, Some(_)) | Values::Timestamps(_, Some(_), _) => false,
             _ => {
-                [&formats.date, &formats.time, &formats.timestamp].iter().all(|format| format.is_auto())
-                    && is_clean(PLAIN_BYTES, quote.is_some())
+                is_clean(PLAIN_BYTES, quote.is_some())
                     && !null_if.iter().any(|null| !null.is_empty() && null.bytes().all(|b| PLAIN_BYTES.contains(&b)))
             }
         };

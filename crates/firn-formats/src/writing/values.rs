@@ -1,16 +1,12 @@
 //! Values as the text that an unload writes, before any quoting.
 
 use arrow::array::{Array, AsArray, BinaryArray, BooleanArray, StringArray};
-use arrow::datatypes::{
-    Date32Type, Decimal128Type, Float64Type, Int64Type, Time64MicrosecondType, TimestampMicrosecondType,
-};
+use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int64Type};
 use base64::Engine;
 use chrono_tz::Tz;
 use firn_types::convert::{BinaryFormat, DateTimeFormat, TextFormats};
 use firn_types::variant::Variant;
-use firn_types::{Civil, SqlType, Zone, display};
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+use firn_types::{Civil, SqlType, Timestamp, display};
 
 /// One column of a batch.
 pub enum Values<'a> {
@@ -20,15 +16,18 @@ pub enum Values<'a> {
     Booleans(&'a BooleanArray),
     Texts(&'a StringArray),
     Binaries(&'a BinaryArray),
-    Dates(&'a [i32]),
-    Times(&'a [i64]),
-    /// Instants have the zone to show them in.
-    Timestamps(&'a [i64], Option<Tz>),
+    /// Each has its format, unless that is the default.
+    Dates(&'a [i32], Option<&'a DateTimeFormat>),
+    Times(&'a [i128], Option<&'a DateTimeFormat>),
+    /// Instants have the zone for those without an offset.
+    Timestamps(&'a [i128], Option<&'a DateTimeFormat>, Option<Tz>),
     Documents(&'a BinaryArray),
 }
 
 impl<'a> Values<'a> {
-    pub fn of(array: &'a dyn Array, sql_type: SqlType, zone: Tz) -> Values<'a> {
+    pub fn of(array: &'a dyn Array, sql_type: SqlType, formats: &'a TextFormats) -> Values<'a> {
+        let format = |own: &'a DateTimeFormat| if own.is_auto() { formats.output.chosen(sql_type) } else { Some(own) };
+        let packed = || array.as_primitive::<Decimal128Type>().values();
         match sql_type {
             SqlType::Integer => Values::Integers(array.as_primitive::<Int64Type>().values()),
             SqlType::Number { scale, .. } => Values::Numbers(array.as_primitive::<Decimal128Type>().values(), scale),
@@ -36,11 +35,10 @@ impl<'a> Values<'a> {
             SqlType::Boolean => Values::Booleans(array.as_boolean()),
             SqlType::Varchar { .. } => Values::Texts(array.as_string()),
             SqlType::Binary { .. } => Values::Binaries(array.as_binary()),
-            SqlType::Date => Values::Dates(array.as_primitive::<Date32Type>().values()),
-            SqlType::Time { .. } => Values::Times(array.as_primitive::<Time64MicrosecondType>().values()),
-            SqlType::Timestamp { zone: kind, .. } => {
-                let micros = array.as_primitive::<TimestampMicrosecondType>().values();
-                Values::Timestamps(micros, (kind != Zone::Ntz).then_some(zone))
+            SqlType::Date => Values::Dates(array.as_primitive::<Date32Type>().values(), format(&formats.date)),
+            SqlType::Time { .. } => Values::Times(packed(), format(&formats.time)),
+            SqlType::Timestamp { .. } => {
+                Values::Timestamps(packed(), format(&formats.timestamp), sql_type.is_instant().then_some(formats.zone))
             }
             SqlType::Variant | SqlType::Object | SqlType::Array => Values::Documents(array.as_binary()),
         }
@@ -52,13 +50,13 @@ impl<'a> Values<'a> {
             Values::Integers(values) => number(values[row].into(), 0, out),
             Values::Numbers(values, scale) => number(values[row], scale, out),
             Values::Texts(texts) => out.extend_from_slice(texts.value(row).as_bytes()),
-            Values::Dates(days) if formats.date.is_auto() => date(&Civil::of_days(days[row].into()), out),
+            Values::Dates(days, None) => date(&Civil::of_days(days[row].into()), out),
             _ => self.write_rarer(row, formats, out),
         }
     }
 
     fn write_rarer(&self, row: usize, formats: &TextFormats, out: &mut Vec<u8>) {
-        let formatted = |format: &DateTimeFormat, micros, zone| format.format(micros, zone).into_bytes();
+        let formatted = |format: &DateTimeFormat, time, zone| format.format(time, zone).into_bytes();
         match *self {
             Values::Floats(values) => out.extend(display::float(values[row]).bytes()),
             Values::Booleans(values) => out.extend_from_slice(if values.value(row) { b"true" } else { b"false" }),
@@ -67,15 +65,13 @@ impl<'a> Values<'a> {
                 BinaryFormat::Base64 => out.extend(base64::prelude::BASE64_STANDARD.encode(values.value(row)).bytes()),
                 BinaryFormat::Utf8 => out.extend_from_slice(values.value(row)),
             },
-            Values::Dates(days) => {
-                out.extend(formatted(&formats.date, i64::from(days[row]).saturating_mul(MICROS_PER_DAY), None))
-            }
-            Values::Times(micros) if formats.time.is_auto() => clock(&Civil::of_micros(micros[row], None), out),
-            Values::Times(micros) => out.extend(formatted(&formats.time, micros[row], None)),
-            Values::Timestamps(micros, zone) if formats.timestamp.is_auto() => timestamp(micros[row], zone, out),
-            Values::Timestamps(micros, zone) => out.extend(formatted(&formats.timestamp, micros[row], zone)),
+            Values::Dates(days, Some(format)) => out.extend(formatted(format, Timestamp::of_days(days[row].into()), None)),
+            Values::Times(times, None) => clock(&Civil::of(Timestamp::unpack(times[row]), None), 0, out),
+            Values::Times(times, Some(format)) => out.extend(formatted(format, Timestamp::unpack(times[row]), None)),
+            Values::Timestamps(times, None, zone) => timestamp(Timestamp::unpack(times[row]), zone, out),
+            Values::Timestamps(times, Some(format), zone) => out.extend(formatted(format, Timestamp::unpack(times[row]), zone)),
             Values::Documents(documents) => Variant::packed(documents.value(row)).write_json(formats.zone, out),
-            Values::Integers(_) | Values::Numbers(..) | Values::Texts(_) => self.write(row, formats, out),
+            Values::Integers(_) | Values::Numbers(..) | Values::Texts(_) | Values::Dates(_, None) => self.write(row, formats, out),
         }
     }
 }
@@ -131,19 +127,23 @@ fn date(civil: &Civil, out: &mut Vec<u8>) {
     out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
 }
 
-fn clock(civil: &Civil, out: &mut Vec<u8>) {
+/// Snowflake's default has `least_digits` after the point. More follow, in threes, where the value has them.
+fn clock(civil: &Civil, least_digits: usize, out: &mut Vec<u8>) {
     let ([h1, h2], [m1, m2], [s1, s2]) = (two(civil.hour), two(civil.minute), two(civil.second));
     out.extend_from_slice(&[h1, h2, b':', m1, m2, b':', s1, s2]);
+    let mut fraction = *b".000000000";
+    last_digits(civil.nanos.into(), &mut fraction[1..]);
+    let needed = fraction[1..].iter().rposition(|digit| *digit != b'0').map_or(0, |last| (last + 1).next_multiple_of(3));
+    let digits = needed.max(least_digits);
+    out.extend_from_slice(&fraction[..digits + usize::from(digits > 0)]);
 }
 
-/// Snowflake's default, which keeps milliseconds.
-fn timestamp(micros: i64, zone: Option<Tz>, out: &mut Vec<u8>) {
-    let (civil, mut fraction) = (Civil::of_micros(micros, zone), *b".000");
+fn timestamp(time: Timestamp, zone: Option<Tz>, out: &mut Vec<u8>) {
+    // The text has no room for the seconds of a local mean time's offset, so the clock makes up for them.
+    let civil = Civil::of(time.with_offset(zone.map(|_| time.offset_in(zone) / 60 * 60)), zone);
     date(&civil, out);
     out.push(b' ');
-    clock(&civil, out);
-    last_digits(civil.micros as u64 / 1000, &mut fraction[1..]);
-    out.extend_from_slice(&fraction);
+    clock(&civil, 3, out);
     match (zone, i64::from(civil.offset) / 60) {
         (None, _) => {}
         (Some(_), 0) => out.extend_from_slice(b" Z"),

@@ -1,18 +1,16 @@
-//! Moving, cutting and subtracting times. Days and longer units follow the calendar of the session's zone.
+//! Moving, cutting and subtracting times. Days and longer units follow a value's own offset, or else the session's zone.
 
 use arrow::array::{ArrayRef, Date32Array, Int64Array};
 use chrono::{DateTime, Datelike, Months, NaiveDate};
 use chrono_tz::Tz;
-use firn_types::{Civil, Code, Error, Result, SqlType, Zone};
+use firn_types::{Civil, Code, Error, Result, SqlType, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::weeks::Weeks;
-pub use super::zones::clock_in_zone;
-use super::zones::{to_clock, to_instant};
 use super::{Call, Family, Function, needs_constant};
 use crate::kernels::Kernel;
 use crate::typing::rows::Batch;
-use crate::typing::{Caster, DATE_RANGE, DAY, SECOND, Typed, kernel, literal};
+use crate::typing::{Caster, DATE_RANGE, DAY, SECOND, Typed, WHOLE_NUMBER, kernel, literal};
 
 const ADD: &[&str] = &["DATEADD", "TIMEADD", "TIMESTAMPADD"];
 const DIFFERENCE: &[&str] = &["DATEDIFF", "TIMEDIFF", "TIMESTAMPDIFF"];
@@ -44,20 +42,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
 pub(crate) enum Unit {
     Months(i64),
     Days(i64),
-    Micros(i64),
+    Nanos(i64),
 }
 
-const UNITS: [(Unit, &str); 10] = [
+const UNITS: [(Unit, &str); 11] = [
     (Unit::Months(12), "YEAR YEARS Y YY YYY YYYY YR YRS"),
     (Unit::Months(3), "QUARTER QUARTERS Q QTR QTRS"),
     (Unit::Months(1), "MONTH MONTHS MM MON MONS"),
     (Unit::Days(7), "WEEK WEEKS W WK WEEKOFYEAR WOY WY"),
     (Unit::Days(1), "DAY DAYS D DD DAYOFMONTH"),
-    (Unit::Micros(3600 * SECOND), "HOUR HOURS H HH HR HRS"),
-    (Unit::Micros(60 * SECOND), "MINUTE MINUTES M MI MIN MINS"),
-    (Unit::Micros(SECOND), "SECOND SECONDS S SEC SECS"),
-    (Unit::Micros(1000), "MILLISECOND MILLISECONDS MS MSEC"),
-    (Unit::Micros(1), "MICROSECOND MICROSECONDS US USEC"),
+    (Unit::Nanos(3_600_000 * SECOND), "HOUR HOURS H HH HR HRS"),
+    (Unit::Nanos(60_000 * SECOND), "MINUTE MINUTES M MI MIN MINS"),
+    (Unit::Nanos(1000 * SECOND), "SECOND SECONDS S SEC SECS"),
+    (Unit::Nanos(1_000_000), "MILLISECOND MILLISECONDS MS MSEC"),
+    (Unit::Nanos(1000), "MICROSECOND MICROSECONDS US USEC"),
+    (Unit::Nanos(1), "NANOSECOND NANOSECONDS NS NSEC NANOSEC NSECOND NANOSECS NSECONDS"),
 ];
 
 /// Which of the function's arguments is a unit, and so needs no quotes.
@@ -78,12 +77,12 @@ fn unit(call: &Call<'_>) -> Result<Unit> {
     unit_in(call, 0)
 }
 
-/// The unit of an INTERVAL, as months, days and microseconds.
+/// The unit of an INTERVAL, as months, days and nanoseconds.
 pub fn length_of(caster: &Caster, name: &str) -> Result<(i64, i64, i64)> {
     Ok(match unit(&Call { caster, name: "INTERVAL", arguments: vec![literal::text(name)] })? {
         Unit::Months(size) => (size, 0, 0),
         Unit::Days(size) => (0, size, 0),
-        Unit::Micros(size) => (0, 0, size),
+        Unit::Nanos(size) => (0, 0, size),
     })
 }
 
@@ -94,7 +93,7 @@ pub(super) fn unit_in(call: &Call<'_>, index: usize) -> Result<Unit> {
     found.map(|(unit, _)| *unit).ok_or_else(|| {
         invalid_unit(call, name)
             .with_hint(
-                "The units are YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND, MILLISECOND and MICROSECOND.",
+                "The units are YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND, MILLISECOND, MICROSECOND and NANOSECOND.",
             )
             .at(argument.span)
     })
@@ -104,20 +103,15 @@ pub(super) fn unit_in(call: &Call<'_>, index: usize) -> Result<Unit> {
 fn moment(call: &Call<'_>, index: usize, unit: Unit) -> Result<Typed> {
     match (call.arguments[index].sql_type, unit) {
         (Some(SqlType::Integer | SqlType::Number { .. }), _) => Err(call.invalid()),
-        (Some(SqlType::Time { .. }), Unit::Micros(_)) => call.cast(index, SqlType::TIME),
+        (Some(SqlType::Time { .. }), Unit::Nanos(_)) => call.cast(index, SqlType::TIME),
         (Some(SqlType::Timestamp { zone, .. }), _) => call.cast(index, SqlType::Timestamp { zone, precision: 9 }),
         _ => call.cast(index, SqlType::TIMESTAMP_NTZ),
     }
 }
 
-/// The zone in which a value is read, if it is an instant.
+/// The zone in which a value is read, if it is an instant and has no offset.
 fn zone_of(call: &Call<'_>, value: &Typed) -> Option<Tz> {
-    let zoned = matches!(value.sql_type, Some(SqlType::Timestamp { zone: Zone::Ltz | Zone::Tz, .. }));
-    zoned.then_some(call.caster.formats.zone)
-}
-
-pub(super) fn in_range(micros: &i64) -> bool {
-    i32::try_from(micros.div_euclid(DAY)).is_ok_and(|days| DATE_RANGE.contains(&days))
+    value.sql_type.is_some_and(SqlType::is_instant).then_some(call.caster.formats.zone)
 }
 
 pub(super) fn out_of_years(function: &str) -> Error {
@@ -129,30 +123,42 @@ fn add(call: Call<'_>) -> Result<Typed> {
     let (count, start) = (call.cast(1, SqlType::Integer)?, moment(&call, 2, unit)?);
     let (zone, result) = (zone_of(&call, &start), start.sql_type.unwrap_or(SqlType::TIMESTAMP_NTZ));
     let sum = kernel(Kernel::DateAdd { unit, zone }, [start, count], result);
-    let stays_date = call.arguments[2].sql_type == Some(SqlType::Date) && !matches!(unit, Unit::Micros(_));
+    let stays_date = call.arguments[2].sql_type == Some(SqlType::Date) && !matches!(unit, Unit::Nanos(_));
     if stays_date { call.caster.cast(sum, SqlType::Date) } else { Ok(sum) }
 }
 
 pub(crate) fn run_add(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>) -> Result<ArrayRef> {
-    let shift = |start: i64, count: i64| match unit {
-        Unit::Micros(size) if batch.result == SqlType::TIME => {
-            Some((start + count % (DAY / size) * size).rem_euclid(DAY))
+    let shift = |start: Timestamp, count: i64| match unit {
+        Unit::Nanos(size) if batch.result == SqlType::TIME => {
+            Some(Timestamp::of_nanos(start.nanos() + i128::from(count % (DAY * 1000 / size) * size))?.time_of_day())
         }
-        Unit::Micros(size) => start.checked_add(count.checked_mul(size)?),
+        Unit::Nanos(1) => Some(Timestamp::of_nanos(start.nanos() + i128::from(count))?.with_offset(start.offset())),
+        Unit::Nanos(size) => Some(start.with_micros(start.micros.checked_add(count.checked_mul(size / 1000)?)?)),
         // A repeated hour would otherwise come back as its first pass.
         _ if count == 0 => Some(start),
         Unit::Days(size) => {
-            let clock = to_clock(start, zone).checked_add(count.checked_mul(size * DAY)?).filter(in_range)?;
-            Some(to_instant(clock, zone))
+            let clock = start.clock(zone);
+            let clock = clock.with_micros(clock.micros.checked_add(count.checked_mul(size * DAY)?)?).in_range()?;
+            Some(back_from_clock(clock, start, zone))
         }
         Unit::Months(size) => {
-            let clock = DateTime::from_timestamp_micros(to_clock(start, zone))?;
-            let months = Months::new(count.checked_mul(size)?.unsigned_abs().try_into().ok()?);
-            let clock = if count < 0 { clock.checked_sub_months(months) } else { clock.checked_add_months(months) }?;
-            Some(to_instant(clock.timestamp_micros(), zone))
+            let (clock, months) = (start.clock(zone), Months::new(count.checked_mul(size)?.unsigned_abs().try_into().ok()?));
+            let date = DateTime::from_timestamp_micros(clock.micros)?;
+            let date = if count < 0 { date.checked_sub_months(months) } else { date.checked_add_months(months) }?;
+            Some(back_from_clock(clock.with_micros(date.timestamp_micros()), start, zone))
         }
     };
-    batch.map_times(|row| shift(row.integer(0), row.integer(1)).filter(in_range).ok_or_else(|| out_of_years("DATEADD")))
+    batch.map_times(|row| shift(row.time(0), row.integer(1)).and_then(Timestamp::in_range).ok_or_else(|| out_of_years("DATEADD")))
+}
+
+/// The value of the same kind as `like` whose clock shows `clock`.
+#[inline]
+fn back_from_clock(clock: Timestamp, like: Timestamp, zone: Option<Tz>) -> Timestamp {
+    match (like.offset(), zone) {
+        (Some(offset), _) => clock.at_clock(offset).with_offset(Some(offset)),
+        (None, Some(zone)) => clock.instant(zone),
+        (None, None) => clock,
+    }
 }
 
 /// The start of the unit that a value lies in, in the value's type.
@@ -165,29 +171,33 @@ fn truncate(call: Call<'_>) -> Result<Typed> {
 }
 
 pub(crate) fn run_truncate(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>, weeks: Weeks) -> Result<ArrayRef> {
-    let start = |instant: i64| {
-        let clock = to_clock(instant, zone);
-        let day = clock.div_euclid(DAY);
+    let start = |time: Timestamp| {
+        let clock = time.clock(zone);
         let first_day = match unit {
-            Unit::Micros(size) => return Some(instant - clock.rem_euclid(size)),
-            Unit::Days(size) => day - (day + weeks.lead()).rem_euclid(size),
+            Unit::Nanos(1) => return Some(time),
+            Unit::Nanos(size) => {
+                let start = time.micros.checked_sub(clock.micros.rem_euclid(size / 1000))?;
+                return Some(Timestamp::of_micros(start).with_offset(time.offset()));
+            }
+            Unit::Days(1) => clock.days(),
+            Unit::Days(size) => clock.days() - (clock.days() + weeks.lead()).rem_euclid(size),
             Unit::Months(size) => {
-                let date = NaiveDate::from_epoch_days(day.try_into().ok()?)?;
+                let date = NaiveDate::from_epoch_days(clock.days().try_into().ok()?)?;
                 NaiveDate::from_ymd_opt(date.year(), date.month() - date.month0() % size as u32, 1)?
                     .to_epoch_days()
                     .into()
             }
         };
-        Some(to_instant(first_day * DAY, zone))
+        Some(back_from_clock(Timestamp::of_days(first_day), time, zone))
     };
-    batch.map_times(|row| start(row.integer(0)).filter(in_range).ok_or_else(|| out_of_years("DATE_TRUNC")))
+    batch.map_times(|row| start(row.time(0)).and_then(Timestamp::in_range).ok_or_else(|| out_of_years("DATE_TRUNC")))
 }
 
 fn last_day(call: Call<'_>) -> Result<Typed> {
     let name = call.arguments.get(1).cloned().unwrap_or_else(|| literal::text("MONTH"));
     let with = |arguments| Call { arguments, ..call };
     let unit = unit(&with(vec![name.clone()]))?;
-    if matches!(unit, Unit::Micros(_) | Unit::Days(1)) {
+    if matches!(unit, Unit::Nanos(_) | Unit::Days(1)) {
         return Err(invalid_unit(&with(vec![name.clone()]), name.constant_text().unwrap_or_default()));
     }
     let first = truncate(with(vec![name, call.cast(0, SqlType::Date)?]))?;
@@ -225,21 +235,26 @@ fn difference(call: Call<'_>) -> Result<Typed> {
     let unit = unit(&call)?;
     let ends = call.caster.unify(vec![moment(&call, 1, unit)?, moment(&call, 2, unit)?])?;
     let zone = zone_of(&call, &ends[0]);
-    Ok(kernel(Kernel::DateDiff { unit, zone, weeks: call.caster.environment.weeks }, ends, SqlType::Integer))
+    // 64 bits of nanoseconds are only 292 years.
+    let result = if matches!(unit, Unit::Nanos(1)) { WHOLE_NUMBER } else { SqlType::Integer };
+    Ok(kernel(Kernel::DateDiff { unit, zone, weeks: call.caster.environment.weeks }, ends, result))
 }
 
 pub(crate) fn run_difference(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>, weeks: Weeks) -> Result<ArrayRef> {
-    let count = |start: i64, end: i64| {
-        let number = |moment: i64| match unit {
+    if let Unit::Nanos(1) = unit {
+        return batch.map_digits(|row| Ok(row.time(1).nanos() - row.time(0).nanos()));
+    }
+    let count = |start: Timestamp, end: Timestamp| {
+        let number = |time: Timestamp| match unit {
             // One offset for both ends, so that a change of the clocks adds no hour.
-            Unit::Micros(size) => (moment + to_clock(start, zone) - start).div_euclid(size),
-            Unit::Days(size) => (to_clock(moment, zone).div_euclid(DAY) + weeks.lead()).div_euclid(size),
+            Unit::Nanos(size) => time.at_clock(-start.offset_in(zone)).micros.div_euclid(size / 1000),
+            Unit::Days(size) => (time.clock(zone).days() + weeks.lead()).div_euclid(size),
             Unit::Months(size) => {
-                let Civil { year, month, .. } = Civil::of_micros(moment, zone);
+                let Civil { year, month, .. } = Civil::of(time, zone);
                 (year * 12 + i64::from(month) - 1).div_euclid(size)
             }
         };
-        number(end) - number(start)
+        number(end).saturating_sub(number(start))
     };
-    batch.map_rows::<Int64Array, _>(|row| Ok(Some(count(row.integer(0), row.integer(1)))))
+    batch.map_rows::<Int64Array, _>(|row| Ok(Some(count(row.time(0), row.time(1)))))
 }

@@ -15,7 +15,6 @@ use crate::typing::decimal::{self, MAX_DIGITS};
 use crate::typing::rows::Batch;
 use crate::typing::{TEXT, Typed, can_convert, kernel};
 
-const TIMESTAMP_TZ: SqlType = SqlType::Timestamp { zone: Zone::Tz, precision: 9 };
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Conversion
@@ -77,17 +76,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("Like TO_TIME, but NULL for a bad value.")
         .example("select try_to_time('x') is null", "true"),
     Family::Conversion
-        .scalar(&["TO_TIMESTAMP", "TO_TIMESTAMP_NTZ"], "value [, format or scale]", 1..=2, |call| {
+        .scalar(&["TO_TIMESTAMP"], "value [, format or scale]", 1..=2, to_mapped_timestamp)
+        .docs("Converts to the type that TIMESTAMP_TYPE_MAPPING names, by default as TO_TIMESTAMP_NTZ does.")
+        .example("select to_timestamp('2024-01-31 13:00')", "2024-01-31 13:00:00"),
+    Family::Conversion
+        .scalar(&["TRY_TO_TIMESTAMP"], "value [, format or scale]", 1..=2, to_mapped_timestamp)
+        .docs("Like TO_TIMESTAMP, but NULL for a bad value.")
+        .example("select try_to_timestamp('x') is null", "true"),
+    Family::Conversion
+        .scalar(&["TO_TIMESTAMP_NTZ"], "value [, format or scale]", 1..=2, |call| {
             to_timestamp(call, SqlType::TIMESTAMP_NTZ)
         })
         .docs("Converts to TIMESTAMP_NTZ. A number counts seconds since 1970, or with scale 3 milliseconds.")
-        .example("select to_timestamp(1500, 3)", "1970-01-01 00:00:01.5"),
+        .example("select to_timestamp_ntz(1500, 3)", "1970-01-01 00:00:01.5"),
     Family::Conversion
-        .scalar(&["TRY_TO_TIMESTAMP", "TRY_TO_TIMESTAMP_NTZ"], "value [, format or scale]", 1..=2, |call| {
+        .scalar(&["TRY_TO_TIMESTAMP_NTZ"], "value [, format or scale]", 1..=2, |call| {
             to_timestamp(call, SqlType::TIMESTAMP_NTZ)
         })
-        .docs("Like TO_TIMESTAMP, but NULL for a bad value.")
-        .example("select try_to_timestamp('x') is null", "true"),
+        .docs("Like TO_TIMESTAMP_NTZ, but NULL for a bad value.")
+        .example("select try_to_timestamp_ntz('x') is null", "true"),
     Family::Conversion
         .scalar(&["TO_TIMESTAMP_LTZ"], "value [, format or scale]", 1..=2, |call| {
             to_timestamp(call, SqlType::TIMESTAMP_LTZ)
@@ -101,11 +108,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("Like TO_TIMESTAMP_LTZ, but NULL for a bad value.")
         .example("select try_to_timestamp_ltz('x') is null", "true"),
     Family::Conversion
-        .scalar(&["TO_TIMESTAMP_TZ"], "value [, format or scale]", 1..=2, |call| to_timestamp(call, TIMESTAMP_TZ))
+        .scalar(&["TO_TIMESTAMP_TZ"], "value [, format or scale]", 1..=2, |call| to_timestamp(call, SqlType::TIMESTAMP_TZ))
         .docs("Converts to TIMESTAMP_TZ.")
-        .example("select to_timestamp_tz('2024-01-31 13:00:00 +01:00')", "2024-01-31 12:00:00+00:00"),
+        .example("select to_timestamp_tz('2024-01-31 13:00:00 +01:00')", "2024-01-31 13:00:00+01:00"),
     Family::Conversion
-        .scalar(&["TRY_TO_TIMESTAMP_TZ"], "value [, format or scale]", 1..=2, |call| to_timestamp(call, TIMESTAMP_TZ))
+        .scalar(&["TRY_TO_TIMESTAMP_TZ"], "value [, format or scale]", 1..=2, |call| to_timestamp(call, SqlType::TIMESTAMP_TZ))
         .docs("Like TO_TIMESTAMP_TZ, but NULL for a bad value.")
         .example("select try_to_timestamp_tz('x') is null", "true"),
     Family::Conversion
@@ -167,6 +174,11 @@ pub(super) fn number_type(call: &Call<'_>, index: usize) -> Result<SqlType> {
     Ok(SqlType::Number { precision: precision as u8, scale: scale as u8 })
 }
 
+fn to_mapped_timestamp(call: Call<'_>) -> Result<Typed> {
+    let zone = call.caster.environment.timestamps;
+    to_timestamp(call, SqlType::Timestamp { zone, precision: 9 })
+}
+
 /// A number counts seconds, or with a scale the fractions of a second that have so many digits.
 fn to_timestamp(mut call: Call<'_>, to: SqlType) -> Result<Typed> {
     let has_scale = call.arguments.get(1).is_some_and(|second| match call.arguments[0].sql_type {
@@ -190,13 +202,14 @@ pub(crate) fn run_move_point(batch: &Batch<'_>) -> Result<ArrayRef> {
 fn formatted_binary(call: &Call<'_>, format: &str) -> Result<Typed> {
     match format.to_ascii_uppercase().as_str() {
         "HEX" => call.cast(0, TEXT),
+        "BASE64" => super::call(call.caster, "BASE64_ENCODE", vec![call.argument(0)]),
         "UTF-8" | "UTF8" => super::call(call.caster, "HEX_DECODE_STRING", vec![call.cast(0, TEXT)?]),
         _ => Err(unsupported_format(call)),
     }
 }
 
 fn to_text(call: Call<'_>) -> Result<Typed> {
-    let Some(format) = format_of(&call)? else { return call.cast(0, TEXT) };
+    let Some(format) = format_of(&call)? else { return call.caster.written_cast(call.argument(0), TEXT, false) };
     let (value, zone) = match call.arguments[0].sql_type {
         None | Some(SqlType::Date) => (call.cast(0, SqlType::TIMESTAMP_NTZ)?, None),
         Some(SqlType::Time { .. } | SqlType::Timestamp { zone: Zone::Ntz, .. }) => (call.argument(0), None),
@@ -215,5 +228,5 @@ fn to_text(call: Call<'_>) -> Result<Typed> {
 
 pub(crate) fn run_format_time(batch: &Batch<'_>, format: String, zone: Option<Tz>) -> Result<ArrayRef> {
     let format = DateTimeFormat::new(&format);
-    batch.write_texts(|row, out| row.append(out, format.format(row.integer(0), zone)).map(|()| true))
+    batch.write_texts(|row, out| row.append(out, format.format(row.time(0), zone)).map(|()| true))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use chrono_tz::Tz;
 use firn_types::variant::{Builder, Node};
-use firn_types::{Code, Error, Result, SqlType, Zone};
+use firn_types::{Code, Error, Result, SqlType, Timestamp};
 use rquickjs::function::{Constructor, Rest, This};
 use rquickjs::{CatchResultExt, Coerced, Context, Ctx, FromJs, Function, IntoJs, Object, Runtime, TypedArray, Value};
 use serde::{Deserialize, Serialize};
@@ -123,7 +123,7 @@ impl Script {
             Node::Text(text) => String::from_utf8_lossy(text).as_ref().into_js(context),
             Node::Binary(bytes) => TypedArray::<u8>::new_copy(context.clone(), bytes).into_js(context),
             Node::Date(days) => date(i64::from(days) * DAY),
-            Node::Timestamp { micros, .. } => date(micros),
+            Node::Timestamp { time, .. } => date(time.micros),
             node => {
                 let mut json = Vec::new();
                 node.write_json(zone, &mut json);
@@ -155,11 +155,9 @@ impl Script {
             }
             SqlType::Date | SqlType::Timestamp { .. } if let Some(date) = value.as_object().filter(is_date) => {
                 let millis: f64 = date.get::<_, Function<'_>>("getTime")?.call((This(date.clone()),))?;
-                let is_zoned = matches!(self.returns, SqlType::Timestamp { zone: Zone::Ltz | Zone::Tz, .. });
-                let micros = Some((millis as i64).saturating_mul(1000))
-                    .filter(|micros| !millis.is_nan() && super::calendar::in_range(micros));
-                micros.map_or(Returned::Text("Invalid Date".to_owned()), |micros| {
-                    Returned::Scalar(Node::Timestamp { micros, is_zoned })
+                let time = Timestamp::of_micros((millis as i64).saturating_mul(1000)).in_range().filter(|_| !millis.is_nan());
+                time.map_or(Returned::Text("Invalid Date".to_owned()), |time| {
+                    Returned::Scalar(Node::Timestamp { time, is_zoned: self.returns.is_instant() })
                 })
             }
             _ => Returned::Text(Coerced::from_js(&context, value)?.0),

@@ -85,7 +85,7 @@ impl Lambda {
         let (mut packed, mut builder) = (Written::default(), Builder::default());
         for (_, element) in chunk {
             packed.push(|out| match element {
-                Node::Null => Ok(false),
+                Node::Null | Node::Undefined => Ok(false),
                 _ => {
                     builder.node(*element);
                     finish(&mut builder, out)

@@ -1,4 +1,4 @@
-//! The parts of dates and times, and values made from parts. Zoned timestamps are read in the session's zone.
+//! The parts of dates and times, and values made from parts. An instant is read in its own offset, or else the session's zone.
 
 use std::sync::Arc;
 
@@ -6,16 +6,17 @@ use arrow::array::{ArrayRef, AsArray, Date32Array, Int64Array, StringArray};
 use arrow::compute::{DatePart, cast, date_part};
 use arrow::datatypes::{DataType, Date32Type, Int64Type};
 use chrono::{Months, NaiveDate};
-use firn_types::{Result, SqlType};
+use chrono_tz::Tz;
+use firn_types::{Result, SqlType, Timestamp, companion};
 use serde::{Deserialize, Serialize};
 
 use super::calendar::{invalid_unit, out_of_years};
 use super::{Call, Family, Function, needs_constant};
 use crate::error::Explained;
 use crate::kernels::Kernel;
-use crate::typing::arithmetic::{Operator, apply};
+
 use crate::typing::rows::Batch;
-use crate::typing::{DATE_RANGE, SECOND, TEXT, Typed, kernel, literal};
+use crate::typing::{DATE_RANGE, SECOND, TEXT, Typed, WHOLE_NUMBER, kernel};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Part {
@@ -36,9 +37,14 @@ pub(crate) enum Part {
     Nanosecond,
     /// Time since 1970, in units of so many nanoseconds.
     Epoch(i64),
+    /// Of the offset. The zone is for an instant that has none.
+    ZoneHour(Tz),
+    ZoneMinute(Tz),
 }
 
-const PARTS: [(Part, &str); 19] = [
+const PARTS: [(Part, &str); 21] = [
+    (Part::ZoneHour(Tz::UTC), "TIMEZONE_HOUR TZH"),
+    (Part::ZoneMinute(Tz::UTC), "TIMEZONE_MINUTE TZM"),
     (Part::Year, "YEAR YEARS Y YY YYY YYYY YR YRS"),
     (Part::IsoYear, "YEAROFWEEKISO"),
     (Part::YearOfWeek, "YEAROFWEEK"),
@@ -53,7 +59,7 @@ const PARTS: [(Part, &str); 19] = [
     (Part::Hour, "HOUR HOURS H HH HR HRS"),
     (Part::Minute, "MINUTE MINUTES M MI MIN MINS"),
     (Part::Second, "SECOND SECONDS S SEC SECS"),
-    (Part::Nanosecond, "NANOSECOND NANOSECONDS NS NSEC"),
+    (Part::Nanosecond, "NANOSECOND NANOSECONDS NS NSEC NANOSEC NSECOND NANOSECS NSECONDS"),
     (Part::Epoch(1000 * SECOND), "EPOCH_SECOND EPOCH_SECONDS EPOCH"),
     (Part::Epoch(SECOND), "EPOCH_MILLISECOND EPOCH_MILLISECONDS"),
     (Part::Epoch(1000), "EPOCH_MICROSECOND EPOCH_MICROSECONDS"),
@@ -149,9 +155,15 @@ fn named_part(call: Call<'_>) -> Result<Typed> {
 fn part(call: &Call<'_>, name: &str, index: usize) -> Result<Typed> {
     let found = PARTS.iter().find(|(_, names)| names.split(' ').any(|known| known.eq_ignore_ascii_case(name)));
     let (part, _) = *found.ok_or_else(|| invalid_unit(call, name))?;
+    let part = match part {
+        Part::ZoneHour(_) => Part::ZoneHour(call.caster.formats.zone),
+        Part::ZoneMinute(_) => Part::ZoneMinute(call.caster.formats.zone),
+        other => other,
+    };
     let is_of_day = matches!(part, Part::Hour | Part::Minute | Part::Second | Part::Nanosecond);
     let value = match (call.arguments[index].sql_type, part) {
         (Some(SqlType::Integer | SqlType::Number { .. }), _) => return Err(call.invalid()),
+        (_, Part::ZoneHour(_) | Part::ZoneMinute(_)) => call.cast(index, SqlType::TIMESTAMP_TZ)?,
         (Some(SqlType::Timestamp { .. }), Part::Epoch(_)) => call.argument(index),
         (Some(SqlType::Time { .. }), _) if is_of_day => call.argument(index),
         (Some(SqlType::Date), _) if !is_of_day && !matches!(part, Part::Epoch(_)) => call.argument(index),
@@ -161,19 +173,14 @@ fn part(call: &Call<'_>, name: &str, index: usize) -> Result<Typed> {
         let (weeks, date) = (call.caster.environment.weeks, call.caster.cast(value, SqlType::Date)?);
         return Ok(kernel(Kernel::WeekPart { part, weeks }, [date], SqlType::Integer));
     }
-    let counted = kernel(Kernel::DatePart { part }, [value], SqlType::Integer);
-    match part {
-        Part::IsoWeekday => apply(call.caster, Operator::Add, counted, literal::integer(1)),
-        Part::Epoch(1) => apply(call.caster, Operator::Multiply, counted, literal::integer(1000)),
-        _ => Ok(counted),
-    }
+    Ok(kernel(Kernel::DatePart { part }, [value], if let Part::Epoch(1) = part { WHOLE_NUMBER } else { SqlType::Integer }))
 }
 
-/// An ISO weekday still lacks 1, and nanoseconds since 1970 a factor of 1,000.
 pub(crate) fn run_part(batch: &Batch<'_>, part: Part) -> Result<ArrayRef> {
     if let (Part::Year, Some(dates)) = (part, batch.array(0).as_primitive_opt::<Date32Type>()) {
         return Ok(Arc::new(dates.unary::<_, Int64Type>(year_of)));
     }
+    let each = |of: &dyn Fn(Timestamp) -> i64| batch.map_rows::<Int64Array, _>(|row| Ok(Some(of(row.time(0)))));
     let part = match part {
         Part::Year => DatePart::Year,
         Part::IsoYear | Part::YearOfWeek => DatePart::YearISO,
@@ -182,17 +189,22 @@ pub(crate) fn run_part(batch: &Batch<'_>, part: Part) -> Result<ArrayRef> {
         Part::IsoWeek | Part::Week => DatePart::WeekISO,
         Part::Day => DatePart::Day,
         Part::Weekday => DatePart::DayOfWeekSunday0,
-        Part::IsoWeekday => DatePart::DayOfWeekMonday0,
+        Part::IsoWeekday => return each(&|time| (time.days() + 3).rem_euclid(7) + 1),
         Part::DayOfYear => DatePart::DayOfYear,
         Part::Hour => DatePart::Hour,
         Part::Minute => DatePart::Minute,
         Part::Second => DatePart::Second,
-        Part::Nanosecond => DatePart::Nanosecond,
-        Part::Epoch(nanos) => {
-            return batch.map_rows::<Int64Array, _>(|row| Ok(Some(row.integer(0).div_euclid((nanos / 1000).max(1)))));
-        }
+        Part::Nanosecond => return each(&|time| time.fraction().into()),
+        Part::Epoch(1) => return batch.map_digits(|row| Ok(row.time(0).nanos())),
+        Part::Epoch(nanos) => return each(&|time| time.micros.div_euclid(nanos / 1000)),
+        Part::ZoneHour(zone) => return each(&|time| (time.offset_in(Some(zone)) / 3600).into()),
+        Part::ZoneMinute(zone) => return each(&|time| (time.offset_in(Some(zone)) / 60 % 60).into()),
     };
-    date_part(batch.array(0), part).and_then(|parts| cast(&parts, &DataType::Int64)).explained()
+    let values = match batch.array(0).data_type() {
+        DataType::Date32 => batch.array(0).clone(),
+        _ => companion::micros(batch.array(0), SqlType::TIMESTAMP_NTZ).explained()?,
+    };
+    date_part(&values, part).and_then(|parts| cast(&parts, &DataType::Int64)).explained()
 }
 
 /// Howard Hinnant's `civil_from_days`, whose years start in March and come in eras of 400.

@@ -87,7 +87,7 @@ fn wrapping_number(call: &Call<'_>, limit: i64) -> Result<Typed> {
     let below_zero = limit * call.constant(0, 0..=1)?.unwrap_or(0);
     let steps = [(Operator::Add, below_zero), (Operator::Modulo, limit + below_zero), (Operator::Subtract, below_zero)];
     let step = |number, (operator, operand)| apply(call.caster, operator, number, literal::integer(operand));
-    steps.into_iter().try_fold(row_number(), step)
+    call.caster.cast(steps.into_iter().try_fold(row_number(), step)?, SqlType::Integer)
 }
 
 fn generator(call: &Call<'_>) -> Result<Typed> {

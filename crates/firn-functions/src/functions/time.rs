@@ -1,11 +1,10 @@
 //! The statement's time.
 
-use datafusion::common::ScalarValue;
-use datafusion::logical_expr::lit;
+
 use firn_types::{Result, SqlType, Zone};
 
 use super::{Call, Family, Function};
-use crate::typing::Typed;
+use crate::typing::{Typed, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Time
@@ -29,8 +28,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .varying_example("select current_date()"),
     Family::Time
         .scalar(&["SYSDATE"], "", 0..=0, |call| {
-            let utc = ScalarValue::TimestampMicrosecond(Some(call.caster.environment.now.timestamp_micros()), None);
-            Ok(Typed::new(lit(utc), SqlType::TIMESTAMP_NTZ))
+            Ok(literal::time(call.caster.environment.now.into(), SqlType::TIMESTAMP_NTZ))
         })
         .stable()
         .docs("When the statement began, as a TIMESTAMP_NTZ in UTC.")
@@ -42,7 +40,5 @@ fn precision(call: &Call<'_>) -> Result<u8> {
 }
 
 fn now(call: &Call<'_>, sql_type: SqlType) -> Result<Typed> {
-    let instant =
-        ScalarValue::TimestampMicrosecond(Some(call.caster.environment.now.timestamp_micros()), Some("UTC".into()));
-    call.caster.cast(Typed::new(lit(instant), SqlType::TIMESTAMP_LTZ), sql_type)
+    call.caster.cast(literal::time(call.caster.environment.now.into(), SqlType::TIMESTAMP_LTZ), sql_type)
 }

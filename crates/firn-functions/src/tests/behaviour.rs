@@ -96,13 +96,15 @@ fn the_year_of_a_date_is_the_calendars() {
 
 #[test]
 fn an_overflow_under_a_null_is_no_error() {
-    let sum = build(&caster(), "PLUS", vec![column(0, Some(SqlType::Integer)), literal::integer(1)]).unwrap();
-    let add = |valid| {
+    let factor = literal::number("1e20").unwrap();
+    let product = build(&caster(), "TIMES", vec![column(0, Some(SqlType::Integer)), factor]).unwrap();
+    let multiply = |valid| {
         let values = Int64Array::new(vec![i64::MAX, 1].into(), Some(vec![valid, true].into()));
-        evaluate(&sum.expr, &[Arc::new(values)], 2)
+        evaluate(&product.expr, &[Arc::new(values)], 2)
     };
-    assert_eq!(add(false).unwrap().as_primitive::<Int64Type>(), &Int64Array::from(vec![None, Some(2)]));
-    assert!(add(true).is_err());
+    let products: Vec<_> = multiply(false).unwrap().as_primitive::<arrow::datatypes::Decimal128Type>().iter().collect();
+    assert_eq!(products, [None, Some(10_i128.pow(20))]);
+    assert!(multiply(true).is_err());
 }
 
 #[test]

@@ -19,14 +19,15 @@ use crate::Environment;
 use crate::error::Explained;
 use crate::functions::javascript::{self, Script};
 use crate::functions::variant::{array_agg, nested};
-use crate::functions::{self, aggregate, calendar};
+use crate::functions::{self, aggregate};
 use crate::typing::arithmetic::{self, Operator};
-use crate::typing::{Caster, Typed, literal};
+use crate::typing::{Caster, Typed, literal, stored_time};
 
 fn environment() -> Environment {
     Environment {
         formats: Default::default(),
         weeks: Default::default(),
+        timestamps: Default::default(),
         progress: Arc::default(),
         now: Default::default(),
         database: None,
@@ -58,7 +59,8 @@ fn build(caster: &Caster, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
                 Script { name: name.into(), parameters, body, returns: SqlType::Float, is_strict: true, varies: false };
             javascript::call(caster, script, arguments)
         }
-        "CLOCK_IN_ZONE" => calendar::clock_in_zone(caster, arguments),
+        "STORED_TIME" => Ok(stored_time::joined(argument(0).expr, Some(argument(1).expr), true, SqlType::TIME)),
+        "IN_MICROS" => Ok(Typed::builtin(stored_time::in_micros(argument(0)), SqlType::Integer)),
         "ONLY_VALUE" => Ok(aggregate::only_value(argument(0), argument(1).expr)),
         "LIST_OF" => {
             let element = Member { id: 1, name: "element".into(), structure: Structure::Scalar(SqlType::Integer) };
@@ -113,7 +115,8 @@ fn read_value(rest: &mut &str) -> Typed {
         "time" => SqlType::TIME,
         "float" => SqlType::Float,
         "timestamp_ntz" => SqlType::TIMESTAMP_NTZ,
-        "timestamp_ltz" | "timestamp_tz" => SqlType::TIMESTAMP_LTZ,
+        "timestamp_ltz" => SqlType::TIMESTAMP_LTZ,
+        "timestamp_tz" => SqlType::TIMESTAMP_TZ,
         other => panic!("no type {other}"),
     };
     caster().cast(value, to).unwrap()

@@ -1,8 +1,8 @@
-//! `+ - * / %`. Fixed-point results have Snowflake's scale, and overflow and division by zero are errors.
+//! `+ - * / %`. Fixed-point results have Snowflake's scale and up to 38 digits. Overflow and division by zero are errors.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Decimal128Array, Int64Array};
+use arrow::array::{ArrayRef, Decimal128Array};
 use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int64Type, i256};
 use firn_types::{Code, Error, Result, SqlType, display};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use super::decimal::{self, Shape};
 use super::operands::{Operands, operands};
 use super::rows::Batch;
 pub use super::sign::{absolute, negate, one_nan, with_one_nan};
-use super::{Caster, Typed, invalid_arguments, kernel};
+use super::{Caster, Typed, cover, invalid_arguments, kernel, literal};
 use crate::error::{division_by_zero, out_of_range};
 use crate::kernels::Kernel;
 
@@ -61,8 +61,9 @@ pub fn apply(caster: &Caster, operator: Operator, left: Typed, right: Typed) -> 
     let (left_type, right_type) = (left.sql_type, right.sql_type);
     let (left, right) = (caster.number_beside(left, right_type)?, caster.number_beside(right, left_type)?);
     Ok(match (shape(&left), shape(&right)) {
-        _ if [left.sql_type, right.sql_type] == [Some(Integer); 2] && operator != Operator::Divide => {
-            kernel(Kernel::Integers { operator }, [left, right], Integer)
+        _ if let Some(constant) = of_constants(operator, &left, &right) => constant,
+        _ if [left.sql_type, right.sql_type] == [Some(Integer); 2] && operator == Operator::Modulo => {
+            kernel(Kernel::Remainder, [left, right], Integer)
         }
         (Some(a), Some(b)) => kernel(
             Kernel::Numbers { operator, left: a, right: b },
@@ -73,38 +74,21 @@ pub fn apply(caster: &Caster, operator: Operator, left: Typed, right: Typed) -> 
     })
 }
 
-pub(crate) fn run_integers(batch: &Batch<'_>, operator: Operator) -> Result<ArrayRef> {
-    let operands = operands::<Int64Type, Int64Type>(batch)?;
-    let quick = match operator {
-        Operator::Add => unless_overflow(&operands, i64::overflowing_add),
-        Operator::Subtract => unless_overflow(&operands, i64::overflowing_sub),
-        Operator::Multiply => unless_overflow(&operands, i64::overflowing_mul),
+/// Constant integers stay such while they fit, so that they serve wherever a count must be a constant.
+fn of_constants(operator: Operator, left: &Typed, right: &Typed) -> Option<Typed> {
+    let (a, b) = (left.constant_integer()?, right.constant_integer()?);
+    let result = match operator {
+        Operator::Add => a.checked_add(b),
+        Operator::Subtract => a.checked_sub(b),
+        Operator::Multiply => a.checked_mul(b),
         Operator::Divide | Operator::Modulo => None,
     };
-    if let Some(results) = quick {
-        return Ok(Arc::new(results));
-    }
-    Ok(Arc::new(operands.try_map::<Int64Type>(|a, b| {
-        let result = match operator {
-            Operator::Add => a.checked_add(b),
-            Operator::Subtract => a.checked_sub(b),
-            Operator::Multiply => a.checked_mul(b),
-            _ if b == 0 => return Err(division_by_zero()),
-            _ => Some(a.wrapping_rem(b)),
-        };
-        result.ok_or_else(|| out_of_range(format_args!("{a} {} {b}", operator.symbol()), SqlType::Integer))
-    })?))
+    Some(literal::integer(result?).at(cover([left.span, right.span])))
 }
 
-/// The usual case, with one check for the batch. An overflow may lie under a NULL, so it is not yet an error.
-fn unless_overflow(operands: &Operands<'_, i64, i64>, combine: impl Fn(i64, i64) -> (i64, bool)) -> Option<Int64Array> {
-    let mut overflowed = false;
-    let results = operands.map::<Int64Type>(|a, b| {
-        let (result, overflows) = combine(a, b);
-        overflowed |= overflows;
-        result
-    });
-    (!overflowed).then_some(results)
+pub(crate) fn run_remainder(batch: &Batch<'_>) -> Result<ArrayRef> {
+    let remainder = |a: i64, b: i64| if b == 0 { Err(division_by_zero()) } else { Ok(a.wrapping_rem(b)) };
+    Ok(Arc::new(operands::<Int64Type, Int64Type>(batch)?.try_map::<Int64Type>(remainder)?))
 }
 
 /// The shape of a result, by the rules in Snowflake's "Scale and precision in arithmetic operations".

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use firn_types::convert::TextFormats;
+use firn_types::convert::{BinaryFormat, TextFormats};
 use firn_types::{Error, Progress, Result, SqlType, Zone};
 
 use super::convert::{Conversion, can_convert};
@@ -59,13 +59,31 @@ impl Caster {
         if to == SqlType::Variant {
             return Ok(to_variant(self, value));
         }
-        if let (SqlType::Timestamp { zone, .. }, SqlType::Date) = (from, to)
-            && (zone == Zone::Ntz || self.formats.zone == chrono_tz::UTC)
-        {
-            return Ok(kernel(Kernel::DayOf, [value], to));
+        let is_utc = self.formats.zone == chrono_tz::UTC;
+        match (from, to) {
+            (SqlType::Timestamp { zone, .. }, SqlType::Date) if zone == Zone::Ntz || (zone == Zone::Ltz && is_utc) => {
+                return Ok(kernel(Kernel::DayOf, [value], to));
+            }
+            (SqlType::Timestamp { zone: Zone::Tz, .. }, SqlType::TIMESTAMP_LTZ) => return Ok(value.into_key()),
+            (SqlType::Timestamp { zone: Zone::Ntz | Zone::Ltz, .. }, SqlType::TIMESTAMP_NTZ | SqlType::TIMESTAMP_LTZ) if is_utc => {
+                return Ok(Typed { sql_type: Some(to), ..value });
+            }
+
+            _ => {}
         }
         let conversion = Conversion { from, to, lenient, formats: self.formats.clone(), context: context.to_owned() };
         Ok(self.kernel(Kernel::Cast { conversion: Arc::new(conversion) }, [value], to))
+    }
+
+    /// A cast that the statement spells out. Only there do bytes become text in another form than hex digits.
+    pub fn written_cast(&self, value: Typed, to: SqlType, lenient: bool) -> Result<Typed> {
+        let value = match (value.sql_type, to, self.formats.output.binary) {
+            (Some(SqlType::Binary { .. }), SqlType::Varchar { .. }, BinaryFormat::Base64) => {
+                crate::functions::call(self, "BASE64_ENCODE", vec![value])?
+            }
+            _ => value,
+        };
+        self.convert(value, to, lenient, "")
     }
 
     /// An argument of `function` that must be a number. A variant becomes a FLOAT, as does text unless it is a constant.
@@ -103,9 +121,9 @@ fn holds(to: SqlType, from: SqlType) -> bool {
     match (to, from) {
         (SqlType::Varchar { length: to }, SqlType::Varchar { length: from })
         | (SqlType::Binary { length: to }, SqlType::Binary { length: from }) => to >= from,
-        (SqlType::Time { precision: to }, SqlType::Time { precision: from }) => to >= from.min(6),
-        (SqlType::Timestamp { precision: a, .. }, SqlType::Timestamp { precision: b, .. }) => {
-            a >= b.min(6) && to.arrow_type() == from.arrow_type()
+        (SqlType::Time { precision: to }, SqlType::Time { precision: from }) => to >= from,
+        (SqlType::Timestamp { zone, precision: to }, SqlType::Timestamp { zone: own, precision: from }) => {
+            zone == own && to >= from
         }
         (SqlType::Number { .. }, _) => {
             Shape::of(to).zip(Shape::of(from)).is_some_and(|(to, from)| wider(to, from) == to)
@@ -174,6 +192,7 @@ fn meet(a: SqlType, b: SqlType) -> Option<SqlType> {
         (Varchar { .. }, Variant) => TEXT,
         (Binary { length }, Variant) => meet(Binary { length }, SqlType::BINARY)?,
         (Timestamp { zone: Zone::Ntz, .. }, Timestamp { zone, .. })
+        | (Timestamp { .. }, Timestamp { zone: zone @ Zone::Tz, .. })
         | (Timestamp { zone, .. }, Timestamp { .. } | Date | Varchar { .. } | Variant) => {
             Timestamp { zone, precision: 9 }
         }

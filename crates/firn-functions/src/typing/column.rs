@@ -3,13 +3,10 @@
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BinaryViewArray, StringArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::compute::cast;
-use arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, Time64MicrosecondType, TimeUnit,
-    TimestampMicrosecondType,
-};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType};
 use datafusion::logical_expr::ColumnarValue;
 use firn_types::variant::{Node, Variant};
-use firn_types::{Result, SqlType, Zone};
+use firn_types::{Result, SqlType, Timestamp};
 
 use crate::error::Explained;
 
@@ -22,9 +19,10 @@ pub(crate) struct Column {
 }
 
 enum Values {
-    /// Integers, and the microseconds of times and timestamps.
+    /// Integers, and the microseconds that a data file has of times.
     Integers(ScalarBuffer<i64>),
     Days(ScalarBuffer<i32>),
+    /// Numbers, and packed times.
     Digits(ScalarBuffer<i128>),
     Floats(ScalarBuffer<f64>),
     Booleans(BooleanBuffer),
@@ -45,9 +43,7 @@ impl Column {
     pub fn new(array: ArrayRef) -> Result<Column> {
         let values = match array.data_type() {
             DataType::Int64 => Values::Integers(array.as_primitive::<Int64Type>().values().clone()),
-            DataType::Time64(TimeUnit::Microsecond) => {
-                Values::Integers(array.as_primitive::<Time64MicrosecondType>().values().clone())
-            }
+
             DataType::Timestamp(TimeUnit::Microsecond, _) => {
                 Values::Integers(array.as_primitive::<TimestampMicrosecondType>().values().clone())
             }
@@ -78,7 +74,17 @@ impl Column {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row & self.mask))
     }
 
-    /// An integer, the days of a date, or the microseconds of a time or a timestamp.
+    /// A time, a timestamp, or the start of a date.
+    #[inline]
+    pub fn time(&self, row: usize) -> Timestamp {
+        match &self.values {
+            Values::Digits(packed) => Timestamp::unpack(packed[row & self.mask]),
+            Values::Days(days) => Timestamp::of_days(days[row & self.mask].into()),
+            _ => Timestamp::of_micros(self.integer(row)),
+        }
+    }
+
+    /// An integer, or the days of a date.
     #[inline]
     pub fn integer(&self, row: usize) -> i64 {
         match &self.values {
@@ -118,16 +124,14 @@ impl Column {
         }
     }
 
-    /// A value of any type, as a variant would hold it.
+    /// A value of any type, as an array would hold it.
     pub fn node(&self, row: usize, sql_type: Option<SqlType>) -> Node<'_> {
-        let Some(sql_type) = sql_type.filter(|_| !self.is_null(row)) else { return Node::Null };
+        let Some(sql_type) = sql_type.filter(|_| !self.is_null(row)) else { return Node::Undefined };
         let index = row & self.mask;
         match (sql_type, &self.values) {
             (SqlType::Number { scale, .. }, Values::Digits(digits)) => Node::Decimal { digits: digits[index], scale },
-            (SqlType::Time { .. }, Values::Integers(micros)) => Node::Time(micros[index]),
-            (SqlType::Timestamp { zone, .. }, Values::Integers(micros)) => {
-                Node::Timestamp { micros: micros[index], is_zoned: zone != Zone::Ntz }
-            }
+            (SqlType::Time { .. }, _) => Node::Time(self.time(row)),
+            (SqlType::Timestamp { .. }, _) => Node::Timestamp { time: self.time(row), is_zoned: sql_type.is_instant() },
             (SqlType::Binary { .. }, _) => Node::Binary(self.bytes(row)),
             (_, Values::Bytes(_) | Values::Views(_)) => Variant::packed(self.bytes(row)).node(),
             (_, Values::Integers(integers)) => Node::Integer(integers[index]),

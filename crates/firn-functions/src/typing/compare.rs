@@ -40,6 +40,9 @@ impl Caster {
                 .map(|value| Ok(cast(self.number_beside(value, None)?.expr, wide.clone())))
                 .collect();
         }
+        if common_type(&values)?.is_some_and(SqlType::has_offsets) {
+            return values.into_iter().map(|value| Ok(self.cast(value, SqlType::TIMESTAMP_LTZ)?.expr)).collect();
+        }
         // A comparison knows that the two zeros are equal, but a list becomes a hash set.
         Ok(self.unify(values)?.into_iter().map(|value| if is_list { value.into_key() } else { value }.expr).collect())
     }
@@ -55,6 +58,7 @@ impl Caster {
                 Ok(key::number_key(self, self.cast(value, SqlType::Variant)?, orders))
             }
             Some(SqlType::Boolean) => self.cast(value, SqlType::Boolean),
+            Some(_) if common.has_offsets() => self.cast(value, SqlType::TIMESTAMP_LTZ),
             Some(_) => self.cast(value, common),
         };
         values.into_iter().map(|value| Ok(operand(value)?.expr)).collect()

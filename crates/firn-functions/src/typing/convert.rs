@@ -8,13 +8,13 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Date32Array, Float64Array, Int64Array, StringArray,
 };
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Date32Type, Float64Type, Int64Type, TimestampMicrosecondType};
-use firn_types::convert::{self, DateTimeFormat, Micros, NANOS_WARNING, Reject, TextFormats};
-use firn_types::{Civil, Error, Result, SqlType, Zone, display, offset_of_local};
+use arrow::datatypes::{DataType, Date32Type, Float64Type, Decimal128Type};
+use firn_types::convert::{self, Reject, TextFormats};
+use firn_types::{Error, Result, SqlType, Timestamp, display};
 use serde::{Deserialize, Serialize};
 
 use super::decimal::{self, Shape};
-use super::rows::Batch;
+use super::rows::{Batch, Row};
 use super::sign::one_nan;
 use crate::error::{Explained, TOO_LONG, out_of_range, prefixed};
 
@@ -73,15 +73,15 @@ pub(crate) fn run_cast(batch: &Batch<'_>, conversion: Arc<Conversion>) -> Result
 
 /// The date of a timestamp's stored value.
 pub(crate) fn run_day_of(batch: &Batch<'_>) -> Result<ArrayRef> {
-    let moments = batch.primitive::<TimestampMicrosecondType>(0)?;
-    Ok(Arc::new(moments.unary::<_, Date32Type>(|micros| micros.div_euclid(DAY) as i32)))
+    let times = batch.primitive::<Decimal128Type>(0)?;
+    Ok(Arc::new(times.unary::<_, Date32Type>(|packed| Timestamp::unpack(packed).days() as i32)))
 }
 
 impl Conversion {
     fn run(&self, array: &ArrayRef, batch: &Batch<'_>) -> Result<ArrayRef> {
         match (self.from, self.to) {
-            (_, SqlType::Varchar { length }) => self.fit_text(&self.write_text(array)?, length),
-            (SqlType::Varchar { .. }, _) => self.read_text(array.as_string(), batch),
+            (_, SqlType::Varchar { length }) => self.fit_text(&self.write_text(array, batch)?, length),
+            (SqlType::Varchar { .. }, _) => self.read_text(array.as_string()),
             (_, SqlType::Binary { length }) => {
                 self.each::<_, _, BinaryArray>(array.as_binary::<i32>(), |bytes| self.fit_binary(bytes, length))
             }
@@ -89,7 +89,7 @@ impl Conversion {
             (SqlType::Boolean, _) => self.convert_digits(&cast(array, &DataType::Int64).explained()?, 0),
             (SqlType::Integer, _) => self.convert_digits(array, 0),
             (SqlType::Number { scale, .. }, _) => self.convert_digits(array, scale),
-            _ => self.convert_times(array),
+            _ => self.convert_times(batch),
         }
     }
 
@@ -116,25 +116,20 @@ impl Conversion {
         Ok(Arc::new(digits.with_data_type(self.to.arrow_type())))
     }
 
-    /// Like [`Conversion::each`], to the microseconds of a time or a timestamp.
+    /// Like [`Conversion::each`], to a time or a timestamp.
     fn each_time<I>(
         &self,
         values: impl IntoIterator<Item = Option<I>>,
-        convert: impl Fn(I) -> Result<i64>,
+        convert: impl Fn(I) -> Result<Timestamp>,
     ) -> Result<ArrayRef> {
-        cast(&self.each::<_, _, Int64Array>(values, convert)?, &self.to.arrow_type()).explained()
+        self.each_number(values, |value| convert(value).map(Timestamp::pack))
     }
 
-    fn read_text(&self, texts: &StringArray, batch: &Batch<'_>) -> Result<ArrayRef> {
+    fn read_text(&self, texts: &StringArray) -> Result<ArrayRef> {
         let formats = &self.formats;
         let texts = texts.iter().map(|text| text.map(str::as_bytes));
         let rejected = |text: &[u8], reject: Reject| reject.to_error(text, self.to, formats);
-        let micros = |micros: Micros| {
-            if micros.dropped_nanos {
-                batch.warn(NANOS_WARNING);
-            }
-            micros.value
-        };
+
         match self.to {
             SqlType::Integer => {
                 self.each::<_, _, Int64Array>(texts, |text| convert::integer(text).map_err(|why| rejected(text, why)))
@@ -151,9 +146,9 @@ impl Conversion {
                 self.each::<_, _, Date32Array>(texts, |text| formats.date(text).map_err(|why| rejected(text, why)))
             }
             SqlType::Time { precision } => self
-                .each_time(texts, |text| formats.time(text, precision).map(micros).map_err(|why| rejected(text, why))),
+                .each_time(texts, |text| formats.time(text, precision).map_err(|why| rejected(text, why))),
             SqlType::Timestamp { zone, precision } => self.each_time(texts, |text| {
-                formats.timestamp(text, zone, precision).map(micros).map_err(|why| rejected(text, why))
+                formats.timestamp(text, zone, precision).map_err(|why| rejected(text, why))
             }),
             SqlType::Binary { length } => self.each::<_, _, BinaryArray>(texts, |text| {
                 let mut bytes = Vec::new();
@@ -164,8 +159,8 @@ impl Conversion {
         }
     }
 
-    /// Values in Snowflake's default output formats.
-    fn write_text(&self, array: &ArrayRef) -> Result<ArrayRef> {
+    /// Values in the session's output formats.
+    fn write_text(&self, array: &ArrayRef, batch: &Batch<'_>) -> Result<ArrayRef> {
         match self.from {
             SqlType::Varchar { .. } | SqlType::Integer | SqlType::Boolean => cast(array, &DataType::Utf8).explained(),
             SqlType::Number { scale, .. } => {
@@ -176,17 +171,12 @@ impl Conversion {
             }
             // Bytes arrive as their digits.
             SqlType::Binary { .. } => Ok(array.clone()),
-            SqlType::Date => {
+            SqlType::Date if self.formats.output.date.is_auto() => {
                 self.each::<_, _, StringArray>(array.as_primitive::<Date32Type>(), |days| Ok(display::date(days)))
             }
-            SqlType::Time { .. } | SqlType::Timestamp { .. } => {
-                let (format, zone) = match self.from {
-                    SqlType::Time { .. } => ("HH24:MI:SS", None),
-                    SqlType::Timestamp { zone: Zone::Ntz, .. } => ("YYYY-MM-DD HH24:MI:SS.FF3", None),
-                    _ => ("YYYY-MM-DD HH24:MI:SS.FF3 TZHTZM", Some(self.formats.zone)),
-                };
-                let format = DateTimeFormat::new(format);
-                self.each::<_, _, StringArray>(&micros(array)?, |micros| Ok(format.format(micros, zone)))
+            SqlType::Date | SqlType::Time { .. } | SqlType::Timestamp { .. } => {
+                let (format, zone) = (self.formats.output.of(self.from), self.from.is_instant().then_some(self.formats.zone));
+                batch.write_texts(|row, out| row.append(out, format.format(row.time(0), zone)).map(|()| true))
             }
             SqlType::Variant | SqlType::Object | SqlType::Array => Err(self.impossible()),
         }
@@ -227,65 +217,39 @@ impl Conversion {
     fn convert_digits(&self, array: &ArrayRef, scale: u8) -> Result<ArrayRef> {
         let numbers = &decimal::digits(array);
         let overflow = |digits: i128| out_of_range(display::number(digits, scale), self.to);
-        let integer = |digits: i128, to: u8| i64::try_from(decimal::rescale(digits, scale, to)?).ok();
+        let integer = |digits: i128| i64::try_from(decimal::rescale(digits, scale, 0)?).ok();
         match (self.to, Shape::of(self.to)) {
             (SqlType::Boolean, _) => self.each::<_, _, BooleanArray>(numbers, |digits| Ok(digits != 0)),
             (SqlType::Float, _) => {
                 self.each::<_, _, Float64Array>(numbers, |digits| Ok(decimal::to_float(digits, scale)))
             }
             (SqlType::Integer, _) => {
-                self.each::<_, _, Int64Array>(numbers, |digits| integer(digits, 0).ok_or_else(|| overflow(digits)))
+                self.each::<_, _, Int64Array>(numbers, |digits| integer(digits).ok_or_else(|| overflow(digits)))
             }
             (_, Some(shape)) => self.each_number(numbers, |digits| {
                 let rescaled = decimal::rescale(digits, scale, shape.scale);
                 rescaled.filter(|digits| shape.holds(*digits)).ok_or_else(|| overflow(digits))
             }),
             // A number counts seconds since 1970.
-            (SqlType::Timestamp { precision, .. }, _) => self.each_time(numbers, |digits| {
-                let in_range = |micros: &i64| DATE_RANGE.contains(&(micros.div_euclid(DAY) as i32));
-                let micros = integer(digits, 6).filter(in_range).ok_or_else(|| overflow(digits))?;
-                Ok(truncate(micros, precision))
+            (SqlType::Timestamp { .. }, _) => self.each_time(numbers, |digits| {
+                let time = decimal::rescale(digits, scale, 9).and_then(Timestamp::of_nanos).ok_or_else(|| overflow(digits))?;
+                Ok(time.cast(self.to.is_instant(), self.to, self.formats.zone))
             }),
             _ => Err(self.impossible()),
         }
     }
 
-    fn convert_times(&self, array: &ArrayRef) -> Result<ArrayRef> {
-        let zoned = |sql_type| matches!(sql_type, SqlType::Timestamp { zone: Zone::Ltz | Zone::Tz, .. });
-        let zone = self.formats.zone;
-        let moved = |micros: i64| match (zoned(self.from), zoned(self.to)) {
-            (true, false) => micros + i64::from(Civil::of_micros(micros, Some(zone)).offset) * SECOND,
-            (false, true) => micros - i64::from(offset_of_local(zone, micros.div_euclid(SECOND))) * SECOND,
-            _ => micros,
-        };
-        let values = &micros(array)?;
+    fn convert_times(&self, batch: &Batch<'_>) -> Result<ArrayRef> {
+        let cast = |row: Row<'_>| row.time(0).cast(self.from.is_instant(), self.to, self.formats.zone);
         match self.to {
-            SqlType::Date => self.each::<_, _, Date32Array>(values, |micros| Ok(moved(micros).div_euclid(DAY) as i32)),
-            SqlType::Time { precision } => {
-                self.each_time(values, |micros| Ok(truncate(moved(micros).rem_euclid(DAY), precision)))
-            }
-            SqlType::Timestamp { precision, .. } => {
-                self.each_time(values, |micros| Ok(truncate(moved(micros), precision)))
-            }
-            _ => Err(self.impossible()),
+            SqlType::Date => batch.map_rows::<Date32Array, _>(|row| Ok(Some(cast(row).days() as i32))),
+            _ => batch.map_times(|row| Ok(cast(row))),
         }
     }
 
     fn impossible(&self) -> Error {
         Error::internal(format!("no conversion from {} to {}", self.from, self.to))
     }
-}
-
-/// Dates, times or timestamps as microseconds.
-fn micros(array: &ArrayRef) -> Result<Int64Array> {
-    Ok(match array.as_primitive_opt::<Date32Type>() {
-        Some(dates) => dates.unary(|days| i64::from(days).saturating_mul(DAY)),
-        None => cast(array, &DataType::Int64).explained()?.as_primitive::<Int64Type>().clone(),
-    })
-}
-
-fn truncate(micros: i64, precision: u8) -> i64 {
-    micros - micros.rem_euclid(10_i64.pow(6_u32.saturating_sub(precision.into())))
 }
 
 fn too_long(kind: &str, text: &str) -> Error {

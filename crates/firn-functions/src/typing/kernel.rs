@@ -8,9 +8,7 @@ use arrow::array::new_empty_array;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result as PlanResult;
-use datafusion::logical_expr::interval_arithmetic::Interval;
-use datafusion::logical_expr::preimage::PreimageResult;
-use datafusion::logical_expr::simplify::SimplifyContext;
+
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
@@ -18,7 +16,7 @@ use firn_types::fleet::packed;
 use firn_types::{Result, Span, SqlType};
 use serde::{Deserialize, Serialize};
 
-use super::convert::DAY;
+
 use super::rows::Batch;
 use super::{Caster, Typed, cover};
 use crate::Environment;
@@ -69,7 +67,7 @@ fn call(kernel: Kernel, arguments: Vec<Typed>, result: SqlType, environment: Opt
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct KernelCall {
     pub kernel: Kernel,
-    result: SqlType,
+    pub result: SqlType,
     span: Option<Span>,
     /// Whether it runs under the limits of the statement's environment.
     is_limited: bool,
@@ -154,20 +152,6 @@ impl ScalarUDFImpl for KernelFunction {
 
     fn return_type(&self, _: &[DataType]) -> PlanResult<DataType> {
         Ok(self.call.result.arrow_type())
-    }
-
-    /// A comparison of a timestamp's day with a date becomes one with that day's ends, by which scans can skip.
-    fn preimage(&self, arguments: &[Expr], result: &Expr, info: &SimplifyContext) -> PlanResult<PreimageResult> {
-        let (Kernel::DayOf, [moment], Expr::Literal(ScalarValue::Date32(Some(day)), _)) =
-            (&self.call.kernel, arguments, result)
-        else {
-            return Ok(PreimageResult::None);
-        };
-        let DataType::Timestamp(_, zone) = info.get_data_type(moment)? else { return Ok(PreimageResult::None) };
-        let start = |later: i64| {
-            ScalarValue::TimestampMicrosecond(Some((i64::from(*day) + later).saturating_mul(DAY)), zone.clone())
-        };
-        Ok(PreimageResult::Range { expr: moment.clone(), interval: Box::new(Interval::try_new(start(0), start(1))?) })
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> PlanResult<ColumnarValue> {

@@ -51,3 +51,9 @@ fn scale_of(text: &str) -> Option<u8> {
 pub(super) fn digit_count(value: i128) -> u8 {
     value.unsigned_abs().checked_ilog10().map_or(1, |log| log as u8 + 1)
 }
+
+pub fn time(time: firn_types::Timestamp, sql_type: SqlType) -> Typed {
+    let null = ScalarValue::try_from(sql_type.arrow_type());
+    let Ok(ScalarValue::Decimal128(_, precision, scale)) = null else { return Typed::null(Some(sql_type)) };
+    Typed::new(lit(ScalarValue::Decimal128(Some(time.pack()), precision, scale)), sql_type)
+}

@@ -5,6 +5,7 @@
 //! - `compare`: the forms in which values are compared.
 //! - `convert`: what a cast does to an array.
 //! - `arithmetic` and `sign`, over `decimal` and `operands`: exact and checked operators.
+//! - `stored_time`: times from a file's columns, and tests of them that a scan can use.
 //! - `kernel`: puts a kernel into a plan. `rows` and `column` are how a kernel reads its arguments.
 //!
 //! Operands reach DataFusion with the types already equal, so its own rules of coercion never apply.
@@ -20,6 +21,7 @@ pub mod literal;
 mod operands;
 pub mod rows;
 pub(crate) mod sign;
+pub mod stored_time;
 
 pub use coerce::{Caster, common_type};
 pub use convert::{DATE_RANGE, DAY, SECOND, can_convert};
@@ -37,6 +39,9 @@ pub const TEXT: SqlType = SqlType::Varchar { length: MAX_VARCHAR_LENGTH };
 
 /// Bytes of unknown length.
 pub const BYTES: SqlType = SqlType::Binary { length: firn_types::MAX_BINARY_LENGTH };
+
+/// What integer arithmetic gives.
+pub const WHOLE_NUMBER: SqlType = SqlType::Number { precision: decimal::MAX_DIGITS, scale: 0 };
 
 /// An expression whose Arrow type is that of its SQL type.
 #[derive(Clone, Debug)]
@@ -72,14 +77,21 @@ impl Typed {
         Typed { span: cover([self.span, span]), ..self }
     }
 
-    /// The value in a form for sorting and hashing by its bits, where a FLOAT's two zeros or equal variants must be one.
+    /// The value in a form for sorting and hashing by its bits, where a FLOAT's two zeros, equal variants, or one instant in
+    /// two offsets must be one.
     #[must_use]
     pub fn into_key(self) -> Typed {
         match self.sql_type {
             Some(SqlType::Float) => kernel(Kernel::FloatKey, [self], SqlType::Float),
+            Some(sql_type) if sql_type.has_offsets() => stored_time::instant(self),
             _ if self.is_semi_structured() => key::key(self),
             _ => self,
         }
+    }
+
+    /// Whether equal values can differ in more than the sign of a zero, so that grouping needs their keys beside them.
+    pub fn has_other_key(&self) -> bool {
+        self.is_semi_structured() || self.sql_type.is_some_and(SqlType::has_offsets)
     }
 
     pub fn is_semi_structured(&self) -> bool {

@@ -7,10 +7,10 @@ use arrow::array::{
     PrimitiveArray, StringArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::cast;
+
 use datafusion::logical_expr::ColumnarValue;
 use firn_types::variant::{Node, Variant};
-use firn_types::{Error, MAX_VARCHAR_LENGTH, Result, SqlType, display};
+use firn_types::{Error, MAX_VARCHAR_LENGTH, Result, SqlType, Timestamp, display};
 
 use super::column::Column;
 use super::decimal::{self, Shape};
@@ -65,11 +65,6 @@ impl<'a> Batch<'a> {
         Some(&self.columns[argument]).filter(|column| column.is_constant()).map(|column| column.text(0))
     }
 
-    pub fn warn(&self, warning: &str) {
-        if let Some(environment) = self.environment {
-            environment.progress.warn(warning);
-        }
-    }
 
     /// For a kernel whose rows may each take long.
     pub fn check_cancelled(&self) -> Result<()> {
@@ -96,9 +91,16 @@ impl<'a> Batch<'a> {
         Ok(Arc::new(results.collect::<Result<A>>()?))
     }
 
-    /// Like [`Batch::map_rows`], to the microseconds of a time or a timestamp.
-    pub fn map_times<'b>(&'b self, mut calculate: impl FnMut(Row<'b>) -> Result<i64>) -> Result<ArrayRef> {
-        cast(&self.map_rows::<Int64Array, _>(|row| calculate(row).map(Some))?, &self.result.arrow_type()).explained()
+    /// Like [`Batch::map_rows`], to a time or a timestamp.
+    pub fn map_times<'b>(&'b self, mut calculate: impl FnMut(Row<'b>) -> Result<Timestamp>) -> Result<ArrayRef> {
+        let mut packed = vec![0; self.rows];
+        for (index, slot) in packed.iter_mut().enumerate() {
+            let row = self.row(index, 0)?;
+            if !row.has_null() {
+                *slot = calculate(row)?.pack();
+            }
+        }
+        Ok(Arc::new(Decimal128Array::new(packed.into(), self.nulls.clone()).with_data_type(self.result.arrow_type())))
     }
 
     /// Like [`Batch::map_rows`], to the digits of a NUMBER or an integer, which must fit it.
@@ -182,6 +184,11 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn digits(self, argument: usize) -> i128 {
         self.batch.columns[argument].digits(self.index)
+    }
+
+    #[inline]
+    pub fn time(self, argument: usize) -> Timestamp {
+        self.batch.columns[argument].time(self.index)
     }
 
     pub fn is_true(self, argument: usize) -> bool {

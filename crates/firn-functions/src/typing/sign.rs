@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::decimal::Shape;
 use super::rows::Batch;
 use super::{Caster, Typed, kernel};
-use crate::error::out_of_range;
+
 use crate::kernels::Kernel;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,28 +20,28 @@ pub(crate) enum SignChange {
 }
 
 pub fn negate(caster: &Caster, value: Typed) -> Result<Typed> {
-    Ok(change_sign(SignChange::Negate, caster.number("NEGATE", value)?))
+    change_sign(caster, SignChange::Negate, caster.number("NEGATE", value)?)
 }
 
 pub fn absolute(caster: &Caster, value: Typed) -> Result<Typed> {
-    Ok(change_sign(SignChange::Absolute, caster.number("ABS", value)?))
+    change_sign(caster, SignChange::Absolute, caster.number("ABS", value)?)
 }
 
-fn change_sign(change: SignChange, value: Typed) -> Typed {
-    let result = value.sql_type.unwrap_or(SqlType::Integer);
-    kernel(Kernel::ChangeSign { change }, [value], result)
+fn change_sign(caster: &Caster, change: SignChange, value: Typed) -> Result<Typed> {
+    let result = match (value.sql_type, value.constant_integer()) {
+        (_, Some(constant)) if constant != i64::MIN => SqlType::Integer,
+        // The least of 64 bits has no opposite among them.
+        (None | Some(SqlType::Integer), _) => SqlType::Number { precision: 19, scale: 0 },
+        (Some(own), _) => own,
+    };
+    Ok(kernel(Kernel::ChangeSign { change }, [caster.cast(value, result)?], result))
 }
 
 pub(crate) fn run_change_sign(batch: &Batch<'_>, change: SignChange) -> Result<ArrayRef> {
     let negates = change == SignChange::Negate;
     let fixed = |digits: i128| if negates { digits.wrapping_neg() } else { digits.wrapping_abs() };
     match (batch.result, Shape::of(batch.result)) {
-        (SqlType::Integer, _) => {
-            Ok(Arc::new(batch.primitive::<Int64Type>(0)?.try_unary::<_, Int64Type, _>(|value| {
-                let changed = fixed(value.into());
-                i64::try_from(changed).map_err(|_| out_of_range(changed, SqlType::Integer))
-            })?))
-        }
+        (SqlType::Integer, _) => Ok(Arc::new(batch.primitive::<Int64Type>(0)?.unary::<_, Int64Type>(|value| fixed(value.into()) as i64))),
         (_, Some(shape)) => Ok(shape.array(batch.primitive::<Decimal128Type>(0)?.unary(fixed))),
         (_, None) => map_floats(batch, |float| if negates { -float } else { float.abs() }),
     }

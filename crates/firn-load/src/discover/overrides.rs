@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use firn_formats::Origin;
 use firn_types::convert::excerpt;
 use firn_types::variant::{Cast, Cell, Node, cast_node};
-use firn_types::{Code, Column, Error, Result, Schema, SqlType, Value};
+use firn_types::{Code, Column, Error, Result, Schema, SqlType, Timestamp, Value};
 
 use super::{GroupPlan, Hints, TableFiles};
 use crate::{ColumnSource, StagedFile};
@@ -99,13 +99,13 @@ fn constant(text: &str, sql_type: SqlType) -> Option<Value> {
         (Cell::Null, _) => return None,
         (Cell::Bytes(_), SqlType::Varchar { .. }) => Value::Text(text.to_owned()),
         (Cell::Bytes(bytes), _) => Value::Binary(bytes.to_vec()),
+        (Cell::Wide(packed), _) if sql_type.is_time() => Value::Precise(Timestamp::unpack(packed)),
         (Cell::Wide(digits), _) => Value::Number(digits),
         (Cell::Narrow(digits), SqlType::Number { .. }) => Value::Number(digits.into()),
         (Cell::Narrow(bit), SqlType::Boolean) => Value::Boolean(bit != 0),
         (Cell::Narrow(bits), SqlType::Float) => Value::Float(f64::from_bits(bits.cast_unsigned())),
         (Cell::Narrow(days), SqlType::Date) => Value::Date(days.try_into().ok()?),
-        (Cell::Narrow(micros), SqlType::Time { .. }) => Value::Time(micros),
-        (Cell::Narrow(micros), SqlType::Timestamp { .. }) => Value::Timestamp(micros),
+
         (Cell::Narrow(number), _) => Value::Integer(number),
     })
 }

@@ -261,6 +261,7 @@ impl Values {
         let scale = |sql_type| if let Number { scale, .. } = sql_type { scale } else { 0 };
         match (from, to) {
             (_, SqlType::Variant) if self.dropped.json_null && self.dropped.missing_key => false,
+
             _ if self.is_blank => true,
             (_, SqlType::Variant) => self.is_plain(from),
             (Integer | Date | Varchar { .. }, Varchar { .. }) => self.is_plain(from),

@@ -20,7 +20,7 @@ use crate::output::{write_error, writer_options};
 use crate::stage::in_parallel;
 
 const BATCH_ROWS: usize = 2048;
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+
 
 /// A value that was set aside: its row in its file, how its source file is spelled, and its bytes.
 type Patch<'a> = (u64, Spelling, &'a [u8]);
@@ -195,7 +195,7 @@ impl Widener<'_> {
                 let digits = digits * 10i128.pow(scale(to) - scale(from));
                 if to.carrier() == Carrier::Wide { Cell::Wide(digits) } else { Cell::Narrow(digits as i64) }
             }
-            (Cell::Narrow(days), Date, Timestamp { .. }) => Cell::Narrow(days * MICROS_PER_DAY),
+            (Cell::Narrow(days), Date, Timestamp { .. }) => firn_types::Timestamp::of_days(days).into(),
             (Cell::Narrow(number), Integer, Variant) => cast_node(Node::Integer(number), Variant, &mut self.cast)?,
             (Cell::Narrow(bit), Boolean, Variant) => cast_node(Node::Boolean(bit != 0), Variant, &mut self.cast)?,
             (Cell::Narrow(number), from, to @ (Varchar { .. } | Variant)) => {

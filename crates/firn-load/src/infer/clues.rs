@@ -82,7 +82,7 @@ impl Clues {
     /// A string may be a date or a time, since JSON has none, but is never a number or a boolean.
     pub fn add_json(&mut self, value: Node<'_>, grammar: Grammar<'_>) {
         let kind = match value {
-            Node::Null => return,
+            Node::Null | Node::Undefined => return,
             Node::Text(_) => STRINGS,
             Node::Boolean(_) => BOOLEANS,
             Node::Object(_) | Node::Array(_) => NESTED,

@@ -135,7 +135,7 @@ fn is_time(text: &[u8], formats: &TextFormats) -> bool {
 
 /// What COPY read under `format`, if a column could keep all of it.
 fn kept(text: &[u8], format: &DateTimeFormat, read: Result<Reading, Reject>) -> Option<Reading> {
-    let (reading, text) = (read.ok().filter(|reading| reading.nanos % 1000 == 0)?, text.trim_ascii());
+    let (reading, text) = (read.ok()?, text.trim_ascii());
     // AUTO takes any integer for a count since 1970, and reads only nine digits of a fraction.
     let fraction = text.iter().skip_while(|byte| **byte != b'.').skip(1).take_while(|byte| byte.is_ascii_digit());
     let is_misread = text.iter().skip(1).all(u8::is_ascii_digit) || fraction.skip(9).any(|digit| *digit != b'0');

@@ -22,7 +22,7 @@ mod validate;
 pub(crate) use notes::json_footer;
 pub use notes::{PathNote, path_notes};
 pub(crate) use plan::{MAX_PATHS, Plan};
-pub use read::{read_path, read_path_as};
+pub use read::{read_marked, read_path, read_path_as};
 pub use select::{Wanted, stored_type_for};
 pub(crate) use shred::Shredder;
 pub use validate::validate;

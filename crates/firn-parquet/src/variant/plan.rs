@@ -173,7 +173,7 @@ fn commonest_kind(values: &[Variant<'_>]) -> Kind {
     let mut counts: Vec<(Kind, usize)> = Vec::new();
     for value in values {
         let kind = match value.node() {
-            Node::Null => continue,
+            Node::Null | Node::Undefined => continue,
             Node::Boolean(_) => Kind::Scalar(SqlType::Boolean),
             Node::Integer(_) | Node::Decimal { .. } => Kind::Scalar(SqlType::Integer),
             Node::Double(_) => Kind::Scalar(SqlType::Float),

@@ -8,8 +8,9 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
 };
-use firn_types::variant::{Builder, EMPTY_METADATA, Metadata, Node, Step, Variant};
-use firn_types::{Code, Error, Result, SqlType};
+use firn_types::companion::{self, Rests};
+use firn_types::variant::{Builder, EMPTY_METADATA, Metadata, Node, Step, Variant, rejoin};
+use firn_types::{Code, Error, Result, SqlType, Timestamp};
 
 use super::{METADATA, TYPED_VALUE, VALUE};
 
@@ -35,6 +36,25 @@ pub fn read_path(stored: &dyn Array, path: &[Step]) -> Result<ArrayRef> {
                 place.build(slot, &metadata, builder);
                 Ok(builder.finish(out)?)
             })?,
+        }
+    }
+    packed.finish()
+}
+
+/// Like [`read_path`], for a whole stored column and its companion.
+pub fn read_marked(stored: &dyn Array, marks: &dyn Array, path: &[Step]) -> Result<ArrayRef> {
+    let (documents, marks) = (read_path(stored, &[])?, marks.as_binary_opt::<i32>().ok_or_else(|| unknown(marks))?);
+    let (mut packed, mut builder, mut whole) = (Packed::new(stored.len()), Builder::default(), Vec::new());
+    for (row, document) in documents.as_binary::<i32>().iter().enumerate() {
+        let Some(mut document) = document else { continue };
+        if !marks.value(row).is_empty() {
+            whole.clear();
+            rejoin(Variant::packed(document), marks.value(row), &mut builder);
+            builder.finish(&mut whole)?;
+            document = &whole;
+        }
+        if let Some(found) = Variant::packed(document).at(path) {
+            packed.push_node(row, found.node())?;
         }
     }
     packed.finish()
@@ -80,8 +100,11 @@ fn cast_exactly(array: &ArrayRef, target: SqlType) -> Option<ArrayRef> {
             let fits = array.as_string::<i32>().offsets().lengths().all(|bytes| bytes <= length as usize);
             fits.then(|| array.clone())
         }
-        (stored, SqlType::Boolean | SqlType::Float | SqlType::Date | SqlType::Timestamp { precision: 6.., .. }) => {
+        (stored, SqlType::Boolean | SqlType::Float | SqlType::Date) => {
             (*stored == target.arrow_type()).then(|| array.clone())
+        }
+        (stored, SqlType::Timestamp { precision: 6.., .. }) if *stored == target.stored_type() && !target.has_offsets() => {
+            companion::join(array, Rests::All(0)).ok()
         }
         _ => None,
     }
@@ -237,7 +260,7 @@ impl<'a> Typed<'a> {
             }
             DataType::Timestamp(TimeUnit::Microsecond, zone) => {
                 scalar(array.as_primitive::<TimestampMicrosecondType>(), |values, slot| Node::Timestamp {
-                    micros: values.value(slot),
+                    time: Timestamp::of_micros(values.value(slot)),
                     is_zoned: zone.is_some(),
                 })
             }
@@ -296,8 +319,7 @@ impl Packed {
                 builder.node(node);
                 return Ok(builder.finish(out)?);
             }
-            out.extend(EMPTY_METADATA);
-            node.write_scalar(out);
+            node.pack_scalar(out);
             Ok(())
         })
     }

@@ -373,10 +373,10 @@ impl Scalars {
             (Node::Boolean(value), SqlType::Boolean) => self.narrow.push(value.into()),
             (Node::Double(value), SqlType::Float) => self.narrow.push(value.to_bits() as i64),
             (Node::Date(days), SqlType::Date) => self.narrow.push(days.into()),
-            (Node::Timestamp { micros, is_zoned }, SqlType::Timestamp { zone, .. })
+            (Node::Timestamp { time, is_zoned }, SqlType::Timestamp { zone, .. })
                 if is_zoned == (zone != Zone::Ntz) =>
             {
-                self.narrow.push(micros);
+                self.narrow.push(time.micros);
             }
             _ => return false,
         }
@@ -396,7 +396,7 @@ impl Scalars {
             return false;
         }
         let scaled = digits.wrapping_mul(POWERS[usize::from(zeros)]);
-        if self.sql_type.carrier() == Carrier::Wide {
+        if self.sql_type.stored_carrier() == Carrier::Wide {
             self.wide.push(scaled)
         } else {
             self.narrow.push(scaled as i64)
@@ -405,7 +405,7 @@ impl Scalars {
     }
 
     fn flush(&mut self, levels: &Levels, output: &mut Output<'_>) -> Result<()> {
-        let values = match self.sql_type.carrier() {
+        let values = match self.sql_type.stored_carrier() {
             Carrier::Narrow => Values::Narrow(&self.narrow),
             Carrier::Wide => Values::Wide(&self.wide),
             Carrier::Bytes => Values::Bytes { data: output.data, extents: &self.extents },

@@ -1,4 +1,4 @@
-//! The steps that merge equal rows. DataFusion compares bytes, so semi-structured columns go by their keys.
+//! The steps that merge equal rows. DataFusion compares bytes, so semi-structured columns and TIMESTAMP_TZ go by their keys.
 
 use datafusion::common::{Column, NullEquality};
 use datafusion::functions_aggregate::expr_fn::min;
@@ -7,12 +7,12 @@ use firn_types::Result;
 
 use super::{Field, Relation, build, extend};
 
-/// Adds a column for the key of each semi-structured field. Gives, for each field, the column to compare it by.
+/// Adds a column for the key of each field that has another. Gives, for each field, the column to compare it by.
 fn with_keys(plan: LogicalPlan, fields: &[Field]) -> Result<(LogicalPlan, Vec<Column>)> {
     let (mut added, mut keys) = (Vec::new(), Vec::new());
     for field in fields {
         let mut key = field.column.clone();
-        if field.value().is_semi_structured() {
+        if field.value().has_other_key() {
             key.name.push_str(" key");
             added.push(field.value().into_key().expr.alias(&key.name));
         }
@@ -25,14 +25,14 @@ fn with_keys(plan: LogicalPlan, fields: &[Field]) -> Result<(LogicalPlan, Vec<Co
 pub(super) fn group(plan: LogicalPlan, fields: &[Field], mut calls: Vec<Expr>) -> Result<LogicalPlan> {
     let (plan, keys) = with_keys(plan, fields)?;
     // Of equal values such as 1 and 1e0, one stands for the group.
-    let keyed = fields.iter().filter(|field| field.value().is_semi_structured());
+    let keyed = fields.iter().filter(|field| field.value().has_other_key());
     calls.extend(keyed.map(|field| min(field.value().expr).alias(&field.column.name)));
     build(plan, |plan| plan.aggregate(keys.into_iter().map(Expr::Column), calls))
 }
 
 impl Relation {
     pub(super) fn distinct(self) -> Result<Relation> {
-        if !self.fields.iter().any(|field| field.value().is_semi_structured()) {
+        if !self.fields.iter().any(|field| field.value().has_other_key()) {
             return Ok(Relation { plan: build(self.plan, LogicalPlanBuilder::distinct)?, ..self });
         }
         Relation { plan: group(self.plan, &self.fields, Vec::new())?, ..self }.trimmed()

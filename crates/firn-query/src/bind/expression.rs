@@ -36,7 +36,7 @@ impl Binder<'_> {
                 data_type,
                 array: false,
                 format: None,
-            } => self.cast(self.cast_operand(expr, data_type, scope)?, data_type, *kind == CastKind::TryCast),
+            } => self.cast(self.expression(expr, scope)?, data_type, *kind == CastKind::TryCast),
             UnaryOp { op, expr } => self.unary(*op, expr, scope),
             BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
                 let operator = if *op == BinaryOperator::And { Operator::And } else { Operator::Or };
@@ -157,23 +157,8 @@ impl Binder<'_> {
         self.caster.cast(self.expression(expr, scope)?, SqlType::Boolean)
     }
 
-    /// `CONVERT_TIMEZONE(zone, t)` has an offset that no value can keep, but a cast to a clock reading needs none.
-    fn cast_operand(&self, expr: &ast::Expr, to: &ast::DataType, scope: &Scope<'_>) -> Result<Typed> {
-        let is_clock = |to| {
-            matches!(to, SqlType::Date | SqlType::Time { .. } | SqlType::Timestamp { zone: firn_types::Zone::Ntz, .. })
-        };
-        match expr {
-            ast::Expr::Function(call)
-                if call.name.to_string() == "CONVERT_TIMEZONE" && sql_type(to).is_ok_and(is_clock) =>
-            {
-                functions::calendar::clock_in_zone(&self.caster, self.arguments("CONVERT_TIMEZONE", &call.args, scope)?)
-            }
-            _ => self.expression(expr, scope),
-        }
-    }
-
     fn cast(&self, value: Typed, data_type: &ast::DataType, lenient: bool) -> Result<Typed> {
-        self.caster.convert(value, sql_type(data_type)?, lenient, "")
+        self.caster.written_cast(value, sql_type(data_type, self.context.conventions.timestamps)?, lenient)
     }
 
     fn unary(&self, operator: UnaryOperator, operand: &ast::Expr, scope: &Scope<'_>) -> Result<Typed> {

@@ -69,7 +69,7 @@ impl Binder<'_> {
     fn as_parts(&self, Relation { plan, fields }: Relation, left: &[Field]) -> Result<Relation> {
         let index = arithmetic::apply(&self.caster, arithmetic::Operator::Add, fields[3].value(), literal::integer(1))?;
         let values =
-            [("SEQ", fields[0].value()), ("INDEX", index), ("VALUE", self.caster.cast(fields[4].value(), TEXT)?)];
+            [("SEQ", fields[0].value()), ("INDEX", self.caster.cast(index, SqlType::Integer)?), ("VALUE", self.caster.cast(fields[4].value(), TEXT)?)];
         let fields: Vec<Field> = values.iter().map(|(name, value)| self.field(name, value)).collect();
         let added = values.into_iter().zip(&fields).map(|((_, value), field)| value.expr.alias(&field.column.name));
         Ok(Relation {

@@ -107,8 +107,8 @@ impl Argument<'_> {
     }
 
     pub fn instant(self) -> Result<Option<DateTime<Utc>>> {
-        let ScalarValue::TimestampMicrosecond(micros, _) = self.value(SqlType::TIMESTAMP_LTZ)? else { return Ok(None) };
-        Ok(micros.and_then(DateTime::from_timestamp_micros))
+        let ScalarValue::Decimal128(Some(packed), ..) = self.value(SqlType::TIMESTAMP_LTZ)? else { return Ok(None) };
+        Ok(DateTime::from_timestamp_micros(firn_types::Timestamp::unpack(packed).micros))
     }
 
     /// The name of an object, bare or in a string.

@@ -10,8 +10,10 @@ use firn_types::{Code, Error, Result, SqlType, Zone};
 
 use super::{Binder, Scope};
 use crate::error::{Explained, refuse};
-use crate::functions::{calendar, window};
-use crate::typing::Typed;
+use crate::functions::{self, calendar, window};
+use crate::typing::{Typed, literal, stored_time};
+
+const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
 impl Binder<'_> {
     /// A call whose function and arguments are still to be set.
@@ -51,7 +53,8 @@ impl Binder<'_> {
         }
         call.params.window_frame = match &spec.window_frame {
             Some(frame) if offsets.iter().any(is_interval) => {
-                let [start, end] = bounds(frame).map(|bound| self.bound_in_time(bound, key_type));
+                let in_months = self.counts_months(&offsets)?;
+                let [start, end] = bounds(frame).map(|bound| self.bound_in_time(bound, in_months));
                 WindowFrame::new_bounds(WindowFrameUnits::Range, start?, end?)
             }
             Some(frame) => WindowFrame::try_from(frame.clone()).explained()?,
@@ -75,7 +78,7 @@ impl Binder<'_> {
     /// A key of the order, in a type in which the offsets of a RANGE can be added to it.
     fn measured(&self, key: Typed, offsets: &[&ast::Expr]) -> Result<Typed> {
         match (key.sql_type, offsets.iter().any(is_interval)) {
-            (None | Some(SqlType::Date), true) => self.caster.cast(key, SqlType::TIMESTAMP_NTZ),
+            (None | Some(SqlType::Date), true) => self.measured(self.caster.cast(key, SqlType::TIMESTAMP_NTZ)?, offsets),
             (None | Some(SqlType::Integer | SqlType::Number { .. }), false) => {
                 // An offset may have more decimals.
                 let offsets = offsets
@@ -84,7 +87,16 @@ impl Binder<'_> {
                 let values = [self.caster.number("RANGE", key)].into_iter().chain(offsets).collect::<Result<_>>()?;
                 Ok(self.caster.unify(values)?.swap_remove(0))
             }
-            (Some(SqlType::Timestamp { .. }), true) => Ok(key),
+            (Some(SqlType::Timestamp { zone, .. }), true) => {
+                let lengths = offsets.iter().map(|offset| self.length(offset)).collect::<Result<Vec<_>>>()?;
+                let has_other_days = zone == Zone::Ltz && self.caster.formats.zone.name() != "UTC";
+                let has_days = lengths.iter().any(|(months, days, _)| (*months, *days) != (0, 0));
+                refuse(&[(has_other_days && has_days, "RANGE in days or longer units of a TIMESTAMP_LTZ, outside UTC")])?;
+                if self.counts_months(offsets)? {
+                    return Ok(Typed { expr: stored_time::in_micros(key), sql_type: None, span: None });
+                }
+                functions::call(&self.caster, "DATE_PART", vec![literal::text("EPOCH_NANOSECOND"), key])
+            }
             (Some(SqlType::Float), false) => Ok(key),
             _ if offsets.is_empty() => Ok(key),
             _ => Err(Error::unsupported(format!("RANGE with this offset, in an order of {}", key.type_name()))
@@ -92,28 +104,30 @@ impl Binder<'_> {
         }
     }
 
-    fn bound_in_time(&self, bound: &Written, key: Option<SqlType>) -> Result<WindowFrameBound> {
-        let invalid = || Error::compilation(Code::SYNTAX, format!("invalid frame bound {bound}"));
-        let length = match offset(bound) {
+    /// An INTERVAL's months, days and nanoseconds.
+    fn length(&self, offset: &ast::Expr) -> Result<(i32, i32, i64)> {
+        let invalid = || Error::compilation(Code::SYNTAX, format!("invalid frame bound {offset}"));
+        let ast::Expr::Interval(interval) = offset else { return Err(invalid()) };
+        let [(count @ 0.., unit)] = &super::interval::parts(interval)?[..] else { return Err(invalid()) };
+        let (months, days, nanos) = calendar::length_of(&self.caster, unit)?;
+        // No two moments are further apart.
+        let times = |size: i64, most: i64| size.checked_mul(*count).filter(|all| *all <= most).ok_or_else(invalid);
+        Ok((times(months, 120_000)? as i32, times(days, 4_000_000)? as i32, times(nanos, i64::MAX)?))
+    }
+
+    /// Otherwise the order is one of nanoseconds.
+    fn counts_months(&self, offsets: &[&ast::Expr]) -> Result<bool> {
+        offsets.iter().try_fold(false, |counts, offset| Ok(counts || self.length(offset)?.0 > 0))
+    }
+
+    fn bound_in_time(&self, bound: &Written, in_months: bool) -> Result<WindowFrameBound> {
+        let length = match offset(bound).map(|offset| self.length(offset)).transpose()? {
             None => ScalarValue::Null,
-            Some(ast::Expr::Interval(interval)) => {
-                let [(count @ 0.., unit)] = &super::interval::parts(interval)?[..] else { return Err(invalid()) };
-                let (months, days, micros) = calendar::length_of(&self.caster, unit)?;
-                let is_zoned = !matches!(key, Some(SqlType::Timestamp { zone: Zone::Ntz, .. }));
-                let has_other_days = is_zoned && micros == 0 && self.caster.formats.zone.name() != "UTC";
-                refuse(&[(has_other_days, "RANGE in days or longer units of a zoned timestamp, outside UTC")])?;
-                // No two moments are further apart.
-                let times =
-                    |size: i64, most: i64| size.checked_mul(*count).filter(|all| *all <= most).ok_or_else(invalid);
-                let (months, days, micros) =
-                    (times(months, 120_000)?, times(days, 4_000_000)?, times(micros, i64::MAX / 1000)?);
-                ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano::new(
-                    months as i32,
-                    days as i32,
-                    micros * 1000,
-                )))
+            Some((months, days, nanos)) if in_months => {
+                refuse(&[(nanos % 1000 != 0, "RANGE in both months and nanoseconds")])?;
+                ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano::new(months, days, nanos)))
             }
-            Some(_) => return Err(invalid()),
+            Some((_, days, nanos)) => (i128::from(days) * NANOS_PER_DAY + i128::from(nanos)).to_string().into(),
         };
         Ok(match bound {
             Written::CurrentRow => WindowFrameBound::CurrentRow,

@@ -187,17 +187,18 @@ impl<'a> Expansion<'a> {
 type Member<'a> = (Option<&'a [u8]>, usize, Variant<'a>);
 
 impl<'a> Container<'a> {
+    /// The first from `index` on.
     fn member(&self, index: usize) -> Option<Member<'a>> {
         match self.node {
             Node::Object(object) if index < object.len() => Some((Some(object.key(index)), index, object.value(index))),
-            Node::Array(array) => Some((None, index, array.get(index)?)),
+            // SQL NULL gives no row.
+            Node::Array(array) => (index..array.len()).find_map(|index| Some((None, index, array.get(index)?))),
             _ => None,
         }
     }
 
     fn next_member(&mut self) -> Option<Member<'a>> {
-        self.next += 1;
-        self.member(self.next - 1)
+        self.member(self.next).inspect(|(_, index, _)| self.next = index + 1)
     }
 }
 

@@ -20,7 +20,7 @@ use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use firn_formats::Origin;
 use firn_load::stage::fetch_ahead;
 use firn_load::{Batches, ColumnSource, Layout, StagedFile};
-use firn_types::convert::NANOS_WARNING;
+
 use firn_types::{Column, Error, ErrorKind, Progress, Result};
 
 use super::share::{Reader, Share, Sharing};
@@ -135,9 +135,7 @@ impl FileScan {
         let mut batches = Batches::new(file, Arc::new(self.layout(file)?), &self.progress)?;
         while let Some(batch) = batches.next().transpose()? {
             self.progress.check_cancelled()?;
-            if batches.take_dropped_nanos() {
-                self.progress.warn(NANOS_WARNING);
-            }
+
             let mut arrays = batch.columns().to_vec();
             for (place, (_, source)) in self.columns.iter().enumerate() {
                 if let Source::PerFile(values) = source {

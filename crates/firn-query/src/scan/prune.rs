@@ -8,7 +8,7 @@ use datafusion::common::stats::Precision;
 use datafusion::common::{Column as PlanColumn, ColumnStatistics, DFSchema, ScalarValue, Statistics};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_optimizer::pruning::{PruningPredicateBuilder, PruningStatistics};
-use firn_types::{Column, ColumnStats, DataFile, OwnedColumn, SqlType, Value};
+use firn_types::{Column, ColumnStats, DataFile, OwnedColumn, SqlType, Value, companion};
 
 use super::TableScan;
 
@@ -50,21 +50,23 @@ impl TableScan {
     }
 }
 
-/// A float's bounds leave NaN out, and a scan has TIME as an integer.
+/// A float's bounds leave NaN out.
 fn has_usable_bounds(column: &Column) -> bool {
-    !(matches!(column.sql_type, SqlType::Float | SqlType::Time { .. }) || column.sql_type.is_semi_structured())
+    !(column.sql_type == SqlType::Float || column.sql_type.is_semi_structured())
 }
 
 fn stats<'a>(file: &'a DataFile, column: &Column) -> Option<&'a ColumnStats> {
     file.columns.iter().find(|stats| stats.id == column.id)
 }
 
+/// In the type in which a scan reads them.
 pub(crate) fn array<'a>(column: &Column, values: impl IntoIterator<Item = Option<&'a Value>>) -> Option<ArrayRef> {
     let mut all = OwnedColumn::new(column.sql_type);
     for value in values {
         OwnedColumn::constant(value, column.sql_type, 1).view().cells().for_each(|cell| all.push(cell));
     }
-    all.view().to_array(column.sql_type).ok()
+    let array = all.view().to_array(column.sql_type).ok()?;
+    if column.sql_type.is_time() { companion::micros(&array, column.sql_type).ok() } else { Some(array) }
 }
 
 struct Bounds<'a>(&'a TableScan);

@@ -1,6 +1,6 @@
 //! Scans one snapshot of a table. Columns are found by name, and a file that is older than a column gives NULLs.
 //!
-//! After the table's own columns come any that `paths` has asked for.
+//! After the table's own columns come the companions of its times, and then any that `paths` has asked for.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::Operator;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, col};
 use datafusion::parquet::arrow::RowNumber;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column as PlanColumn};
@@ -29,7 +29,7 @@ use firn_load::StoredFile;
 use firn_store::Location;
 use firn_table::Table;
 use firn_types::variant::Step;
-use firn_types::{Column, DataFile, Error, Result, SqlType, VariantStorage};
+use firn_types::{Column, DataFile, Error, Result, SqlType, VariantStorage, companion};
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ use super::variant::{Part, PartReaders};
 use crate::error::carried;
 use crate::functions::variant::{nested, path};
 use crate::operator::Step as PlanStep;
-use crate::typing::Typed;
+use crate::typing::{Typed, stored_time};
 use crate::typing::arithmetic::with_one_nan;
 
 const PIECES_PER_THREAD: u64 = 6;
@@ -82,10 +82,12 @@ impl TableScan {
     pub fn of_files(table: &Table, files: Vec<DataFile>) -> TableScan {
         let stored = |column: &Column| match column.sql_type {
             _ if column.is_nested() => Field::new(&column.name, column.stored().arrow_type(), true),
-            SqlType::Time { .. } => Field::new(&column.name, DataType::Int64, true),
-            sql_type => Field::new(&column.name, sql_type.arrow_type(), true),
+            sql_type => Field::new(&column.name, sql_type.stored_type(), true),
         };
         let columns = table.schema().columns.clone();
+        let accompanied = columns.iter().filter(|column| column.sql_type.has_offsets() || may_hold_nanos(&files, column));
+        let companions = accompanied.map(|column| Field::new(companion::name(&column.name), DataType::Int32, true));
+        let fields: Vec<Field> = columns.iter().map(stored).chain(companions).collect();
         let whole = |column: &Column| {
             column.is_variant().then(|| Part { column: column.name.clone(), path: Vec::new(), cast: None })
         };
@@ -96,8 +98,8 @@ impl TableScan {
                 .filter(|column| partition_by.contains(&column.name))
                 .map(|column| column.id)
                 .collect(),
-            stored: Arc::new(ArrowSchema::new(columns.iter().map(stored).collect::<Vec<_>>())),
-            parts: columns.iter().map(whole).collect(),
+            parts: (0..fields.len()).map(|place| whole(columns.get(place)?)).collect(),
+            stored: Arc::new(ArrowSchema::new(fields)),
             variant_storage: table.variant_storage(),
             columns,
             location: table.location().clone(),
@@ -153,7 +155,11 @@ impl TableScan {
     pub fn value(&self, column: &Column, stored: Expr) -> Typed {
         match column.sql_type {
             _ if column.is_nested() => nested::as_variant(stored, column.stored()),
-            SqlType::Time { .. } => Typed::builtin(stored, column.sql_type),
+            sql_type if sql_type.is_time() => {
+                let (table, name) = (stored.try_as_col().and_then(|own| own.relation.clone()), companion::name(&column.name));
+                let companion = self.stored.column_with_name(&name).map(|_| col(datafusion::common::Column::new(table, &name)));
+                stored_time::joined(stored, companion, may_hold_nanos(&self.files, column), sql_type)
+            }
             // Parquet's bounds leave NaN out, so no filter may prune by them. None sees through this call.
             SqlType::Float if self.may_hold_nan(column) => with_one_nan(Typed::new(stored, SqlType::Float)),
             sql_type => Typed::new(stored, sql_type),
@@ -235,6 +241,15 @@ impl TableScan {
         columns.insert(place, (Arc::new(sum), PLACE.to_owned()));
         Ok(Arc::new(ProjectionExec::try_new(columns, scan)?))
     }
+}
+
+/// A file of firn's says so in the log. One whose entry another writer has made anew may have any.
+fn may_hold_nanos(files: &[DataFile], column: &Column) -> bool {
+    let may_hold = |file: &DataFile| match file.columns.iter().find(|stats| stats.id == column.id) {
+        Some(stats) if stats.compressed_size > 0 => stats.has_nanos,
+        _ => file.checksum.is_none(),
+    };
+    column.sql_type.has_nanos() && files.iter().any(may_hold)
 }
 
 /// Cuts `files`, each with the place of its first row, into at most `count` runs with about as many rows.

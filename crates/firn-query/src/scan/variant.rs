@@ -19,9 +19,9 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column, lit};
 use datafusion::physical_expr_adapter::{DefaultPhysicalExprAdapter, PhysicalExprAdapter, PhysicalExprAdapterFactory};
 use firn_parquet::checksums::CHUNKS_KEY;
-use firn_parquet::variant::{Wanted, read_path, read_path_as, stored_type_for, validate};
+use firn_parquet::variant::{Wanted, read_marked, read_path, read_path_as, stored_type_for, validate};
 use firn_types::variant::Step;
-use firn_types::{Error, Result, SqlType};
+use firn_types::{Error, Result, SqlType, Timestamp, companion};
 
 use crate::error::carried;
 
@@ -42,12 +42,18 @@ impl Part {
         self.cast.map_or(DataType::Binary, |target| DataType::Struct(halves(target)))
     }
 
-    fn read(&self, stored: &dyn Array) -> Result<ArrayRef> {
+    fn read(&self, stored: &dyn Array, marks: Option<&ArrayRef>) -> Result<ArrayRef> {
         if let Some(texts) = stored.as_string_opt::<i32>() {
             return firn_formats::json::parse_stored(texts);
         }
-        let Some(target) = self.cast else { return read_path(stored, &self.path) };
-        let (typed, others) = read_path_as(stored, &self.path, target)?;
+        let (target, (typed, others)) = match (self.cast, marks) {
+            (None, None) => return read_path(stored, &self.path),
+            (None, Some(marks)) => return read_marked(stored, marks, &self.path),
+            (Some(target), None) => (target, read_path_as(stored, &self.path, target)?),
+            (Some(target), Some(marks)) => {
+                (target, (new_null_array(&target.arrow_type(), stored.len()), read_marked(stored, marks, &self.path)?))
+            }
+        };
         Ok(Arc::new(StructArray::try_new(halves(target), vec![typed, others], None).map_err(Error::internal)?))
     }
 }
@@ -65,7 +71,8 @@ impl PartReaders {
     fn input(&self, column: &str, file: &ArrowSchema) -> Result<Option<Physical>> {
         let Some((index, field)) = file.column_with_name(column) else { return Ok(None) };
         let stored: Physical = Arc::new(Column::new(column, index));
-        if *field.data_type() == DataType::Utf8 {
+        // Marks go by their order in a whole document.
+        if *field.data_type() == DataType::Utf8 || companion_in(file, column, &DataType::Binary).is_some() {
             return Ok(Some(stored));
         }
         let parts = self.0.iter().map(|(_, part)| part).filter(|part| part.column == column);
@@ -74,6 +81,11 @@ impl PartReaders {
         let leaves = stored_type_for(field, file.metadata(), &wanted)?;
         Ok(leaves.map(|leaves| Arc::new(CastExpr::new(stored, leaves, None)) as Physical))
     }
+}
+
+fn companion_in(file: &ArrowSchema, column: &str, data_type: &DataType) -> Option<Physical> {
+    let (index, field) = file.column_with_name(&companion::name(column))?;
+    (field.data_type() == data_type).then(|| Arc::new(Column::new(field.name(), index)) as Physical)
 }
 
 impl PhysicalExprAdapterFactory for PartReaders {
@@ -85,10 +97,18 @@ impl PhysicalExprAdapterFactory for PartReaders {
                 inputs.insert(&part.column, self.input(&part.column, &file).map_err(carried)?);
             }
             let reader = match inputs[&part.column].clone() {
-                Some(input) => Arc::new(ReadPart { input, part: part.clone(), validates }),
+                Some(input) => {
+                    let inputs = [input].into_iter().chain(companion_in(&file, &part.column, &DataType::Binary)).collect();
+                    Arc::new(ReadPart { inputs, part: part.clone(), validates })
+                }
                 None => lit(ScalarValue::try_from_array(&new_null_array(&part.data_type(), 1), 0)?),
             };
             readers.insert(name.clone(), reader);
+        }
+        for field in table.fields() {
+            let Some(owner) = companion::owner(field.name()).filter(|owner| table.column_with_name(owner).is_some()) else { continue };
+            let usual = if file.metadata().contains_key(&companion::offsets_key(owner)) { Timestamp::UTC } else { 0 };
+            readers.insert(field.name().clone(), companion_in(&file, owner, &DataType::Int32).unwrap_or_else(|| lit(usual)));
         }
         Ok(Arc::new(FileAdapter { readers, others: DefaultPhysicalExprAdapter::new(table, file) }))
     }
@@ -112,7 +132,8 @@ impl PhysicalExprAdapter for FileAdapter {
 
 #[derive(Debug, Eq)]
 struct ReadPart {
-    input: Physical,
+    /// The column, and its companion if the file has one.
+    inputs: Vec<Physical>,
     part: Part,
     /// Whether the file has no checksums, so that its variants may be malformed.
     validates: bool,
@@ -128,8 +149,9 @@ impl PhysicalExpr for ReadPart {
     }
 
     fn evaluate(&self, batch: &RecordBatch) -> PlanResult<ColumnarValue> {
-        let stored = self.input.evaluate(batch)?.into_array(batch.num_rows())?;
-        let values = self.part.read(&stored).map_err(carried)?;
+        let stored = self.inputs.iter().map(|input| input.evaluate(batch)?.into_array(batch.num_rows()));
+        let stored = stored.collect::<PlanResult<Vec<_>>>()?;
+        let values = self.part.read(&stored[0], stored.get(1)).map_err(carried)?;
         if self.validates {
             let packed = values.as_struct_opt().map_or(&values, |halves| halves.column(1));
             validate(packed).map_err(|cause| ParquetError::General(cause.into()))?;
@@ -138,11 +160,11 @@ impl PhysicalExpr for ReadPart {
     }
 
     fn children(&self) -> Vec<&Physical> {
-        vec![&self.input]
+        self.inputs.iter().collect()
     }
 
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Physical>) -> PlanResult<Physical> {
-        Ok(Arc::new(ReadPart { input: children.remove(0), part: self.part.clone(), validates: self.validates }))
+    fn with_new_children(self: Arc<Self>, inputs: Vec<Physical>) -> PlanResult<Physical> {
+        Ok(Arc::new(ReadPart { inputs, part: self.part.clone(), validates: self.validates }))
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -158,7 +180,7 @@ impl fmt::Display for ReadPart {
 
 impl PartialEq for ReadPart {
     fn eq(&self, other: &ReadPart) -> bool {
-        self.part == other.part && *self.input == *other.input
+        self.part == other.part && self.inputs == other.inputs
     }
 }
 

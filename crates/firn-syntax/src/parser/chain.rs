@@ -16,7 +16,7 @@ impl Parser<'_> {
         while let Some(pipe) = self.next_pipe() {
             let mut tokens = self.tokens[self.index..=pipe].to_vec();
             tokens[pipe - self.index].kind = Kind::End;
-            parts.push(Parser::new(self.script, tokens).single_statement()?);
+            parts.push(Parser::new(self.script, tokens).with_timestamps(self.timestamps).single_statement()?);
             self.index = pipe + 1;
             if matches!(self.peek().kind, Kind::Text(_)) {
                 let hint = "->> stands between statements. To read a key of a VARIANT, write v:key.";

@@ -95,6 +95,12 @@ impl Parser<'_> {
                 None => Err(self.expected("SET or UNSET")),
             };
         }
+        if self.eat("ACCOUNT SET") {
+            return Ok(Statement::AlterAccount { set: self.settings()?, unset: Vec::new() });
+        }
+        if self.eat("ACCOUNT UNSET") {
+            return Ok(Statement::AlterAccount { set: Default::default(), unset: self.parameter_names()? });
+        }
         let kind = self.object_kind("ALTER")?;
         let if_exists = self.if_clause("IF EXISTS")?;
         let name = self.own_name(kind).map_or_else(|| self.name_with_types(kind), Ok)?;
@@ -202,9 +208,17 @@ impl Parser<'_> {
             if show.like.is_none() && self.eat("LIKE") {
                 show.like = Some(self.string()?);
             } else if what == Shown::Parameters && self.eat_any(&["IN", "FOR"]) {
-                if !self.eat("SESSION") {
-                    return Err(Error::unsupported("SHOW PARAMETERS of anything but the session").at(self.peek().span));
-                }
+                show.scope = if self.eat("SESSION") {
+                    None
+                } else if self.eat("ACCOUNT") {
+                    Some(Scope::Account)
+                } else if self.eat("USER") {
+                    let has_name = self.peek().kind != Kind::End;
+                    Some(Scope::User(has_name.then(|| self.object_name(ObjectKind::User)).transpose()?))
+                } else {
+                    let error = Error::unsupported("SHOW PARAMETERS of anything but the session, a user or the account");
+                    return Err(error.at(self.peek().span));
+                };
             } else if show.scope.is_none() && self.eat("IN") {
                 show.scope = Some(self.scope(what)?);
             } else if show.starts_with.is_none() && self.eat("STARTS WITH") {

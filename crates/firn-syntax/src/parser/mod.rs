@@ -19,7 +19,7 @@ mod script;
 mod types;
 mod unsupported;
 
-use firn_types::{Error, Result, Span};
+use firn_types::{Zone, Error, Result, Span};
 pub(crate) use names::is_reserved;
 use sqlparser::parser::{Parser as SqlParser, ParserError};
 
@@ -36,11 +36,17 @@ pub(crate) struct Parser<'a> {
     index: usize,
     /// Phrases at which what is handed to sqlparser ends.
     stops: &'static [&'static str],
+    /// What TIMESTAMP alone means.
+    pub timestamps: Zone,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(script: &'a str, tokens: Vec<Token>) -> Parser<'a> {
-        Parser { script, tokens, index: 0, stops: &[] }
+        Parser { script, tokens, index: 0, stops: &[], timestamps: Zone::Ntz }
+    }
+
+    pub fn with_timestamps(self, timestamps: Zone) -> Parser<'a> {
+        Parser { timestamps, ..self }
     }
 
     /// Reads all of a text that is not the running script, so an error gets no place.

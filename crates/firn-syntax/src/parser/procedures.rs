@@ -19,7 +19,7 @@ impl Parser<'_> {
             _ => (self.string()?, self.script[place.start..].starts_with("$$").then_some(place.start + 2)),
         };
         if !read.is_javascript {
-            Block::parse(&body).map_err(|error| match offset {
+            Block::parse(&body, self.timestamps).map_err(|error| match offset {
                 Some(offset) => error.moved_by(offset),
                 None => error.unplaced().at(place),
             })?;
@@ -110,7 +110,7 @@ impl Parser<'_> {
     pub(super) fn bare_block(&mut self) -> Result<String> {
         let span = self.peek().span;
         self.advance();
-        Block::parse(&self.text(span)).map(|_| self.text(span)).map_err(|error| error.moved_by(span.start))
+        Block::parse(&self.text(span), self.timestamps).map(|_| self.text(span)).map_err(|error| error.moved_by(span.start))
     }
 
     fn list_or_none<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {

@@ -13,7 +13,7 @@ const MAX_SCALE: u8 = 37;
 
 const NUMBER: SqlType = SqlType::Number { precision: MAX_PRECISION, scale: 0 };
 const CHAR: SqlType = SqlType::Varchar { length: 1 };
-const TIMESTAMP_TZ: SqlType = SqlType::Timestamp { zone: Zone::Tz, precision: 9 };
+
 
 /// What each name means without arguments. A name comes before any shorter one that it starts with.
 const NAMES: [(SqlType, &[&str]); 15] = [
@@ -28,7 +28,7 @@ const NAMES: [(SqlType, &[&str]); 15] = [
     (SqlType::TIME, &["TIME"]),
     (SqlType::TIMESTAMP_NTZ, &["TIMESTAMP", "TIMESTAMP_NTZ", "TIMESTAMPNTZ", "DATETIME"]),
     (SqlType::TIMESTAMP_LTZ, &["TIMESTAMP_LTZ", "TIMESTAMPLTZ"]),
-    (TIMESTAMP_TZ, &["TIMESTAMP_TZ", "TIMESTAMPTZ"]),
+    (SqlType::TIMESTAMP_TZ, &["TIMESTAMP_TZ", "TIMESTAMPTZ"]),
     (SqlType::Variant, &["VARIANT"]),
     (SqlType::Object, &["OBJECT"]),
     (SqlType::Array, &["ARRAY"]),
@@ -60,7 +60,7 @@ impl Parser<'_> {
         if let SqlType::Timestamp { zone, .. } = &mut sql_type
             && takes_zone
         {
-            *zone = self.eat_one(&ZONES).unwrap_or(*zone);
+            *zone = self.eat_one(&ZONES).unwrap_or(self.timestamps);
         }
         Ok(sql_type)
     }

@@ -41,6 +41,7 @@ pub fn statement(statement: &Statement) -> String {
         Statement::UseDatabase(name) => format!("use database {name}"),
         Statement::UseSchema(name) => format!("use schema {} of {:?}", name.name, name.database),
         Statement::SetSession(settings) => format!("set {}", options(settings)),
+        Statement::AlterAccount { set, unset } => format!("account set {} unset {}", options(set), names(unset)),
         Statement::UnsetSession(parameters) => format!("unset {}", names(parameters)),
         Statement::Truncate { table, if_exists } => words([format!("truncate {table}"), flag(*if_exists, "if-exists")]),
         Statement::Put { source, stage: to, options: rest } => {
@@ -122,6 +123,7 @@ fn alteration(action: &AlterAction) -> String {
 
 fn scope(scope: &Scope) -> String {
     match scope {
+        Scope::User(name) => format!("user {name:?}"),
         Scope::Account => "account".to_owned(),
         Scope::Database(name) => format!("database({})", joined(name, ToString::to_string)),
         Scope::Schema(name) => format!("schema({})", joined(name, ToString::to_string)),

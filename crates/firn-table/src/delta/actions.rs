@@ -210,7 +210,9 @@ impl Add {
         let partition = |column: &Column| Ok((column.name.clone(), stats::partition_value(file, column)?));
         let packing = file.packing.as_ref().map(|packing| (PACKING_TAG, serde_json::json!(packing).to_string()));
         let checksum = file.checksum.map(|checksum| (CHECKSUM_TAG, format!("{checksum:016x}")));
-        let tags = [(stats::TAG, stats::to_tag(&file.columns)?)].into_iter().chain(packing).chain(checksum);
+        let nanos: Vec<i32> = file.columns.iter().filter(|stats| stats.has_nanos).map(|stats| stats.id).collect();
+        let nanos = (!nanos.is_empty()).then(|| (stats::NANOS_TAG, serde_json::json!(nanos).to_string()));
+        let tags = [(stats::TAG, stats::to_tag(&file.columns)?)].into_iter().chain(packing).chain(checksum).chain(nanos);
         Ok(Add {
             path: utf8_percent_encode(&file.path, ESCAPED_IN_PATHS).to_string(),
             partition_values: partition_columns(metadata, schema).into_iter().map(partition).collect::<Result<_>>()?,
@@ -230,8 +232,9 @@ impl Add {
         let packing = tag(PACKING_TAG).and_then(|json| serde_json::from_str(json).ok());
         let checksum = tag(CHECKSUM_TAG).map(|digits| u64::from_str_radix(digits, 16)).transpose();
         let checksum = checksum.map_err(|_| unreadable("its checksum is not a number"))?;
+        let nanos = serde_json::from_str::<Vec<i32>>(tag(stats::NANOS_TAG).unwrap_or("[]")).ok();
         let columns = match tag(stats::TAG) {
-            Some(tag) => stats::from_tag(tag, schema).ok_or_else(|| unreadable("they do not fit the columns"))?,
+            Some(tag) => nanos.and_then(|nanos| stats::from_tag(tag, &nanos, schema)).ok_or_else(|| unreadable("they do not fit the columns"))?,
             None => Vec::new(),
         };
         Ok(DataFile { path: decode_path(&self.path), size: self.size, rows, columns, checksum, packing })

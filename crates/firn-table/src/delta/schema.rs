@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use firn_types::{Code, Column, Error, Member, Result, Schema, SqlType, Structure, VariantStorage, Zone};
+use firn_types::{companion, Code, Column, Error, Member, Result, Schema, SqlType, Structure, VariantStorage, Zone};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -211,6 +211,10 @@ fn check_names(schema: &Schema) -> Result<()> {
     for Column { name, .. } in &schema.columns {
         if name.is_empty() {
             return Err(Error::compilation(Code::INVALID_VALUE, "a column's name cannot be empty"));
+        }
+        if name.to_lowercase().starts_with(companion::PREFIX) {
+            let message = format_args!("column name '{name}' starts with {}, which firn needs", companion::PREFIX);
+            return Err(Error::compilation(Code::INVALID_VALUE, message));
         }
         match seen.insert(name.to_lowercase(), name) {
             None => {}

@@ -13,6 +13,8 @@ use serde_json::value::RawValue;
 use crate::iceberg::bounds;
 
 pub(super) const TAG: &str = "firn.stats";
+/// The ids of the columns that have nanoseconds, if any do.
+pub(super) const NANOS_TAG: &str = "firn.nanos";
 
 /// Field id, NULLs, NaNs, compressed bytes, and the bounds in Iceberg's binary form, as hex.
 type Tagged = (i32, u64, u64, u64, Option<String>, Option<String>);
@@ -90,13 +92,13 @@ pub(super) fn to_tag(columns: &[ColumnStats]) -> Result<String> {
     serde_json::to_string(&columns.iter().map(tagged).collect::<Vec<_>>()).map_err(Error::internal)
 }
 
-pub(super) fn from_tag(tag: &str, schema: &Schema) -> Option<Vec<ColumnStats>> {
+pub(super) fn from_tag(tag: &str, nanos: &[i32], schema: &Schema) -> Option<Vec<ColumnStats>> {
     let columns = by_id(schema);
     let tagged: Vec<Tagged> = serde_json::from_str(tag).ok()?;
     let stats = tagged.into_iter().filter_map(|(id, nulls, nans, compressed_size, lower, upper)| {
         let sql_type = columns.get(&id)?.sql_type;
         let value = |text: Option<String>| bounds::decode(hex::decode(text?).ok()?, sql_type);
-        Some(ColumnStats { id, nulls, nans, compressed_size, lower: value(lower), upper: value(upper) })
+        Some(ColumnStats { id, nulls, nans, compressed_size, lower: value(lower), upper: value(upper), has_nanos: nanos.contains(&id) })
     });
     Some(stats.collect())
 }
@@ -176,7 +178,7 @@ mod tests {
     #[test]
     fn a_column_with_nan_has_no_bounds() {
         let bound = Some(Value::Float(1.0));
-        let stats = ColumnStats { id: 1, nulls: 1, nans: 1, compressed_size: 9, lower: bound.clone(), upper: bound };
+        let stats = ColumnStats { id: 1, nulls: 1, nans: 1, compressed_size: 9, lower: bound.clone(), upper: bound, has_nanos: false };
         let file = DataFile { path: "f".into(), size: 9, rows: 3, columns: vec![stats], checksum: None, packing: None };
         let json = for_readers(&file, &Schema::of([("F", SqlType::Float)])).unwrap();
         assert_eq!(json, r#"{"numRecords":3,"minValues":{},"maxValues":{},"nullCount":{"F":1}}"#);

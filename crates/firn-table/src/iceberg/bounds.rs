@@ -6,6 +6,7 @@ pub(crate) fn encode(value: &Value) -> Vec<u8> {
     match value {
         Value::Boolean(value) => vec![u8::from(*value)],
         Value::Integer(value) | Value::Time(value) | Value::Timestamp(value) => value.to_le_bytes().to_vec(),
+        Value::Precise(time) => time.micros.to_le_bytes().to_vec(),
         Value::Number(digits) => {
             let repeated_sign_bits = if *digits < 0 { digits.leading_ones() } else { digits.leading_zeros() } - 1;
             digits.to_be_bytes()[repeated_sign_bits as usize / 8..].to_vec()

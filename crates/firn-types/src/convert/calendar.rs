@@ -4,6 +4,7 @@ use chrono::{DateTime, Datelike, LocalResult, NaiveDate, NaiveDateTime, Offset, 
 use chrono_tz::Tz;
 
 use super::Reject;
+use crate::Timestamp;
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const SECONDS_PER_DAY: i64 = 86_400;
@@ -30,6 +31,7 @@ const DAYS_PER_ERA: i64 = 146_097;
 /// chrono-tz lists clock changes up to the end of this year.
 const LAST_LISTED_YEAR: i32 = 2099;
 
+#[inline]
 pub fn in_range(seconds: i64) -> Result<i64, Reject> {
     if SECONDS_IN_RANGE.contains(&seconds) { Ok(seconds) } else { Err(Reject::OutOfRange) }
 }
@@ -44,7 +46,7 @@ pub struct Civil {
     pub hour: i64,
     pub minute: i64,
     pub second: i64,
-    pub micros: i64,
+    pub nanos: u32,
     /// Seconds east of UTC.
     pub offset: i32,
 }
@@ -54,20 +56,19 @@ impl Civil {
         let date = DateTime::UNIX_EPOCH.date_naive() + TimeDelta::days(days.rem_euclid(DAYS_PER_ERA));
         let year = i64::from(date.year()) + 400 * days.div_euclid(DAYS_PER_ERA);
         let (month, day, weekday) = (date.month(), date.day(), date.weekday().num_days_from_monday());
-        Civil { year, month, day, weekday, hour: 0, minute: 0, second: 0, micros: 0, offset: 0 }
+        Civil { year, month, day, weekday, hour: 0, minute: 0, second: 0, nanos: 0, offset: 0 }
     }
 
-    /// With a zone, `micros` is an instant to show in that zone; without, it is a clock reading.
-    pub fn of_micros(micros: i64, zone: Option<Tz>) -> Civil {
-        let seconds = micros.div_euclid(MICROS_PER_SECOND);
-        let offset = zone.map_or(0, |zone| offset_at_instant(zone, listed_twin(seconds)));
-        let seconds = seconds + i64::from(offset);
+    /// With a zone, `time` is an instant to show in its own offset or else that zone; without, it is a clock reading.
+    pub fn of(time: Timestamp, zone: Option<Tz>) -> Civil {
+        let offset = time.offset_in(zone);
+        let seconds = time.seconds() + i64::from(offset);
         let clock = seconds.rem_euclid(SECONDS_PER_DAY);
         Civil {
             hour: clock / 3600,
             minute: clock / 60 % 60,
             second: clock % 60,
-            micros: micros.rem_euclid(MICROS_PER_SECOND),
+            nanos: time.fraction(),
             offset,
             ..Civil::of_days(seconds.div_euclid(SECONDS_PER_DAY))
         }
@@ -86,6 +87,11 @@ pub fn offset_of_local(zone: Tz, seconds: i64) -> i32 {
         // No offset reaches a day, so this instant comes before the change.
         LocalResult::None => offset_at_instant(zone, local - TimeDelta::days(1)),
     }
+}
+
+#[inline]
+pub fn offset_at(zone: Tz, seconds: i64) -> i32 {
+    if zone == Tz::UTC { 0 } else { offset_at_instant(zone, listed_twin(seconds)) }
 }
 
 fn offset_at_instant(zone: Tz, instant: NaiveDateTime) -> i32 {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Reject;
 use super::calendar::{Civil, MONTHS, WEEKDAYS};
 use super::reading::{Cursor, Fields, OffsetStyle, Reading};
-use crate::display;
+use crate::{Timestamp, display};
 
 /// A date or time format. The default is AUTO.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,11 +106,10 @@ impl DateTimeFormat {
         self.0.is_none()
     }
 
-    /// Writes microseconds since 1970-01-01 (or since midnight), as TO_CHAR does. With a zone they are an instant to
-    /// show in that zone; without, a clock reading. AUTO writes as [`display::timestamp`].
-    pub fn format(&self, micros: i64, zone: Option<Tz>) -> String {
-        let Some(compiled) = &self.0 else { return display::timestamp(micros, zone) };
-        let (civil, mut out) = (Civil::of_micros(micros, zone), Vec::with_capacity(32));
+    /// Writes as TO_CHAR does, and under AUTO as [`display::timestamp`]. `zone` is as for [`Civil::of`].
+    pub fn format(&self, time: Timestamp, zone: Option<Tz>) -> String {
+        let Some(compiled) = &self.0 else { return display::timestamp(time, zone) };
+        let (civil, mut out) = (Civil::of(time, zone), Vec::with_capacity(32));
         for element in &compiled.elements {
             // Writing to a vector cannot fail.
             let _ = element.write(&civil, &mut out);
@@ -236,7 +235,7 @@ impl Element {
             Element::Minute(width) => padded(civil.minute, width),
             Element::Second(width) => padded(civil.second, width),
             Element::Fraction(0) => Ok(()),
-            Element::Fraction(digits) => padded(civil.micros * 1000 / 10_i64.pow(9 - u32::from(digits)), digits),
+            Element::Fraction(digits) => padded(i64::from(civil.nanos) / 10_i64.pow(9 - u32::from(digits)), digits),
             Element::Literal(byte) => out.write_all(&[byte]),
             Element::MonthName { full } => out.write_all(if full { month } else { &month[..3] }.as_bytes()),
             Element::Weekday => out.write_all(&WEEKDAYS[civil.weekday as usize].as_bytes()[..3]),

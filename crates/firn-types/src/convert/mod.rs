@@ -13,6 +13,7 @@ mod hint;
 mod moment;
 mod number;
 mod numeral;
+mod output;
 mod reading;
 mod reject;
 mod spelling;
@@ -29,32 +30,13 @@ pub use hint::formats_reading;
 pub use moment::{DateOrder, Moment, time_of_day};
 pub use number::{float, integer, number};
 pub use numeral::{DecimalMark, FLOAT_DIGITS, Numeral, survives_as_float};
+pub use output::OutputFormats;
 pub use reading::Reading;
 pub use reject::{Reject, excerpt};
 pub use spelling::{NULL_WORDS, Rigor, Spelling, is_null_word, plain_boolean};
 
-use crate::Zone;
-use calendar::{MICROS_PER_SECOND, SECONDS_PER_DAY};
-
-/// The warning for a statement in which some value had [`Micros::dropped_nanos`].
-pub const NANOS_WARNING: &str = "Times are stored to the microsecond; digits after the sixth were dropped.";
-
-/// A time of day or a timestamp, in microseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Micros {
-    pub value: i64,
-    /// The column's precision would have kept digits that microseconds cannot.
-    pub dropped_nanos: bool,
-}
-
-impl Micros {
-    fn cut(seconds: i64, nanos: u32, precision: u8) -> Micros {
-        const STEPS: [u32; 9] = [1_000_000_000, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10];
-        let nanos = STEPS.get(usize::from(precision)).map_or(nanos, |step| nanos - nanos % step);
-        let value = seconds * MICROS_PER_SECOND + i64::from(nanos / 1000);
-        Micros { value, dropped_nanos: !nanos.is_multiple_of(1000) }
-    }
-}
+use crate::{SqlType, Timestamp, Zone};
+use calendar::SECONDS_PER_DAY;
 
 /// How text spells a BINARY value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +96,7 @@ pub struct TextFormats {
     pub binary: BinaryFormat,
     /// The zone of a TIMESTAMP_LTZ or TIMESTAMP_TZ whose text has no offset.
     pub zone: Tz,
+    pub output: OutputFormats,
 }
 
 impl TextFormats {
@@ -124,19 +107,23 @@ impl TextFormats {
     }
 
     /// Time since midnight, cut to `precision` fraction digits. A date or an offset in the text is dropped.
-    pub fn time(&self, text: &[u8], precision: u8) -> Result<Micros, Reject> {
+    pub fn time(&self, text: &[u8], precision: u8) -> Result<Timestamp, Reject> {
         let reading = self.read_time(text)?;
-        Ok(Micros::cut(reading.seconds.rem_euclid(SECONDS_PER_DAY), reading.nanos, precision))
+        Ok(Timestamp::new(reading.seconds.rem_euclid(SECONDS_PER_DAY), reading.nanos).cut(precision))
     }
 
-    /// Time since 1970-01-01, cut to `precision` fraction digits: the clock reading for NTZ, or else the UTC instant.
-    pub fn timestamp(&self, text: &[u8], zone: Zone, precision: u8) -> Result<Micros, Reject> {
-        let Reading { seconds, nanos, offset } = self.read_timestamp(text)?;
-        let offset = match zone {
-            Zone::Ntz => 0,
-            Zone::Ltz | Zone::Tz => offset.unwrap_or_else(|| calendar::offset_of_local(self.zone, seconds)),
+    /// Cut to `precision` fraction digits. For NTZ it is the clock reading, whatever offset the text has.
+    pub fn timestamp(&self, text: &[u8], zone: Zone, precision: u8) -> Result<Timestamp, Reject> {
+        self.timestamp_of(self.read_timestamp(text)?, zone, precision)
+    }
+
+    fn timestamp_of(&self, reading: Reading, zone: Zone, precision: u8) -> Result<Timestamp, Reject> {
+        let (clock, to) = (Timestamp::new(reading.seconds, reading.nanos), SqlType::Timestamp { zone, precision });
+        let time = match reading.offset.filter(|_| zone != Zone::Ntz) {
+            Some(offset) => clock.at_clock(offset).with_offset(Some(offset)).cast(true, to, self.zone),
+            None => clock.cast(false, to, self.zone),
         };
-        Ok(Micros::cut(calendar::in_range(seconds - i64::from(offset))?, nanos, precision))
+        time.in_range().ok_or(Reject::OutOfRange)
     }
 
     /// All that the text of a date says, including what a DATE would drop.

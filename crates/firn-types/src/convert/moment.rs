@@ -95,14 +95,14 @@ fn date(cursor: &mut Cursor, fields: &mut Fields) -> Option<bool> {
     Some(!is_year_first && !is_named)
 }
 
-/// `H:MI[:SS[.FF]] [AM]`, to the microsecond.
+/// `H:MI[:SS[.FF]] [AM]`, to the nanosecond.
 fn clock(cursor: &mut Cursor, fields: &mut Fields) -> Option<()> {
     fields.hour = cursor.digits(1, 2)?;
     fields.minute = cursor.expect(b':')?.digits(2, 2)?;
     if cursor.eat(b':') {
         fields.second = cursor.digits(2, 2)?;
         if cursor.eat(b'.') || cursor.eat(b',') {
-            fields.nanos = cursor.fraction(9).filter(|nanos| nanos.is_multiple_of(1000))?;
+            fields.nanos = cursor.fraction(9)?;
         }
     }
     let mut ahead = *cursor;

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::calendar::SECONDS_PER_DAY;
-use super::{DateOrder, DecimalMark, Micros, Moment, Numeral, Reading, Reject, TextFormats};
+use super::{DateOrder, DecimalMark, Moment, Numeral, Reading, Reject, TextFormats};
 use crate::variant::Cell;
-use crate::{SqlType, Zone};
+use crate::{SqlType, Timestamp, Zone};
 
 /// What exports write for a missing value, in any case. In a column of text they are text.
 pub const NULL_WORDS: [&str; 8] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "NONE", "NAT", "\\N"];
@@ -84,7 +84,10 @@ impl Spelling {
             SqlType::Integer | SqlType::Number { .. } | SqlType::Float => return self.number(text, sql_type, scratch),
             SqlType::Boolean if is_inferred => plain_boolean(text).ok_or(Reject::Unrecognized)?.into(),
             SqlType::Boolean => super::boolean(text.trim_ascii())?.into(),
-            SqlType::Time { precision } => micros(super::time_of_day(text).ok_or(Reject::Unrecognized)?, 0, precision)?,
+            SqlType::Time { precision } => {
+                let Reading { seconds, nanos, .. } = super::time_of_day(text).ok_or(Reject::Unrecognized)?;
+                return uncut(Timestamp::new(seconds, nanos), precision);
+            }
             SqlType::Date => {
                 let (Reading { seconds, nanos, offset }, has_clock) = self.moment(text)?;
                 exactly(
@@ -94,16 +97,12 @@ impl Spelling {
             }
             SqlType::Timestamp { zone, precision } => {
                 let (reading, _) = self.moment(text)?;
-                let offset = match (zone, reading.offset) {
-                    (Zone::Ntz, None) => 0,
-                    (Zone::Ntz, Some(0)) if !is_inferred => 0,
-                    (Zone::Ltz | Zone::Tz, Some(offset)) => offset,
-                    (Zone::Ltz | Zone::Tz, None) if !is_inferred => {
-                        crate::offset_of_local(formats.zone, reading.seconds)
-                    }
-                    _ => return Err(Reject::Inexact),
-                };
-                micros(reading, offset, precision)?
+                exactly(match (zone, reading.offset) {
+                    (Zone::Ntz, None) | (Zone::Ltz | Zone::Tz, Some(_)) => true,
+                    (Zone::Ntz, Some(0)) | (Zone::Ltz | Zone::Tz, None) => !is_inferred,
+                    (Zone::Ntz, Some(_)) => false,
+                })?;
+                return uncut(formats.timestamp_of(reading, zone, 9)?, precision);
             }
             _ => return Err(Reject::Unrecognized),
         };
@@ -151,8 +150,6 @@ fn exactly(is_exact: bool) -> Result<(), Reject> {
     if is_exact { Ok(()) } else { Err(Reject::Inexact) }
 }
 
-fn micros(Reading { seconds, nanos, .. }: Reading, offset: i32, precision: u8) -> Result<i64, Reject> {
-    let seconds = super::calendar::in_range(seconds - i64::from(offset))?;
-    let value = Micros::cut(seconds, nanos, precision).value;
-    exactly(value == Micros::cut(seconds, nanos, 9).value).map(|()| value)
+fn uncut(time: Timestamp, precision: u8) -> Result<Cell<'static>, Reject> {
+    exactly(time.cut(precision) == time).map(|()| time.into())
 }

@@ -26,9 +26,9 @@ fn convert(text: &[u8], target: SqlType, formats: &TextFormats) -> Result<String
             display::binary(&bytes[1..])
         }
         SqlType::Date => display::date(formats.date(text)?),
-        SqlType::Time { precision } => display::time(formats.time(text, precision)?.value),
+        SqlType::Time { precision } => display::time(formats.time(text, precision)?),
         SqlType::Timestamp { zone, precision } => {
-            display::timestamp(formats.timestamp(text, zone, precision)?.value, None)
+            display::timestamp(formats.timestamp(text, zone, precision)?.with_offset(None), None)
         }
         SqlType::Variant | SqlType::Object | SqlType::Array => unreachable!("documents are parsed, not converted"),
     })
@@ -173,11 +173,9 @@ fn auto_timestamps() {
 }
 
 #[test]
-fn only_digits_that_the_column_would_keep_count_as_dropped() {
-    let dropped =
-        |text: &str, precision| TextFormats::default().time(text.as_bytes(), precision).unwrap().dropped_nanos;
-    assert!(dropped("1:2:3.123456001", 9) && dropped("1:2:3.1234561", 7));
-    assert!(!dropped("1:2:3.123456000", 9) && !dropped("1:2:3.123456789", 6) && !dropped("1:2:3.12345601", 7));
+fn a_time_keeps_the_digits_that_its_precision_has() {
+    let fraction = |precision| TextFormats::default().time(b"1:2:3.123456789", precision).unwrap().fraction();
+    assert_eq!([0, 3, 6, 7, 9].map(fraction), [0, 123_000_000, 123_456_000, 123_456_700, 123_456_789]);
 }
 
 #[test]
@@ -243,27 +241,31 @@ fn explicit_formats_write() {
         ("auto", Some(Kolkata), "2024-01-05 08:34:05.0607+05:30"),
     ];
     for (format, zone, expected) in cases {
-        assert_eq!(DateTimeFormat::new(format).format(micros, zone), expected);
+        assert_eq!(DateTimeFormat::new(format).format(Timestamp::of_micros(micros), zone), expected);
     }
 }
 
 #[test]
 fn shown_timestamps_read_back() {
     let mut random = fastrand::Rng::with_seed(2);
-    for formats in [TextFormats::default(), with_format("DY DD MMMM YYYY HH12:MI:SS.FF6 AM TZH:TZM")] {
+    for formats in [TextFormats::default(), with_format("DY DD MMMM YYYY HH12:MI:SS.FF9 AM TZH:TZM")] {
         for _ in 0..5000 {
             let micros = random.i64(-2_000_000_000_000_000..253_000_000_000_000_000);
-            let text = formats.timestamp.format(micros, Some(Los_Angeles));
-            assert_eq!(formats.timestamp(text.as_bytes(), Zone::Tz, 9).map(|read| read.value), Ok(micros), "{text}");
+            let instant = Timestamp::of_nanos(i128::from(micros) * 1000 + random.i128(0..1000)).unwrap();
+            let offset = random.bool().then(|| random.i32(-1439..1440) * 60);
+            let text = formats.timestamp.format(instant.with_offset(offset), Some(Los_Angeles));
+            let kept = instant.with_offset(offset).cast(true, SqlType::TIMESTAMP_TZ, Los_Angeles);
+            assert_eq!(formats.timestamp(text.as_bytes(), Zone::Tz, 9), Ok(kept), "{text}");
+            assert_eq!(formats.timestamp(text.as_bytes(), Zone::Ltz, 9), Ok(instant), "{text}");
         }
     }
 }
 
 #[test]
 fn any_stored_value_can_be_shown() {
-    assert_eq!(display::timestamp(i64::MAX, Some(Tz::UTC)), "294247-01-10 04:00:54.775807+00:00");
-    assert_eq!(display::timestamp(i64::MIN, None), "-290308-12-21 19:59:05.224192");
-    assert_eq!(display::timestamp(-5_000_000_000_000_000, Some(Los_Angeles)), "1811-07-23 07:13:42-07:52:58");
+    assert_eq!(display::timestamp(Timestamp::of_micros(i64::MAX), Some(Tz::UTC)), "294247-01-10 04:00:54.775807+00:00");
+    assert_eq!(display::timestamp(Timestamp::of_micros(i64::MIN), None), "-290308-12-21 19:59:05.224192");
+    assert_eq!(display::timestamp(Timestamp::of_micros(-5_000_000_000_000_000), Some(Los_Angeles)), "1811-07-23 07:13:42-07:52:58");
     assert_eq!(display::date(i32::MAX), "5881580-07-11");
     assert_eq!(display::number(i128::MIN, 1), "-17014118346046923173168730371588410572.8");
 }

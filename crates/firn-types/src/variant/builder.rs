@@ -3,9 +3,9 @@
 //! The calls are noted on a tape. [`Builder::finish`] then numbers the keys, goes backwards to size each value, and
 //! forwards to put it in its place, so it never recurses.
 
-use super::{EMPTY_METADATA, MAX_BYTES, MAX_DEPTH, Node, Variant, basic, primitive};
+use super::{EMPTY_METADATA, HAS_OWN_TYPES, MAX_BYTES, MAX_DEPTH, Node, Variant, basic, primitive};
 use crate::convert::excerpt;
-use crate::{Code, Error};
+use crate::{Code, Error, Timestamp};
 
 /// Why some calls do not make a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +75,7 @@ pub struct Builder {
     scalars: Vec<u8>,
     keys: Keys,
     fault: Option<Fault>,
+    has_own_types: bool,
     members: Vec<u32>,
     /// The keys that `ids` and `metadata` were made for. The next document often has the same.
     numbered: Keys,
@@ -90,7 +91,7 @@ impl Builder {
         self.scalars.clear();
         self.keys.text.clear();
         self.keys.ends.clear();
-        self.fault = None;
+        (self.fault, self.has_own_types) = (None, false);
     }
 
     /// A limit that was passed. From then on calls are ignored, and `finish` fails.
@@ -100,21 +101,26 @@ impl Builder {
 
     /// Adds any value, with all that it holds.
     pub fn node(&mut self, node: Node<'_>) {
+        self.node_with(node, &mut |scalar| scalar);
+    }
+
+    /// Like [`Builder::node`], with each scalar put through `change`, in order.
+    pub(super) fn node_with<'a>(&mut self, node: Node<'a>, change: &mut impl FnMut(Node<'a>) -> Node<'a>) {
         match node {
             Node::Object(object) => {
                 self.begin_object();
                 for (key, value) in object.iter() {
                     self.key(key);
-                    self.append(value);
+                    self.node_with(value.node(), change);
                 }
                 self.end();
             }
             Node::Array(array) => {
                 self.begin_array();
-                array.iter().for_each(|element| self.append(element));
+                array.iter().for_each(|element| self.node_with(element.node(), change));
                 self.end();
             }
-            scalar => self.scalar(scalar),
+            scalar => self.scalar(change(scalar)),
         }
     }
 
@@ -127,6 +133,9 @@ impl Builder {
     pub fn scalar(&mut self, node: Node<'_>) {
         let start = self.scalars.len();
         if self.has_room(if let Node::Text(bytes) | Node::Binary(bytes) = node { bytes.len() } else { 0 }) {
+            let is_element = || self.open.last().is_some_and(|open| self.items[*open as usize].basic == basic::ARRAY);
+            let node = if matches!(node, Node::Undefined) && !is_element() { Node::Null } else { node };
+            self.has_own_types |= node.has_own_type();
             node.write_scalar(&mut self.scalars);
             self.push(basic::PRIMITIVE, start, self.scalars.len() - start);
         }
@@ -161,6 +170,9 @@ impl Builder {
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Fault> {
         let start = out.len();
         let has_dropped = self.fault.take().map_or_else(|| self.write(out), Err);
+        if self.has_own_types && has_dropped.is_ok() {
+            out[start] |= HAS_OWN_TYPES;
+        }
         self.clear();
         if has_dropped? {
             // The metadata may still list keys from inside a dropped member.
@@ -335,7 +347,24 @@ impl Builder {
 }
 
 impl Node<'_> {
-    /// Appends a scalar's canonical value bytes, with no metadata. Objects and arrays need a [`Builder`].
+    #[inline(always)]
+    fn has_own_type(self) -> bool {
+        match self {
+            Node::Time(time) | Node::Timestamp { time, .. } => time.rest() != 0,
+            other => matches!(other, Node::Undefined),
+        }
+    }
+
+    /// Appends a scalar as a packed value. Objects and arrays need a [`Builder`].
+    #[inline]
+    pub fn pack_scalar(self, out: &mut Vec<u8>) {
+        let (node, mut metadata) = (if self.is_null() { Node::Null } else { self }, EMPTY_METADATA);
+        metadata[0] |= if node.has_own_type() { HAS_OWN_TYPES } else { 0 };
+        out.extend(metadata);
+        node.write_scalar(out);
+    }
+
+    /// Appends a scalar's canonical value bytes, with no metadata.
     #[inline(always)]
     pub fn write_scalar(self, out: &mut Vec<u8>) {
         #[inline(always)]
@@ -343,8 +372,13 @@ impl Node<'_> {
             out.push(kind << 2);
             out.extend_from_slice(body);
         }
+        fn put_time(out: &mut Vec<u8>, [standard, own]: [u8; 2], time: Timestamp) {
+            put(out, if time.rest() == 0 { standard } else { own }, &time.micros.to_le_bytes());
+            out.extend(time.rest().to_le_bytes().into_iter().filter(|_| time.rest() != 0));
+        }
         match self {
             Node::Null => put(out, primitive::NULL, &[]),
+            Node::Undefined => put(out, primitive::UNDEFINED, &[]),
             Node::Boolean(value) => put(out, if value { primitive::TRUE } else { primitive::FALSE }, &[]),
             Node::Integer(value) => {
                 let bytes = (65 - (value ^ (value >> 63)).leading_zeros()).div_ceil(8).next_power_of_two();
@@ -365,9 +399,12 @@ impl Node<'_> {
                 out.extend_from_slice(bytes);
             }
             Node::Date(days) => put(out, primitive::DATE, &days.to_le_bytes()),
-            Node::Time(micros) => put(out, primitive::TIME, &micros.to_le_bytes()),
-            Node::Timestamp { micros, is_zoned } => {
-                put(out, if is_zoned { primitive::TIMESTAMP } else { primitive::TIMESTAMP_NTZ }, &micros.to_le_bytes());
+            Node::Time(time) => put_time(out, [primitive::TIME, primitive::PRECISE_TIME], time),
+            Node::Timestamp { time, is_zoned: true } => {
+                put_time(out, [primitive::TIMESTAMP, primitive::PRECISE_TIMESTAMP], time);
+            }
+            Node::Timestamp { time, is_zoned: false } => {
+                put_time(out, [primitive::TIMESTAMP_NTZ, primitive::PRECISE_TIMESTAMP_NTZ], time);
             }
             Node::Object(_) | Node::Array(_) => unreachable!("not a scalar"),
         }

@@ -1,8 +1,8 @@
 //! Casts a variant to a column type, by Snowflake's rules. Loads and queries share it.
 
-use super::{Builder, EMPTY_METADATA, Node, Variant};
-use crate::convert::{self, DateTimeFormat, Micros, Reject, TextFormats, calendar, excerpt};
-use crate::{Carrier, Civil, Code, Error, SqlType, Zone, offset_of_local};
+use super::{Builder, Node, Variant};
+use crate::convert::{self, Reject, TextFormats, excerpt};
+use crate::{Carrier, Code, Error, SqlType, Timestamp, Zone};
 
 const FAILED_CAST: Code = Code::new(100071, "22000");
 
@@ -15,14 +15,20 @@ pub enum Cell<'a> {
     Bytes(&'a [u8]),
 }
 
+impl From<Timestamp> for Cell<'_> {
+    #[inline(always)]
+    fn from(time: Timestamp) -> Self {
+        Cell::Wide(time.pack())
+    }
+}
+
 /// The settings and scratch space of a series of casts.
 #[derive(Default)]
 pub struct Cast {
     pub formats: TextFormats,
     /// Text is cut to its column's length, and not rejected.
     pub truncates_text: bool,
-    /// Set once some time had digits that microseconds cannot hold.
-    pub dropped_nanos: bool,
+
     builder: Builder,
     bytes: Vec<u8>,
 }
@@ -32,10 +38,6 @@ impl Cast {
         Cast { formats, truncates_text, ..Cast::default() }
     }
 
-    fn micros(&mut self, micros: Micros) -> Cell<'static> {
-        self.dropped_nanos |= micros.dropped_nanos;
-        Cell::Narrow(micros.value)
-    }
 }
 
 #[inline]
@@ -53,9 +55,9 @@ pub fn cast_node<'a>(node: Node<'a>, target: SqlType, with: &'a mut Cast) -> Res
             with.builder.finish(&mut with.bytes).map_err(|_| Reject::TooLong)?;
             Cell::Bytes(&with.bytes)
         }
+        (_, Node::Undefined) => Cell::Null,
         (SqlType::Variant, _) => {
-            with.bytes.extend(EMPTY_METADATA);
-            node.write_scalar(&mut with.bytes);
+            node.pack_scalar(&mut with.bytes);
             Cell::Bytes(&with.bytes)
         }
         (_, Node::Null) => Cell::Null,
@@ -131,26 +133,23 @@ pub fn cast_node<'a>(node: Node<'a>, target: SqlType, with: &'a mut Cast) -> Res
         (SqlType::Boolean, Node::Text(text)) => Cell::Narrow(convert::boolean(text)?.into()),
 
         (SqlType::Date, Node::Text(text)) => Cell::Narrow(with.formats.date(text)?.into()),
-        (SqlType::Time { precision }, Node::Text(text)) => with.micros(with.formats.time(text, precision)?),
-        (SqlType::Timestamp { zone, precision }, Node::Text(text)) => {
-            with.micros(with.formats.timestamp(text, zone, precision)?)
-        }
-        (SqlType::Time { precision }, Node::Time(micros)) => Cell::Narrow(cut(micros, precision)),
+        (SqlType::Time { precision }, Node::Text(text)) => with.formats.time(text, precision)?.into(),
+        (SqlType::Timestamp { zone, precision }, Node::Text(text)) => with.formats.timestamp(text, zone, precision)?.into(),
+        (SqlType::Time { precision }, Node::Time(time)) => time.cut(precision).into(),
         (SqlType::Date | SqlType::Timestamp { .. }, Node::Date(days)) => {
-            let micros = calendar::in_range(i64::from(days) * calendar::SECONDS_PER_DAY)? * calendar::MICROS_PER_SECOND;
-            from_timestamp(micros, false, target, &with.formats)?
+            moment(Timestamp::of_days(days.into()).cast(false, target, zone), target)?
         }
-        (SqlType::Date | SqlType::Time { .. } | SqlType::Timestamp { .. }, Node::Timestamp { micros, is_zoned }) => {
-            from_timestamp(micros, is_zoned, target, &with.formats)?
+        (SqlType::Date | SqlType::Time { .. } | SqlType::Timestamp { .. }, Node::Timestamp { time, is_zoned }) => {
+            moment(time.cast(is_zoned, target, zone), target)?
         }
         // Time since 1970, in the unit that the number's size suggests, as for text.
-        (SqlType::Timestamp { zone, precision }, Node::Integer(count)) => {
-            let auto = TextFormats { timestamp: DateTimeFormat::default(), ..with.formats.clone() };
-            with.micros(auto.timestamp(count.to_string().as_bytes(), zone, precision)?)
+        (SqlType::Timestamp { .. }, Node::Integer(count)) => {
+            let time = TextFormats::default().timestamp(count.to_string().as_bytes(), Zone::Ntz, 9)?;
+            time.cast(target.is_instant(), target, zone).into()
         }
-        (SqlType::Timestamp { zone, .. }, Node::Decimal { digits, scale }) => {
-            let micros = rescale(digits, scale, 17, 6)? as i64;
-            from_timestamp(micros, zone != Zone::Ntz, target, &with.formats)?
+        (SqlType::Timestamp { .. }, Node::Decimal { digits, scale }) => {
+            let time = Timestamp::of_nanos(rescale(digits, scale, 38, 9)?).ok_or(Reject::OutOfRange)?;
+            time.cast(target.is_instant(), target, zone).into()
         }
         _ => return Err(Reject::Unrecognized),
     })
@@ -191,24 +190,7 @@ fn rescale(digits: i128, from: u8, precision: u8, scale: u8) -> Result<i128, Rej
     scaled.filter(|scaled| scaled.unsigned_abs() < 10_u128.pow(precision.into())).ok_or(Reject::OutOfRange)
 }
 
-fn cut(micros: i64, precision: u8) -> i64 {
-    micros - micros.rem_euclid(10_i64.pow(6_u32.saturating_sub(precision.into())))
-}
-
-/// Between an instant and a clock reading lies the session's zone.
-fn from_timestamp(micros: i64, is_zoned: bool, to: SqlType, formats: &TextFormats) -> Result<Cell<'static>, Reject> {
-    const DAY: i64 = calendar::SECONDS_PER_DAY * calendar::MICROS_PER_SECOND;
-    let seconds = calendar::in_range(micros.div_euclid(calendar::MICROS_PER_SECOND))?;
-    let shift = match (is_zoned, matches!(to, SqlType::Timestamp { zone: Zone::Ltz | Zone::Tz, .. })) {
-        (true, false) => Civil::of_micros(micros, Some(formats.zone)).offset,
-        (false, true) => -offset_of_local(formats.zone, seconds),
-        _ => 0,
-    };
-    calendar::in_range(seconds + i64::from(shift))?;
-    let micros = micros + i64::from(shift) * calendar::MICROS_PER_SECOND;
-    Ok(Cell::Narrow(match to {
-        SqlType::Timestamp { precision, .. } => cut(micros, precision),
-        SqlType::Time { precision } => cut(micros.rem_euclid(DAY), precision),
-        _ => micros.div_euclid(DAY),
-    }))
+fn moment(time: Timestamp, target: SqlType) -> Result<Cell<'static>, Reject> {
+    let time = time.in_range().ok_or(Reject::OutOfRange)?;
+    Ok(if target == SqlType::Date { Cell::Narrow(time.days()) } else { time.into() })
 }

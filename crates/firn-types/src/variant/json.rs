@@ -36,7 +36,7 @@ impl Node<'_> {
     /// Appends what a cast to VARCHAR gives: a scalar without quotes, or JSON.
     pub fn write_text(self, zone: Tz, out: &mut Vec<u8>) {
         let text = match self {
-            Node::Null => "null".to_owned(),
+            Node::Null | Node::Undefined => "null".to_owned(),
             Node::Boolean(value) => value.to_string(),
             Node::Integer(value) => value.to_string(),
             Node::Decimal { digits, scale } => display::number(digits, scale),
@@ -44,8 +44,8 @@ impl Node<'_> {
             Node::Text(text) => return out.extend_from_slice(text),
             Node::Binary(bytes) => display::binary(bytes),
             Node::Date(days) => display::date(days),
-            Node::Time(micros) => display::time(micros),
-            Node::Timestamp { micros, is_zoned } => display::timestamp(micros, is_zoned.then_some(zone)),
+            Node::Time(time) => display::time(time),
+            Node::Timestamp { time, is_zoned } => display::timestamp(time, is_zoned.then_some(zone)),
             Node::Object(object) => {
                 return write_list(*b"{}", object.iter(), out, |(key, value), out| {
                     write_string(key, out);

@@ -6,12 +6,14 @@
 mod builder;
 mod cast;
 mod json;
+mod marks;
 mod read;
 #[cfg(test)]
 mod tests;
 
 pub use builder::{Builder, Fault};
 pub use cast::{Cast, Cell, cast, cast_error, cast_node};
+pub use marks::{rejoin, split};
 pub use read::{Array, Metadata, Node, Object, Step, Variant};
 
 /// How many objects and arrays may lie inside each other.
@@ -20,6 +22,9 @@ pub const MAX_DEPTH: usize = 256;
 pub const MAX_BYTES: usize = 128 << 20;
 /// The metadata of a value that has no keys.
 pub const EMPTY_METADATA: [u8; 3] = [0x11, 0, 0];
+
+/// A bit of the metadata's first byte that the encoding leaves unused. It says that the value holds types of firn's own.
+const HAS_OWN_TYPES: u8 = 0x20;
 
 /// The two low bits of a value's first byte.
 mod basic {
@@ -48,4 +53,9 @@ mod primitive {
     pub const BINARY: u8 = 15;
     pub const STRING: u8 = 16;
     pub const TIME: u8 = 17;
+    // These are firn's own, and never reach a file. Each time is its microseconds and then its rest.
+    pub const UNDEFINED: u8 = 60;
+    pub const PRECISE_TIME: u8 = 61;
+    pub const PRECISE_TIMESTAMP: u8 = 62;
+    pub const PRECISE_TIMESTAMP_NTZ: u8 = 63;
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{basic, primitive};
+use super::{HAS_OWN_TYPES, basic, primitive};
+use crate::Timestamp;
 
 /// One step of a path such as `a.b[0]`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,7 +65,10 @@ pub struct Variant<'a> {
 /// What a variant holds.
 #[derive(Clone, Copy, Debug)]
 pub enum Node<'a> {
+    /// JSON null.
     Null,
+    /// SQL NULL, or a gap. Only an array's element can be this, and anywhere else it is taken for JSON null.
+    Undefined,
     Boolean(bool),
     Integer(i64),
     /// At most 38 digits, of which `scale` follow the point.
@@ -78,18 +82,31 @@ pub enum Node<'a> {
     Binary(&'a [u8]),
     /// Days since 1970-01-01.
     Date(i32),
-    /// Microseconds since midnight.
-    Time(i64),
-    /// Microseconds since 1970-01-01: an instant if it is zoned, or else a clock reading.
+    Time(Timestamp),
+    /// An instant if it is zoned, or else a clock reading. One with an offset is a TIMESTAMP_TZ.
     Timestamp {
-        micros: i64,
+        time: Timestamp,
         is_zoned: bool,
     },
     Object(Object<'a>),
     Array(Array<'a>),
 }
 
+impl Node<'_> {
+    /// Of either kind.
+    #[inline]
+    pub fn is_null(self) -> bool {
+        matches!(self, Node::Null | Node::Undefined)
+    }
+}
+
 impl<'a> Variant<'a> {
+    /// Whether these packed bytes have to be [`split`](super::split) for a file.
+    #[inline]
+    pub fn has_own_types(packed: &[u8]) -> bool {
+        packed[0] & HAS_OWN_TYPES != 0
+    }
+
     #[inline]
     pub fn packed(bytes: &'a [u8]) -> Variant<'a> {
         let metadata = Metadata::new(bytes);
@@ -127,11 +144,14 @@ impl<'a> Variant<'a> {
                     Node::Decimal { digits: i128::from_le_bytes(first(&body[1..])), scale: body[0] }
                 }
                 primitive::DATE => Node::Date(i32::from_le_bytes(first(body))),
-                primitive::TIME => Node::Time(i64::from_le_bytes(first(body))),
-                primitive::TIMESTAMP | primitive::TIMESTAMP_NTZ => Node::Timestamp {
-                    micros: i64::from_le_bytes(first(body)),
-                    is_zoned: header == primitive::TIMESTAMP,
-                },
+                primitive::TIME | primitive::PRECISE_TIME => Node::Time(time(header, body)),
+                primitive::TIMESTAMP | primitive::PRECISE_TIMESTAMP => {
+                    Node::Timestamp { time: time(header, body), is_zoned: true }
+                }
+                primitive::TIMESTAMP_NTZ | primitive::PRECISE_TIMESTAMP_NTZ => {
+                    Node::Timestamp { time: time(header, body), is_zoned: false }
+                }
+                primitive::UNDEFINED => Node::Undefined,
                 primitive::STRING => Node::Text(&body[4..4 + unsigned(body, 0, 4)]),
                 primitive::BINARY => Node::Binary(&body[4..4 + unsigned(body, 0, 4)]),
                 other => unreachable!("a Builder writes no primitive of type {other}"),
@@ -146,7 +166,8 @@ impl<'a> Variant<'a> {
         let length = match self.value[0] & 3 {
             basic::SHORT_STRING => 1 + usize::from(header),
             basic::PRIMITIVE => match header {
-                primitive::NULL | primitive::TRUE | primitive::FALSE => 1,
+                primitive::NULL | primitive::TRUE | primitive::FALSE | primitive::UNDEFINED => 1,
+                primitive::PRECISE_TIME.. => 13,
                 primitive::INT8 => 2,
                 primitive::INT16 => 3,
                 primitive::INT32 | primitive::DATE => 5,
@@ -271,14 +292,20 @@ impl<'a> Array<'a> {
         self.len() == 0
     }
 
+    /// `None` for SQL NULL too.
     #[inline]
     pub fn get(self, index: usize) -> Option<Variant<'a>> {
-        (index < self.len()).then(|| self.0.value(index))
+        (index < self.len()).then(|| self.0.value(index)).filter(|element| element.value[0] != primitive::UNDEFINED << 2)
     }
 
     pub fn iter(self) -> impl ExactSizeIterator<Item = Variant<'a>> {
         (0..self.len()).map(move |index| self.0.value(index))
     }
+}
+
+fn time(header: u8, body: &[u8]) -> Timestamp {
+    let rest = if header >= primitive::PRECISE_TIME { i32::from_le_bytes(first(&body[8..])) } else { 0 };
+    Timestamp::stored(i64::from_le_bytes(first(body)), rest)
 }
 
 #[inline(always)]

@@ -3,7 +3,7 @@ use parquet::variant as reference;
 
 use super::*;
 use crate::convert::{Reject, TextFormats};
-use crate::{OwnedColumn, SqlType};
+use crate::{Timestamp, OwnedColumn, SqlType};
 
 fn pack(build: impl FnOnce(&mut Builder)) -> Result<Vec<u8>, Fault> {
     let (mut builder, mut out) = (Builder::default(), Vec::new());
@@ -86,7 +86,7 @@ fn scalars_have_the_least_type_that_holds_them() {
         (Node::Double(0.5), reference::Variant::Double(0.5)),
         (Node::Binary(b"ab"), reference::Variant::Binary(b"ab")),
         (Node::Date(1), reference::Variant::Date("1970-01-02".parse().unwrap())),
-        (Node::Time(1), reference::Variant::Time("00:00:00.000001".parse().unwrap())),
+        (Node::Time(Timestamp::of_micros(1)), reference::Variant::Time("00:00:00.000001".parse().unwrap())),
     ] {
         let packed = pack(|builder| builder.scalar(node)).unwrap();
         assert_eq!(reference::Variant::try_new(&EMPTY_METADATA, &packed[3..]).unwrap(), expected);
@@ -122,10 +122,28 @@ fn refuses_duplicates_and_deep_nesting() {
 }
 
 #[test]
+fn own_types_leave_a_standard_value_and_come_back_by_their_marks() {
+    let (time, whole) = (Timestamp::new(86_399, 999_999_999), Timestamp::new(5, 0));
+    let zoned = |time| Node::Timestamp { time, is_zoned: true };
+    let nodes = [Node::Null, Node::Undefined, Node::Time(time), zoned(whole), zoned(time.with_offset(Some(-28_800)))];
+    let document = pack(|builder| {
+        builder.begin_array();
+        nodes.into_iter().for_each(|node| builder.scalar(node));
+        builder.end();
+    });
+    let (document, mut plain, mut marks) = (document.unwrap(), Vec::new(), Vec::new());
+    split(Variant::packed(&document), &mut Builder::default(), &mut plain, &mut marks).unwrap();
+    assert!(Variant::has_own_types(&document) && !Variant::has_own_types(&plain));
+    let standard = Variant::packed(&plain);
+    reference::Variant::try_new(standard.metadata.bytes(), standard.value_bytes()).unwrap();
+    assert_eq!(pack(|builder| rejoin(standard, &marks, builder)).unwrap(), document);
+}
+
+#[test]
 fn casts_follow_snowflake() {
     let (decimal, number) =
         (|digits, scale| Node::Decimal { digits, scale }, |precision, scale| SqlType::Number { precision, scale });
-    let instant = Node::Timestamp { micros: 1_700_000_000_123_456, is_zoned: true };
+    let instant = Node::Timestamp { time: Timestamp::new(1_700_000_000, 123_456_789), is_zoned: true };
     for (node, target, expected) in [
         (decimal(-25, 1), SqlType::Integer, Ok("-3")),
         (decimal(12345, 3), number(4, 2), Ok("12.35")),
@@ -141,17 +159,18 @@ fn casts_follow_snowflake() {
         (Node::Null, SqlType::VARCHAR, Ok("")),
         (Node::Integer(1), SqlType::Object, Err(Reject::Unrecognized)),
         (Node::Integer(20240131), SqlType::Date, Err(Reject::Unrecognized)),
-        (Node::Integer(1_700_000_000_123), SqlType::TIMESTAMP_NTZ, Ok("2023-11-14T22:13:20.123")),
-        (decimal(17_000_000_005, 1), SqlType::TIMESTAMP_NTZ, Ok("2023-11-14T22:13:20.500")),
-        (instant, SqlType::TIMESTAMP_NTZ, Ok("2023-11-14T17:13:20.123456")),
+        (Node::Integer(1_700_000_000_123), SqlType::TIMESTAMP_NTZ, Ok("2023-11-14 22:13:20.123")),
+        (decimal(17_000_000_005, 1), SqlType::TIMESTAMP_NTZ, Ok("2023-11-14 22:13:20.5")),
+        (instant, SqlType::TIMESTAMP_NTZ, Ok("2023-11-14 17:13:20.123456789")),
         (instant, SqlType::Time { precision: 3 }, Ok("17:13:20.123")),
-        (Node::Timestamp { micros: i64::MAX, is_zoned: false }, SqlType::Date, Err(Reject::OutOfRange)),
+        (Node::Timestamp { time: Timestamp::of_micros(i64::MAX), is_zoned: false }, SqlType::Date, Err(Reject::OutOfRange)),
     ] {
         let mut with = Cast::new(TextFormats { zone: America::New_York, ..TextFormats::default() }, false);
         let shown = cast_node(node, target, &mut with).map(|cell| {
             let mut column = OwnedColumn::new(target);
             column.push(cell);
-            arrow::util::display::array_value_to_string(&column.view().to_array(target).unwrap(), 0).unwrap()
+            let array = column.view().to_array(target).unwrap();
+            crate::display::Cell::at(&array, 0, target, America::New_York).into_text().unwrap_or_default()
         });
         assert_eq!(shown, expected.map(String::from), "{node:?} to {target}");
     }

@@ -197,6 +197,7 @@ impl Process {
                     level: Some(1),
                     is_optimized: None,
                     storage_class: None,
+                    accepts_loss: false,
                 };
                 self.session.with_inputs(&[path("in/cold")], (&Hints::default(), &access), &progress, |inputs, home| {
                     firn_archive::archive(inputs, &request, home, LIMITS, &progress).map(drop)

@@ -98,6 +98,7 @@ pub(crate) fn to_show(run: &Execution, show: &Show) -> Result<Access> {
         Some(Scope::Database(Some(name))) => Access::named(run.session, Kind::Database, name, Privilege::Usage),
         Some(Scope::Schema(Some(name))) => Access::named(run.session, Kind::Schema, name, Privilege::Usage),
         Some(Scope::Table(name)) => Access::named(run.session, Kind::Table, name, Privilege::Monitor),
+        Some(Scope::User(Some(name))) => Access::named(run.session, Kind::User, name, Privilege::Monitor),
         _ => Ok(Access::account(Privilege::Usage)),
     }
 }

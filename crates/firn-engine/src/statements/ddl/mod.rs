@@ -9,7 +9,7 @@ mod new_table;
 pub(crate) mod warehouse;
 
 use firn_catalog::Kind;
-use firn_syntax::{Alter, AlterAction, Create, CreateMode, ObjectKind, ObjectName, Show, Shown};
+use firn_syntax::{Scope, Alter, AlterAction, Create, CreateMode, ObjectKind, ObjectName, Show, Shown};
 use firn_types::Result;
 
 pub(crate) use self::lifecycle::create_filled;
@@ -76,7 +76,15 @@ pub(crate) fn show(run: &Execution, show: &Show) -> Result<Outcome> {
         Shown::TablesAndViews => return Ok(listings::objects(&chosen(tables()?))),
         Shown::Functions => return Ok(listings::functions(show, &like)),
 
-        Shown::Parameters => return Ok(parameters::show(run.session, |name| like.matches(name))),
+        Shown::Parameters => {
+            let user = match &show.scope {
+                None => return Ok(parameters::show(run.session, |name| like.matches(name))),
+                Some(Scope::User(Some(name))) => Some(run.session.object(Kind::User, name)?),
+                Some(Scope::User(None)) => run.session.catalog.get(run.session.user.id)?,
+                Some(_) => None,
+            };
+            return parameters::show_stored(run.session, user.as_ref(), |name| like.matches(name));
+        }
         Shown::Workers => return Ok(listings::workers(run.session, |name| like.matches(name))),
         Shown::Columns => return column::show(run, &tables()?, &like),
         Shown::VariantPaths => return variant::show_paths(run, &tables()?, &like),

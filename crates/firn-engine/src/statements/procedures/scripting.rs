@@ -61,7 +61,7 @@ struct Machine<'a, 'b> {
 
 /// The places of errors count from the start of `body`.
 pub(super) fn run(inner: &mut Inner, body: &str, arguments: Vec<(String, Value)>) -> Result<Returned> {
-    let (block, mut scopes) = (Block::parse(body)?, Scopes::new());
+    let (block, mut scopes) = (Block::parse(body, inner.session.conventions.timestamps)?, Scopes::new());
     let (counts, texts) = (["SQLROWCOUNT", "SQLCODE"], ["SQLID", "SQLERRM", "SQLSTATE"]);
     counts.into_iter().for_each(|name| scopes.set_built_in(name, null(SqlType::Integer)));
     texts.into_iter().for_each(|name| scopes.set_built_in(name, null(SqlType::VARCHAR)));

@@ -1,6 +1,7 @@
 //! Parquet files. The library decodes pages and assembles nested columns; what the values mean is settled here.
 
 mod calendar;
+mod companions;
 pub mod crc;
 pub mod footer;
 mod pages;
@@ -22,6 +23,7 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::guard::Failure;
+use super::leaf::Leaf;
 use super::parts::{Batches, Opened, Part, Parts};
 use super::source::Source;
 use super::tree::{Batch, Layout, retyped};
@@ -32,6 +34,8 @@ struct File {
     metadata: ParquetMetaData,
     mask: ProjectionMask,
     levels: FieldLevels,
+    /// Of the columns that are read.
+    accompanied: Arc<[companions::Accompanied]>,
 }
 
 pub fn open(source: Source, format: &DocumentFormat, mapping: &Mapping) -> Result<Opened, Failure> {
@@ -41,6 +45,14 @@ pub fn open(source: Source, format: &DocumentFormat, mapping: &Mapping) -> Resul
     // A group with no leaves is no column.
     let mut first_leaves: Vec<_> = (0..leaves.len()).collect();
     first_leaves.dedup_by_key(|leaf| schema.get_column_root_idx(*leaf));
+    let mut accompanied = companions::find(metadata.file_metadata());
+    let hidden: Vec<usize> = accompanied.iter().filter_map(|column| column.companion).collect();
+    first_leaves.retain(|leaf| !hidden.contains(&schema.get_column_root_idx(*leaf)));
+    accompanied.retain(|column| {
+        let leaf = first_leaves.iter().find(|leaf| schema.get_column_root_idx(**leaf) == column.root);
+        let Some(leaf) = leaf.map(|leaf| &mut leaves[*leaf]) else { return false };
+        schema.root_schema().get_fields()[column.root].is_group() || leaf.pack(column.has_offsets)
+    });
     let column = |&leaf: &usize| {
         let (root, repetition) =
             (schema.get_column_root(leaf), schema.get_column_root(leaf).get_basic_info().repetition());
@@ -51,15 +63,23 @@ pub fn open(source: Source, format: &DocumentFormat, mapping: &Mapping) -> Resul
     let columns: Vec<_> = first_leaves.iter().map(column).collect();
 
     let chosen = super::lookup::needed(mapping, &columns.iter().map(|(name, ..)| name.as_str()).collect::<Vec<_>>())?;
-    let roots = chosen.iter().map(|&column| schema.get_column_root_idx(first_leaves[column]));
-    let mask = ProjectionMask::roots(&schema, roots);
+    let roots: Vec<usize> = chosen.iter().map(|&column| schema.get_column_root_idx(first_leaves[column])).collect();
+    accompanied.retain(|column| roots.contains(&column.root));
+    let mask = ProjectionMask::roots(&schema, roots.iter().copied().chain(accompanied.iter().flat_map(|own| own.companion)));
+    let root_of = |leaf: usize| schema.get_column_root_idx(leaf);
+    let with_marks = |leaf: usize| {
+        let ends_group = !schema.get_column_root(leaf).is_primitive() && (leaf + 1 == leaves.len() || root_of(leaf + 1) != root_of(leaf));
+        let has_marks = ends_group && accompanied.iter().any(|column| column.root == root_of(leaf));
+        std::iter::once(leaves[leaf]).chain(has_marks.then_some(Leaf::Binary))
+    };
+    let read_leaves = (0..leaves.len()).filter(|&leaf| mask.leaf_included(leaf) && !hidden.contains(&root_of(leaf)));
     // With views, a long value that a dictionary repeats is not copied for each row.
     let as_view = |leaf: &DataType| if *leaf == DataType::Binary { DataType::BinaryView } else { leaf.clone() };
     let hint: Fields = parquet_to_arrow_schema(&schema, None)?.fields.iter().map(|f| retyped(f, as_view)).collect();
     let levels = parquet_to_arrow_field_levels(&schema, mask.clone(), Some(&hint))?;
     let layout = Layout {
         names: chosen.iter().map(|&column| columns[column].0.clone()).collect(),
-        leaves: (0..leaves.len()).filter(|&leaf| mask.leaf_included(leaf)).map(|leaf| leaves[leaf]).collect(),
+        leaves: read_leaves.flat_map(with_marks).collect(),
         is_legacy: !format.use_vectorized_scanner,
     };
     let groups = metadata.row_groups().iter().enumerate().filter(|(_, group)| group.num_rows() > 0);
@@ -71,7 +91,7 @@ pub fn open(source: Source, format: &DocumentFormat, mapping: &Mapping) -> Resul
         .filter(|root| matches!(root.get_basic_info().logical_type_ref(), Some(LogicalType::Unknown)))
         .map(|root| root.name().to_owned())
         .collect();
-    let file = Box::new(File { source: Arc::new(source), metadata, mask, levels });
+    let file = Box::new(File { source: Arc::new(source), metadata, mask, levels, accompanied: accompanied.into() });
     Ok(Opened { columns, null_columns, layout, parts, file })
 }
 
@@ -99,7 +119,9 @@ impl Parts for File {
         let rows = Batch::fitting_rows(part.rows, bytes);
         let batches = ParquetRecordBatchReader::try_new_with_row_groups(&self.levels, &pages, rows, None)?;
         let hybrid = calendar::hybrid_leaves(self.metadata.file_metadata(), &self.mask, 1_000_000_000);
-        Ok(Box::new(batches.map(move |batch| batch.and_then(|batch| hybrid.rebase(batch)).map_err(plain))))
+        let accompanied = self.accompanied.clone();
+        let whole = move |batch| companions::rejoined(hybrid.rebase(batch)?, &accompanied);
+        Ok(Box::new(batches.map(move |batch| batch.and_then(&whole).map_err(plain))))
     }
 }
 

@@ -4,9 +4,10 @@
 
 use arrow::datatypes::{Date32Type, Field as ArrowField};
 use arrow::temporal_conversions::time_to_time64us;
-use firn_types::{Error, Result};
+use firn_types::{Error, Result, variant};
 use parquet::variant::{Variant, VariantMetadata, VariantObject};
 
+use super::companions::MARKS;
 use crate::containers::guard::guarded;
 use crate::containers::leaf::{Clock, Leaf, Raw, Unit};
 use crate::containers::rows::{Assembler, Field};
@@ -19,6 +20,16 @@ pub fn is_variant(field: &ArrowField) -> bool {
 }
 
 pub fn build(group: &Group, row: usize, assembler: &mut Assembler) -> Result<()> {
+    let Some(marks) = bytes(group, MARKS, row).filter(|marks| !marks.is_empty()) else {
+        return build_plain(group, row, assembler);
+    };
+    let (around, mut plain) = (std::mem::take(&mut assembler.builder), Vec::new());
+    let packed = assembler.pack(&mut plain, |assembler| build_plain(group, row, assembler));
+    assembler.builder = around;
+    packed.map(|()| variant::rejoin(variant::Variant::packed(&plain), marks, &mut assembler.builder))
+}
+
+fn build_plain(group: &Group, row: usize, assembler: &mut Assembler) -> Result<()> {
     let built = guarded(|| {
         let metadata = VariantMetadata::try_new(bytes(group, "metadata", row).ok_or("it has no metadata")?)?;
         Ok(value(group, row, &metadata, assembler))

@@ -25,7 +25,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .example("select array_prepend(array_construct(1), 2)", "[2,1]"),
     Family::Variant
         .scalar(&["ARRAY_INSERT"], "array, index, value", 3..=3, |call| edit(&call, Edit::Insert, &[Integer, Variant]))
-        .docs("The array with the value at an index. A negative one counts from the end, and a gap gets nulls.")
+        .docs("The array with the value at an index. A negative one counts from the end, and a gap gets SQL NULLs.")
         .example("select array_insert(array_construct(1, 2), -1, 9)", "[1,9,2]"),
     Family::Variant
         .scalar(&["ARRAY_CAT"], "array, array", 2..=2, |call| edit(&call, Edit::Cat, &[Array]))
@@ -37,9 +37,10 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .example("select array_compact(array_construct(1, null))", "[1]"),
     Family::Variant
         .scalar(&["ARRAY_CONSTRUCT_COMPACT"], "[value, ...]", 0..=MANY, |own| {
-            call(own.caster, "ARRAY_COMPACT", vec![call(own.caster, "ARRAY_CONSTRUCT", own.arguments)?])
+            let array = call(own.caster, "ARRAY_CONSTRUCT", own.arguments)?;
+            Ok(own.caster.kernel(Kernel::EditArray { edit: Edit::WithoutSqlNulls }, [array], Array))
         })
-        .docs("An ARRAY of the values that are not null.")
+        .docs("An ARRAY of the values that are not SQL NULL.")
         .example("select array_construct_compact(1, null)", "[1]"),
     Family::Variant
         .scalar(&["ARRAY_FLATTEN"], "arrays", 1..=1, |call| edit(&call, Edit::Flatten, &[]))
@@ -65,7 +66,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .scalar(&["ARRAY_SORT"], "array [, ascending [, nulls first]]", 1..=3, |call| {
             edit(&call, Edit::Sort, &[Boolean, Boolean])
         })
-        .docs("The elements in order. Null is the largest, unless the third argument says where it goes.")
+        .docs("The elements in order. SQL NULL is the largest, unless the third argument says where it goes.")
         .example("select array_sort(array_construct(10, 9))", "[9,10]"),
     Family::Variant
         .scalar(&["ARRAY_GENERATE_RANGE"], "start, stop [, step]", 2..=3, |mut call| {
@@ -89,6 +90,7 @@ pub(crate) enum Edit {
     Insert,
     Cat,
     Compact,
+    WithoutSqlNulls,
     Flatten,
     Remove,
     RemoveAt,
@@ -104,9 +106,6 @@ fn edit(call: &Call<'_>, edit: Edit, types: &[SqlType]) -> Result<Typed> {
     Ok(call.caster.kernel(Kernel::EditArray { edit }, arguments.collect::<Result<Vec<_>>>()?, Array))
 }
 
-fn is_null(node: &Node<'_>) -> bool {
-    matches!(node, Node::Null)
-}
 
 pub(crate) fn run_edit(batch: &Batch<'_>, edit: Edit) -> Result<ArrayRef> {
     let (mut builder, count) = (Builder::default(), batch.columns.len());
@@ -121,7 +120,7 @@ pub(crate) fn run_edit(batch: &Batch<'_>, edit: Edit) -> Result<ArrayRef> {
         let index =
             |argument| if row.integer(argument) < 0 { row.integer(argument) + length } else { row.integer(argument) };
         let within = |index: i64| index.clamp(0, length) as usize;
-        let nulls = |count: i64| std::iter::repeat_n(Node::Null, usize::try_from(count).unwrap_or(0));
+        let nulls = |count: i64| std::iter::repeat_n(Node::Undefined, usize::try_from(count).unwrap_or(0));
         let edited: Box<dyn Iterator<Item = Node<'_>>> = match edit {
             Edit::Append => Box::new(own.chain([last()])),
             Edit::Prepend => Box::new([last()].into_iter().chain(own)),
@@ -131,8 +130,9 @@ pub(crate) fn run_edit(batch: &Batch<'_>, edit: Edit) -> Result<ArrayRef> {
                 Box::new(before.chain([last()]).chain(own.skip(within(index(1)))))
             }
             Edit::Cat => Box::new(own.chain(elements(last()))),
-            Edit::Compact => Box::new(own.filter(|node| !is_null(node))),
-            Edit::Flatten if own.clone().any(|node| is_null(&node)) => return Ok(false),
+            Edit::Compact => Box::new(own.filter(|node| !node.is_null())),
+            Edit::WithoutSqlNulls => Box::new(own.filter(|node| !matches!(node, Node::Undefined))),
+            Edit::Flatten if own.clone().any(Node::is_null) => return Ok(false),
             Edit::Flatten if own.clone().all(|node| matches!(node, Node::Array(_))) => Box::new(own.flat_map(elements)),
             Edit::Flatten => return Err(invalid_value("ARRAY_FLATTEN takes an array of arrays")),
             Edit::Remove => {
@@ -155,7 +155,7 @@ fn sorted<'a>(mut nodes: Vec<Node<'a>>, row: Row<'_>, arguments: usize) -> Vec<N
     let flag = |argument: usize| (argument < arguments).then(|| row.is_true(argument));
     let is_ascending = flag(1).unwrap_or(true);
     let nulls_first = flag(2).unwrap_or(!is_ascending);
-    nodes.sort_by_cached_key(|node| (is_null(node) == (nulls_first != is_ascending), key::of(*node)));
+    nodes.sort_by_cached_key(|node| (matches!(node, Node::Undefined) == (nulls_first != is_ascending), key::of(*node)));
     if !is_ascending {
         nodes.reverse();
     }

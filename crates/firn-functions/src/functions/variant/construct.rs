@@ -1,4 +1,4 @@
-//! Makes variants, arrays and objects from other values. Inside them, NULL becomes JSON null.
+//! Makes variants, arrays and objects from other values. In an object, NULL becomes JSON null.
 
 use arrow::array::ArrayRef;
 use firn_types::variant::{Builder, Node};
@@ -29,7 +29,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .example("select to_array(1)", "[1]"),
     Family::Variant
         .scalar(&["ARRAY_CONSTRUCT"], "[value, ...]", 0..=MANY, array)
-        .docs("An ARRAY of the values. NULL becomes JSON null.")
+        .docs("An ARRAY of the values. NULL stays SQL NULL.")
         .example("select array_construct(1, 'a')", r#"[1,"a"]"#),
     Family::Variant
         .scalar(&["OBJECT_CONSTRUCT"], "[key, value, ...]", 0..=MANY, object)

@@ -13,13 +13,13 @@ use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
-use firn_types::convert::{NANOS_WARNING, Reject, TextFormats};
+use firn_types::convert::{Reject, TextFormats};
 use firn_types::variant::{Cast, Cell, Node, Step, Variant, cast_error, cast_node};
-use firn_types::{Error, OwnedColumn, Progress, Result, Span, SqlType};
+use firn_types::{Error, OwnedColumn, Result, Span, SqlType};
 use serde::{Deserialize, Serialize};
 
 use super::path;
-use crate::Environment;
+
 use crate::error::{carried, prefixed};
 use crate::typing::column::Column;
 use crate::typing::{Caster, Typed};
@@ -34,7 +34,7 @@ pub struct VariantGet {
     /// Whether a value that cannot be cast becomes NULL, rather than an error.
     pub is_try: bool,
     pub formats: Arc<TextFormats>,
-    pub progress: Arc<Progress>,
+
     /// What goes in front of an error's message.
     context: String,
     span: Option<Span>,
@@ -54,10 +54,10 @@ pub(crate) struct GetParameters {
 }
 
 impl VariantGet {
-    pub(crate) fn new(parameters: GetParameters, environment: &Environment) -> VariantGet {
+    pub(crate) fn new(parameters: GetParameters) -> VariantGet {
         let GetParameters { path, target, is_try, formats, context, span } = parameters;
-        let (progress, signature) = (environment.progress.clone(), Signature::any(1, Volatility::Immutable));
-        VariantGet { path, target, is_try, formats, progress, context, span, name: String::new(), signature }.named()
+        let signature = Signature::any(1, Volatility::Immutable);
+        VariantGet { path, target, is_try, formats, context, span, name: String::new(), signature }.named()
     }
 
     pub(crate) fn parameters(&self) -> GetParameters {
@@ -99,9 +99,7 @@ impl VariantGet {
             let found = bytes.and_then(|bytes| Variant::packed(bytes).at(&self.path));
             column.push(found.map_or(Ok(Cell::Null), |found| self.cast(found.node(), &mut with))?);
         }
-        if with.dropped_nanos {
-            self.progress.warn(NANOS_WARNING);
-        }
+
         column.view().to_array(self.target)
     }
 
@@ -136,10 +134,7 @@ pub fn follow(caster: &Caster, value: Typed, path: Vec<Step>) -> Typed {
 /// Follows `path` and casts what is there. The last two arguments are those of [`Caster::convert`].
 pub fn get(caster: &Caster, value: Typed, path: Vec<Step>, to: SqlType, is_try: bool, context: &str) -> Typed {
     let (formats, context) = (caster.formats.clone(), context.to_owned());
-    let get = VariantGet::new(
-        GetParameters { path, target: to, is_try, formats, context, span: value.span },
-        &caster.environment,
-    );
+    let get = VariantGet::new(GetParameters { path, target: to, is_try, formats, context, span: value.span });
     // As in a kernel, an error waits for the first row that reaches the call.
     let fold = |constant: &ScalarValue| ScalarValue::try_from_array(&get.run(&constant.to_array().ok()?).ok()?, 0).ok();
     let expr = match value.constant().and_then(fold) {

@@ -22,7 +22,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .example("select array_size(array_construct(5, 7))", "2"),
     Family::Variant
         .scalar(&["ARRAY_CONTAINS"], "value, array", 2..=2, array_contains)
-        .docs("Whether an element equals the value.")
+        .docs("Whether an element equals the value. For NULL it is true if the array has a SQL NULL, and otherwise NULL.")
         .example("select array_contains(7, array_construct(5, 7))", "true"),
     Family::Variant
         .scalar(&["ARRAY_TO_STRING"], "array, separator", 2..=2, array_to_string)
@@ -62,14 +62,21 @@ fn array_contains(call: Call<'_>) -> Result<Typed> {
 
 pub(crate) fn run_array_contains(batch: &Batch<'_>) -> Result<ArrayRef> {
     let mut element_key = Vec::new();
-    batch.map_rows::<BooleanArray, _>(|row| {
-        let Node::Array(array) = row.variant(1).node() else { return Ok(None) };
+    let contains = |row: usize| {
+        batch.check_cancelled()?;
+        let (sought, Node::Array(array)) = (&batch.columns[0], batch.columns[1].node(row, Some(SqlType::Array))) else {
+            return Ok(None);
+        };
+        if sought.is_null(row) {
+            return Ok(array.iter().any(|element| matches!(element.node(), Node::Undefined)).then_some(true));
+        }
         Ok(Some(array.iter().any(|element| {
             element_key.clear();
             key::write(element.node(), &mut element_key);
-            element_key == row.bytes(0)
+            element_key == sought.bytes(row)
         })))
-    })
+    };
+    Ok(std::sync::Arc::new((0..batch.rows).map(contains).collect::<Result<BooleanArray>>()?))
 }
 
 /// A null element is the empty string.
@@ -84,7 +91,7 @@ pub(crate) fn run_array_to_string(batch: &Batch<'_>, zone: Tz) -> Result<ArrayRe
         let Node::Array(array) = row.variant(0).node() else { return Ok(false) };
         for (index, element) in array.iter().enumerate() {
             row.append(out, if index > 0 { row.text(1) } else { "" })?;
-            if !matches!(element.node(), Node::Null) {
+            if !element.node().is_null() {
                 element.node().write_text(zone, out);
             }
             row.check_room(out, 0)?;

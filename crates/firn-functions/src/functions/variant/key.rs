@@ -8,7 +8,7 @@ use chrono_tz::Tz;
 use datafusion::common::ScalarValue;
 use firn_types::convert::{Reject, TextFormats};
 use firn_types::variant::{Node, cast_error};
-use firn_types::{MAX_BINARY_LENGTH, Result, SqlType};
+use firn_types::{MAX_BINARY_LENGTH, Result, SqlType, Timestamp};
 
 use crate::kernels::Kernel;
 use crate::typing::decimal::MAX_DIGITS;
@@ -37,6 +37,7 @@ enum Rank {
     Object,
     Array,
     Null,
+    Undefined,
 }
 
 pub fn key(value: Typed) -> Typed {
@@ -117,6 +118,7 @@ pub(crate) fn of(node: Node<'_>) -> Vec<u8> {
 pub(super) fn write(node: Node<'_>, out: &mut Vec<u8>) {
     match node {
         Node::Null => out.push(Rank::Null as u8),
+        Node::Undefined => out.push(Rank::Undefined as u8),
         Node::Boolean(value) => out.extend([Rank::Boolean as u8, value.into()]),
         Node::Integer(value) => write_number(value.into(), 0, out),
         Node::Decimal { digits, scale } => write_number(digits, -i16::from(scale), out),
@@ -124,9 +126,9 @@ pub(super) fn write(node: Node<'_>, out: &mut Vec<u8>) {
         Node::Text(text) => write_bytes(Rank::Text, text, out),
         Node::Binary(bytes) => write_bytes(Rank::Binary, bytes, out),
         Node::Date(days) => write_count(Rank::Date, days.into(), out),
-        Node::Time(micros) => write_count(Rank::Time, micros, out),
-        Node::Timestamp { micros, is_zoned } => {
-            write_count(if is_zoned { Rank::Instant } else { Rank::Clock }, micros, out);
+        Node::Time(time) => write_time(Rank::Time, time, out),
+        Node::Timestamp { time, is_zoned } => {
+            write_time(if is_zoned { Rank::Instant } else { Rank::Clock }, time, out);
         }
         Node::Object(object) => {
             out.push(Rank::Object as u8);
@@ -138,7 +140,8 @@ pub(super) fn write(node: Node<'_>, out: &mut Vec<u8>) {
         }
         Node::Array(array) => {
             out.push(Rank::Array as u8);
-            array.iter().for_each(|element| write(element.node(), out));
+            // Arrays that print alike are equal, since a file of JSON has only the one kind of null.
+            array.iter().map(|element| element.node()).for_each(|node| write(if node.is_null() { Node::Null } else { node }, out));
             out.push(Rank::End as u8);
         }
     }
@@ -147,6 +150,15 @@ pub(super) fn write(node: Node<'_>, out: &mut Vec<u8>) {
 fn write_count(rank: Rank, count: i64, out: &mut Vec<u8>) {
     out.push(rank as u8);
     out.extend((count ^ i64::MIN).to_be_bytes());
+}
+
+/// Nanoseconds follow a byte that is above whatever else could come next.
+fn write_time(rank: Rank, time: Timestamp, out: &mut Vec<u8>) {
+    write_count(rank, time.micros, out);
+    if time.extra_nanos() > 0 {
+        out.push(u8::MAX);
+        out.extend((time.extra_nanos() as u16).to_be_bytes());
+    }
 }
 
 /// Two zeros end the bytes, so a zero among them is followed by a one.

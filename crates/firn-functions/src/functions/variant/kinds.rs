@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, BooleanArray, StringArray};
 use firn_types::variant::Node;
-use firn_types::{Result, SqlType, Zone};
+use firn_types::{Result, SqlType};
 
 use super::viewed;
 use crate::functions::conversion::number_type;
@@ -12,7 +12,7 @@ use crate::typing::rows::Batch;
 use crate::typing::{TEXT, Typed, kernel};
 
 const NUMBER: SqlType = SqlType::Number { precision: 38, scale: 0 };
-const TIMESTAMP_TZ: SqlType = SqlType::Timestamp { zone: Zone::Tz, precision: 9 };
+
 const FIXED: &[&str] = &["INTEGER", "DECIMAL"];
 
 const NUMERIC: &[&str] = &["INTEGER", "DECIMAL", "DOUBLE"];
@@ -133,18 +133,18 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .docs("The TIMESTAMP_NTZ that it holds, or else NULL.")
         .example("select as_timestamp_ntz(to_variant(0::timestamp_ntz))", "1970-01-01 00:00:00"),
     Family::Variant
-        .scalar(&["IS_TIMESTAMP_TZ"], "variant", 1..=1, |call| is(&call, &["TIMESTAMP_LTZ"]))
+        .scalar(&["IS_TIMESTAMP_TZ"], "variant", 1..=1, |call| is(&call, &["TIMESTAMP_TZ"]))
         .docs("Whether it holds a TIMESTAMP_TZ.")
         .example("select is_timestamp_tz(to_variant(0::timestamp_tz))", "true"),
     Family::Variant
-        .scalar(&["AS_TIMESTAMP_TZ"], "variant", 1..=1, |call| cast_if(&call, TIMESTAMP_TZ, &["TIMESTAMP_LTZ"]))
+        .scalar(&["AS_TIMESTAMP_TZ"], "variant", 1..=1, |call| cast_if(&call, SqlType::TIMESTAMP_TZ, &["TIMESTAMP_TZ"]))
         .docs("The TIMESTAMP_TZ that it holds, or else NULL.")
         .example("select as_timestamp_tz(to_variant(0::timestamp_tz))", "1970-01-01 00:00:00+00:00"),
 ];
 
 fn type_name(node: Node<'_>) -> &'static str {
     match node {
-        Node::Null => "NULL_VALUE",
+        Node::Null | Node::Undefined => "NULL_VALUE",
         Node::Boolean(_) => "BOOLEAN",
         Node::Integer(_) | Node::Decimal { scale: 0, .. } => "INTEGER",
         Node::Decimal { .. } => "DECIMAL",
@@ -154,6 +154,7 @@ fn type_name(node: Node<'_>) -> &'static str {
         Node::Date(_) => "DATE",
         Node::Time(_) => "TIME",
         Node::Timestamp { is_zoned: false, .. } => "TIMESTAMP_NTZ",
+        Node::Timestamp { time, .. } if time.offset().is_some() => "TIMESTAMP_TZ",
         Node::Timestamp { is_zoned: true, .. } => "TIMESTAMP_LTZ",
         Node::Object(_) => "OBJECT",
         Node::Array(_) => "ARRAY",

@@ -89,7 +89,7 @@ fn find_parts<'a>(batch: &'a Batch<'_>, find: impl Fn(Row<'a>) -> Result<Option<
 /// Any other value than an array has none.
 pub(crate) fn elements(node: Node<'_>) -> impl ExactSizeIterator<Item = Node<'_>> + DoubleEndedIterator + Clone {
     let array = if let Node::Array(array) = node { Some(array) } else { None };
-    let element = move |index| array.and_then(|array| array.get(index)).map_or(Node::Null, Variant::node);
+    let element = move |index| array.and_then(|array| array.get(index)).map_or(Node::Undefined, Variant::node);
     (0..array.map_or(0, |array| array.len())).map(element)
 }
 

@@ -73,7 +73,7 @@ impl<'a> Reader<'a> {
     fn build(&self, index: usize, builder: &mut Builder) {
         let within = |offsets: &[i32]| offsets[index] as usize..offsets[index + 1] as usize;
         match &self.layout {
-            _ if self.column.is_null(index) => builder.node(Node::Null),
+            _ if self.column.is_null(index) => builder.node(Node::Undefined),
             Layout::Scalar(sql_type) => builder.node(self.column.node(index, Some(*sql_type))),
             Layout::List { offsets, elements } => {
                 builder.begin_array();

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use arrow::array::{ArrayRef, Int64Array};
 use datafusion::logical_expr::lit;
-use firn_types::variant::{Builder, Node};
+use firn_types::variant::Builder;
 use firn_types::{Result, SqlType};
 
 use super::{elements, finish, key, write_array};
@@ -37,7 +37,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
             let arguments = [call.cast(0, SqlType::Variant)?, call.cast_in_documents(1, SqlType::Array)?];
             Ok(call.caster.kernel(Kernel::ArrayPosition, arguments, SqlType::Integer))
         })
-        .docs("The index of the first element that equals the value, or NULL. NULL finds a null element.")
+        .docs("The index of the first element that equals the value, or NULL. NULL finds SQL NULL.")
         .example("select array_position(7, array_construct(5, 7))", "1"),
     Family::Variant
         .scalar(&["ARRAY_MIN"], "array", 1..=1, |call| {
@@ -96,7 +96,7 @@ pub(crate) fn run_position(batch: &Batch<'_>) -> Result<ArrayRef> {
 pub(crate) fn run_extreme(batch: &Batch<'_>, is_max: bool) -> Result<ArrayRef> {
     let mut builder = Builder::default();
     batch.write_rows(|row, out| {
-        let nodes = elements(row.variant(0).node()).filter(|node| !matches!(node, Node::Null));
+        let nodes = elements(row.variant(0).node()).filter(|node| !node.is_null());
         let found =
             if is_max { nodes.max_by_key(|node| key::of(*node)) } else { nodes.min_by_key(|node| key::of(*node)) };
         let Some(found) = found else { return Ok(false) };
