@@ -226,6 +226,10 @@ def test_queries(tables):
         "select count(distinct n) from (select seq8() as n from facts where amount > 3)",
         "select sum($2::number(9, 2)), count(distinct metadata$filename) from @inbox/out/",
         "select sum(amount) from outside",
+        """select convert_timezone('Asia/Kathmandu', dateadd(nanosecond, id % 3, day::timestamp_ltz)), count(*)
+           from facts where shop = 1 group by 1 order by 1 limit 5""",
+        "select count(distinct iff(id % 2 = 0, note, upper(note)) collate 'en-ci') from facts where shop < 9",
+        "select bitmap_count(bitmap_construct_agg(shop)), minhash(3, shop) from facts",
     ]:
         assert tables.on_workers(query) == tables.here.rows(query), query
     for query in [

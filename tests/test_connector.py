@@ -80,6 +80,17 @@ def test_every_type_goes_both_ways(server, style, form):
         found, rows = ([row[:3] + row[5:] for row in table] for table in (found, rows))
     assert found == [row for row in rows for _ in range(2)]
     assert found[0][-1].utcoffset() == timedelta(hours=-4)
+    assert [row[-2].utcoffset() for row in found[:6:2]] == [moment.utcoffset() for moment in TYPES["timestamp_tz"]]
+
+
+def test_nanoseconds_reach_the_client(server, cursor):
+    found = cursor.execute("select '2024-03-01 23:30:00.123456789'::timestamp_ntz as t").fetch_pandas_all()
+    assert found["T"][0] == pd.Timestamp("2024-03-01 23:30:00.123456789")
+
+
+def test_a_session_knows_its_client(cursor):
+    program, address = cursor.execute("select current_client(), current_ip_address()").fetchone()
+    assert (program, address) == (f"PythonConnector {snowflake.connector.__version__}", "127.0.0.1")
 
 
 def test_documents_special_floats_and_descriptions(cursor):

@@ -111,6 +111,8 @@ def decoded(text, column):
             return text.lower() in ("1", "true")
         case "date":
             return EPOCH + datetime.timedelta(int(text))
+        case "timestamp_ntz":
+            return datetime.datetime(1970, 1, 1) + datetime.timedelta(microseconds=int(Decimal(text) * 10**6))
         case "text":
             return text
     # No expression has another type, so this equals nothing that DuckDB gives.

@@ -16,6 +16,7 @@ from .tree import (
     PRODUCT,
     SUM,
     TEXT,
+    TIMESTAMP,
     TYPES,
     Node,
     bare_null,
@@ -71,6 +72,7 @@ OWN_FORMS = {
         Form("abs({0})", (INT,)),
         Form("length({0})", (TEXT,)),
         Form("month({0})", (DATE,)),
+        Form("hour(({0})::timestamp)", (TIMESTAMP,)),
         Form("bitand({0}, {1})", (INT, INT), duckdb="(({0}) & ({1}))"),
         Form("bitxor({0}, {1})", (INT, INT), duckdb="xor({0}, {1})"),
         Form("dayofweek({0}) + week({0})", (DATE,), SUM),
@@ -98,6 +100,12 @@ OWN_FORMS = {
     DATE: [
         Form("dateadd(day, 1, ({0})::date)", (DATE,), duckdb="(({0}) + 1)", weight=2),
         Form("date_trunc('month', ({0})::date)", (DATE,), duckdb="date_trunc('month', {0})::date", weight=2),
+        Form("cast({0} as date)", (TIMESTAMP,), weight=2),
+    ],
+    TIMESTAMP: [
+        Form("dateadd(hour, 12, ({0})::timestamp)", (TIMESTAMP,), duckdb="(({0}) + interval 12 hour)", weight=2),
+        Form("date_trunc('second', ({0})::timestamp)", (TIMESTAMP,), weight=2),
+        Form("cast({0} as timestamp)", (DATE,)),
     ],
 }
 FORMS = {

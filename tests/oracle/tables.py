@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .tree import BOOLEAN, DATE, DECIMAL, DUCKDB_TYPES, FIRN_TYPES, INT, TEXT, literal
+from .tree import BOOLEAN, DATE, DECIMAL, DUCKDB_TYPES, FIRN_TYPES, INT, TEXT, TIMESTAMP, literal
 
 VALUES = {
     INT: (-1, 0, 1, 1, 2, 2, 3, 5),
@@ -10,9 +10,10 @@ VALUES = {
     TEXT: ("", "a", "a", "A", "ab", "b", "é", "longer than twelve bytes"),
     BOOLEAN: ("true", "false"),
     DATE: ("1969-12-31", "2024-02-28", "2024-02-29", "2024-03-01"),
+    TIMESTAMP: ("1969-12-31 23:59:59.5", "2024-02-29 00:00:00", "2024-02-29 00:00:00.000001", "2024-03-01 13:30:00"),
 }
 # ID is unique and never NULL.
-COLUMNS = {"id": INT, "a": INT, "b": INT, "n": DECIMAL, "s": TEXT, "f": BOOLEAN, "d": DATE}
+COLUMNS = {"id": INT, "a": INT, "b": INT, "n": DECIMAL, "s": TEXT, "f": BOOLEAN, "d": DATE, "m": TIMESTAMP}
 # Only this table declares ID as NOT NULL, which optimisers make use of.
 STRICT, EMPTY = "t0", "t3"
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-INT, DECIMAL, TEXT, BOOLEAN, DATE = TYPES = ("int", "decimal", "text", "boolean", "date")
+INT, DECIMAL, TEXT, BOOLEAN, DATE, TIMESTAMP = TYPES = ("int", "decimal", "text", "boolean", "date", "timestamp")
 QUERY, SOURCE, CLAUSE, LIST = "query", "source", "clause", "list"
 
-FIRN_TYPES = {INT: "int", DECIMAL: "number(18,2)", TEXT: "varchar", BOOLEAN: "boolean", DATE: "date"}
+FIRN_TYPES = {INT: "int", DECIMAL: "number(18,2)", TEXT: "varchar", BOOLEAN: "boolean", DATE: "date", TIMESTAMP: "timestamp"}
 DUCKDB_TYPES = FIRN_TYPES | {INT: "bigint", DECIMAL: "decimal(18,2)"}
 
 # Precedence, loosest first. firn gets no brackets that it does not need, so that its parser is checked too.
@@ -73,7 +73,7 @@ def listed(members, separator=", "):
 def literal(kind, value):
     if value is None:
         return Node(kind, f"null::{FIRN_TYPES[kind]}", duckdb=f"null::{DUCKDB_TYPES[kind]}")
-    return Node(kind, {TEXT: "'{}'", DATE: "'{}'::date"}.get(kind, "{}").format(value))
+    return Node(kind, {TEXT: "'{}'", DATE: "'{}'::date", TIMESTAMP: "'{}'::timestamp"}.get(kind, "{}").format(value))
 
 
 def bare_null(kind):

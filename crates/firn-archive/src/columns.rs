@@ -120,9 +120,11 @@ impl Columns {
                 let zone = if zone.is_some() { Zone::Ltz } else { Zone::Ntz };
                 let keeps_nanos = *unit == TimeUnit::Nanosecond && !is_member;
                 if keeps_nanos {
-                    self.changes.insert(format!("{path} has nanoseconds, of which other readers see the microseconds."));
+                    self.changes
+                        .insert(format!("{path} has nanoseconds, of which other readers see the microseconds."));
                 }
-                let was = (*unit != TimeUnit::Microsecond && !keeps_nanos).then(|| format!("in {unit:?}s").to_lowercase());
+                let was =
+                    (*unit != TimeUnit::Microsecond && !keeps_nanos).then(|| format!("in {unit:?}s").to_lowercase());
                 (scalar(SqlType::Timestamp { zone, precision: if keeps_nanos { 9 } else { 6 } }), was)
             }
             List(element) => (Structure::List(Box::new(member("element", element)?)), None),
@@ -168,8 +170,8 @@ fn widest(old: &Structure, new: &Structure) -> Option<Structure> {
             both = Scalar(Time { precision: *precision.max(other) })
         }
         (Int, Scalar(Integer)) | (Real, Scalar(Float)) => both = new.clone(),
-        (Scalar(Varchar { length }), Scalar(Varchar { length: other })) => {
-            both = Scalar(Varchar { length: *length.max(other) })
+        (Scalar(Varchar { length, .. }), Scalar(Varchar { length: other, .. })) => {
+            both = Scalar(SqlType::varchar(*length.max(other)))
         }
         (Scalar(Binary { length }), Scalar(Binary { length: other })) => {
             both = Scalar(Binary { length: *length.max(other) })

@@ -32,7 +32,9 @@ impl Conformer {
     pub fn column(&self, TypedColumn { values: array, companion, is_cut }: &TypedColumn, column: &Column) -> Conformed {
         self.lose(*is_cut, "nanoseconds");
         match array.data_type() {
-            DataType::Struct(_) if let Some(marks) = companion => variant::read_marked(array, marks, &[]).map_err(uncast),
+            DataType::Struct(_) if let Some(marks) = companion => {
+                variant::read_marked(array, marks, &[]).map_err(uncast)
+            }
             DataType::Struct(_) if column.is_variant() => variant::read_path(array, &[]).map_err(uncast),
             DataType::Utf8 if column.is_variant() => json::parse_stored(array.as_string()).map_err(uncast),
             _ if column.is_nested() => Ok(Arc::new(nested::to_bytes(&self.value(array, &column.stored())?)?)),

@@ -211,7 +211,8 @@ impl Source {
             return guarded(conform).map_err(|cause| StoredFile::new(table.location(), file).damaged(cause));
         }
         let unfit = |cause: &dyn std::fmt::Display| {
-            let message = format!("Column {} of '{}' does not fit {}: {cause}", column.name, self.name, column.stored());
+            let message =
+                format!("Column {} of '{}' does not fit {}: {cause}", column.name, self.name, column.stored());
             Error::data(Code::INVALID_VALUE, message)
         };
         let values = conformer.column(array, column).map_err(|cause| unfit(&cause))?;

@@ -10,7 +10,6 @@ use firn_table::{Inspection, Table};
 use firn_types::{DataFile, Host, Limits, Progress, Result};
 use rayon::prelude::*;
 
-
 use crate::pack::on_threads;
 use crate::source::{OnLoss, Source};
 

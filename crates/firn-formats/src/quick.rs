@@ -196,7 +196,9 @@ impl Times {
     /// Packs the values of the rows that are marked [`MISSED`], and clears the marks of those that it reads.
     #[inline(never)]
     pub fn parse_all(self, bytes: &[u8], extents: &[Extent], marks: &mut [i64], values: &mut [i128]) {
-        for ((mark, value), extent) in marks.iter_mut().zip(values).zip(extents).filter(|((mark, _), _)| **mark == MISSED) {
+        for ((mark, value), extent) in
+            marks.iter_mut().zip(values).zip(extents).filter(|((mark, _), _)| **mark == MISSED)
+        {
             let window = bytes[extent.start as usize..].first_chunk();
             if let Some(time) = window.and_then(|window| self.parse(window, extent.len as usize)) {
                 (*mark, *value) = (0, time.pack());
@@ -211,12 +213,15 @@ impl Times {
         }
         let (end, offset) = match window[length - 1] {
             b'Z' => (length - 1, Some(0)),
-            _ if length >= 25 && window[length - 3] == b':' => (length - 6, Some(offset(window[length - 6..].first_chunk()?)?)),
+            _ if length >= 25 && window[length - 3] == b':' => {
+                (length - 6, Some(offset(window[length - 6..].first_chunk()?)?))
+            }
             _ => (length, None),
         };
         let clock = word(window, 11) ^ u64::from_le_bytes(*b"00:00:00");
         let [hour, _, _, minute, _, _, second, _] = (clock.wrapping_mul(10).wrapping_add(clock >> 8)).to_le_bytes();
-        let is_clock = non_digits(clock) | clock & 0x0000_FF00_00FF_0000 == 0 && hour < 24 && minute < 60 && second < 60;
+        let is_clock =
+            non_digits(clock) | clock & 0x0000_FF00_00FF_0000 == 0 && hour < 24 && minute < 60 && second < 60;
         let (is_date, days) = civil_days(word(window, 0), word(window, 8));
         if !is_date || !is_clock || !self.takes[usize::from(offset.is_some())] {
             return None;
@@ -326,7 +331,6 @@ pub mod tests {
                     float(&window, length).map(|f| f.to_bits() as i64),
                     convert::float(text).ok().map(|f| f.to_bits() as i64),
                 ),
-
             ];
             for (parser, (quick, full)) in answers.into_iter().enumerate() {
                 assert!(

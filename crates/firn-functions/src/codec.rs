@@ -60,7 +60,6 @@ pub fn encode(udf: &ScalarUDF) -> Result<Vec<u8>> {
 
 /// The function runs under the limits of `environment`. Its formats and time zone are those that it was bound with.
 pub fn decode(bytes: &[u8], environment: &Arc<Environment>) -> Result<Arc<ScalarUDF>> {
-
     Ok(Arc::new(match unpacked(bytes)? {
         Encoded::Kernel(call) => KernelFunction::new(call, Some(environment)).into(),
         Encoded::VariantGet(parameters) => VariantGet::new(parameters).into(),

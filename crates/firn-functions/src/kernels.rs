@@ -8,30 +8,31 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use chrono_tz::Tz;
-use firn_types::{Result, SqlType, Structure};
+use firn_types::{Collation, Result, SqlType, Structure};
 use serde::{Deserialize, Serialize};
 
 use crate::functions::bits::{self, Bitwise};
 use crate::functions::calendar::{self, Unit};
 use crate::functions::encoding::{self, Method};
+use crate::functions::encryption::{self, Mode};
 use crate::functions::javascript::{self, Script};
 use crate::functions::numeric::{self, FloatFunction};
 use crate::functions::parts::{self, Part};
 use crate::functions::regexp::{self, Goal, Pattern};
 use crate::functions::variant::array_agg::{self, Direction};
 use crate::functions::variant::arrays::{self, Edit};
-use crate::functions::variant::{construct, extract, hash, inspect, json, key, kinds, nested, objects, sets};
+use crate::functions::variant::{construct, extract, hash, inspect, json, key, kinds, nested, objects, sets, xml};
 use crate::functions::weeks::{self, Weeks};
 use crate::functions::{
-    addresses, aggregate, characters, conversion, digest, like, math, moments, number_format, number_text, random,
-    statistics, substring, text, words, zones,
+    addresses, aggregate, characters, collated, conversion, digest, like, math, moments, number_format, number_text,
+    random, sketches, statistics, substring, text, words, zones,
 };
 use crate::typing::arithmetic::{self, Operator};
 use crate::typing::convert::{self, Conversion};
 use crate::typing::decimal::{Rounding, Shape};
 use crate::typing::rows::Batch;
 use crate::typing::sign::{self, SignChange};
-use crate::typing::stored_time;
+use crate::typing::{collation, stored_time};
 
 macro_rules! kernels {
     ($($id:ident $({ $($parameter:ident: $of:ty),* })? => $run:path,)*) => {
@@ -86,6 +87,9 @@ kernels! {
     WidthBucket { is_float: bool } => math::run_bucket,
     Bits { operation: Bitwise } => bits::run_of_numbers,
     BitsOfBytes { operation: Bitwise, pads_left: Option<bool> } => bits::run_of_bytes,
+    BitmapPlace { is_bucket: bool } => sketches::run_place,
+    BitmapCount => sketches::run_count,
+    BitmapOf => sketches::run_of,
     Uniform => random::run_uniform,
     Normal => random::run_normal,
     Zipf => random::run_zipf,
@@ -121,6 +125,9 @@ kernels! {
     Right => substring::run_right,
     SplitPart => substring::run_split_part,
     LikePattern { escape: Option<char> } => like::run_like_pattern,
+    CollationKey { collation: Collation } => collation::run_key,
+    RespellLetters { collation: Collation } => collated::run_respell_letters,
+    RespellMatches { collation: Collation } => collated::run_respell_matches,
     Replace => characters::run_replace,
     Translate => characters::run_translate,
     Pad { at_start: bool } => characters::run_pad,
@@ -147,7 +154,12 @@ kernels! {
     FromBase64 { signs: [u8; 3], lenient: bool } => encoding::run_from_base64,
     Compress { method: Method } => encoding::run_compress,
     Decompress { method: Method } => encoding::run_decompress,
+    Encrypt { mode: Mode } => encryption::run_encrypt,
+    Decrypt { mode: Mode, lenient: bool } => encryption::run_decrypt,
+    EncryptRaw { mode: Mode } => encryption::run_encrypt_raw,
+    DecryptRaw { mode: Mode, lenient: bool } => encryption::run_decrypt_raw,
     JavaScript { script: Arc<Script>, zone: Tz } => javascript::run,
+    JavaScriptRows { script: Arc<Script>, zone: Tz, is_partition: bool } => javascript::run_rows,
 
 
     ToVariant { from: Option<SqlType> } => construct::run_to_variant,
@@ -181,6 +193,9 @@ kernels! {
     ParseJson { allows_duplicates: bool, lenient: bool } => json::run_parse,
     CheckJson => json::run_check,
     ToJson { zone: Tz } => json::run_to_json,
+    ParseXml => xml::run_parse,
+    CheckXml => xml::run_check,
+    ToXml { zone: Tz } => xml::run_write,
     VariantKey => key::run_key,
     NumberKey { orders: bool, zone: Tz } => key::run_number_key,
     WithKey => key::run_with_key,
@@ -189,7 +204,10 @@ kernels! {
 
 impl Kernel {
     pub fn is_volatile(&self) -> bool {
-        matches!(self, Kernel::JavaScript { script, .. } if script.varies)
+        match self {
+            Kernel::JavaScript { script, .. } | Kernel::JavaScriptRows { script, .. } => script.varies,
+            _ => matches!(self, Kernel::Encrypt { .. } | Kernel::EncryptRaw { .. }),
+        }
     }
 
     /// Whether a NULL argument always gives NULL.
@@ -208,6 +226,10 @@ impl Kernel {
                 | ArrayContains
                 | ObjectInsert
                 | JavaScript { .. }
+                | Encrypt { .. }
+                | Decrypt { .. }
+                | EncryptRaw { .. }
+                | DecryptRaw { .. }
         )
     }
 }

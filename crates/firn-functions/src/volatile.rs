@@ -30,7 +30,7 @@ impl Source {
     fn sql_type(&self) -> SqlType {
         match self {
             Source::Random | Source::Counter(_) => SqlType::Integer,
-            Source::Uuid => SqlType::Varchar { length: 36 },
+            Source::Uuid => SqlType::varchar(36),
             Source::Session { .. } => TEXT,
         }
     }

@@ -253,7 +253,7 @@ impl Calculation<'_> {
     fn fit<'c>(&self, cell: Cell<'c>, column: &Column) -> Result<Cell<'c>> {
         match (cell, column.sql_type) {
             (Cell::Null, _) if !column.nullable => Err(null_in_required_column()),
-            (Cell::Bytes(text), SqlType::Varchar { length }) => match fit_text(text, length) {
+            (Cell::Bytes(text), SqlType::Varchar { length, .. }) => match fit_text(text, length) {
                 fitting if fitting == text.len() || self.layout.truncates_text => Ok(Cell::Bytes(&text[..fitting])),
                 _ => Err(Reject::TooLong
                     .to_error(text, column.sql_type, self.layout.format.text_formats())

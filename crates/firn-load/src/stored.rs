@@ -188,22 +188,26 @@ impl StoredFile {
     ) -> Result<impl Iterator<Item = Result<OwnedColumn>> + use<'_>> {
         let (schema, sql_type) = (footer.metadata.file_metadata().schema_descr(), column.sql_type);
         let open = |id: i32| {
-            let has_id = |leaf: &ColumnDescPtr| leaf.path().parts().len() == 1 && leaf.self_type().get_basic_info().id() == id;
+            let has_id =
+                |leaf: &ColumnDescPtr| leaf.path().parts().len() == 1 && leaf.self_type().get_basic_info().id() == id;
             let Some(leaf) = schema.columns().iter().position(has_id) else { return Ok(None) };
             let (start, length) = footer.metadata.row_group(group).column(leaf).byte_range();
             let chunk = Placed { start, bytes: self.read_chunk(table, footer, start..start + length)? };
-            let reader = ArrowReaderMetadata::try_new(footer.metadata.clone(), Default::default()).and_then(|metadata| {
-                let builder =
-                    ParquetRecordBatchReaderBuilder::new_with_metadata(chunk, metadata).with_row_groups(vec![group]);
-                builder.with_projection(ProjectionMask::leaves(schema, [leaf])).with_batch_size(rows).build()
-            });
+            let reader =
+                ArrowReaderMetadata::try_new(footer.metadata.clone(), Default::default()).and_then(|metadata| {
+                    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(chunk, metadata)
+                        .with_row_groups(vec![group]);
+                    builder.with_projection(ProjectionMask::leaves(schema, [leaf])).with_batch_size(rows).build()
+                });
             reader.map(Some).map_err(|cause| self.damaged(cause))
         };
         let values = open(column.id)?.ok_or_else(|| self.damaged("it lacks a column"))?;
         let mut rests = open(companion::id(column.id))?;
         let mut whole = move |stored: &ArrayRef| match rests.as_mut().and_then(Iterator::next).transpose()? {
             _ if !sql_type.is_time() => arrow::compute::cast(stored, &sql_type.arrow_type()),
-            rests => companion::join(stored, Rests::new(rests.as_ref().map(|own| own.column(0)), sql_type.has_offsets())),
+            rests => {
+                companion::join(stored, Rests::new(rests.as_ref().map(|own| own.column(0)), sql_type.has_offsets()))
+            }
         };
         Ok(values.map(move |batch| {
             let array = batch.and_then(|batch| whole(batch.column(0)));

@@ -41,7 +41,11 @@ impl Companion {
     }
 
     /// Writes its own part of the rows, and gives what is left for the column.
-    pub fn take_from<'a>(&'a mut self, view: ColumnView<'a>, compressor: &mut PageCompressor) -> Result<ColumnView<'a>> {
+    pub fn take_from<'a>(
+        &'a mut self,
+        view: ColumnView<'a>,
+        compressor: &mut PageCompressor,
+    ) -> Result<ColumnView<'a>> {
         match view.values {
             Values::Wide(times) => {
                 let (usual, mut unusual) = (companion::usual(self.sql_type), 0);
@@ -54,7 +58,8 @@ impl Companion {
                     self.pass(view.rows(), compressor)?;
                 } else {
                     self.has_nanos |= Timestamp::stored(0, unusual).extra_nanos() > 0;
-                    let rest = |cell| if let Cell::Wide(packed) = cell { Timestamp::unpack(packed).rest() } else { usual };
+                    let rest =
+                        |cell| if let Cell::Wide(packed) = cell { Timestamp::unpack(packed).rest() } else { usual };
                     let rests: Vec<i64> = view.cells().map(|cell| rest(cell).into()).collect();
                     self.write(Values::Narrow(&rests), compressor)?;
                 }

@@ -275,9 +275,15 @@ fn a_companion_starts_with_the_first_row_that_needs_it() {
         let reader = ParquetRecordBatchReaderBuilder::try_new(Bytes::from(bytes.clone())).unwrap();
         let chunks = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
         let crc = |(start, length)| checksums::of_chunk(&bytes[start as usize..][..length as usize]);
-        assert_eq!(checksums::in_footer(reader.metadata()), Some(chunks.map(|chunk| crc(chunk.byte_range())).collect()));
+        assert_eq!(
+            checksums::in_footer(reader.metadata()),
+            Some(chunks.map(|chunk| crc(chunk.byte_range())).collect())
+        );
         let read = reader.with_batch_size(array.len()).build().unwrap().next().unwrap().unwrap();
-        assert_eq!((read.num_columns(), summary.columns[0].has_nanos), (1 + usize::from(first < 30_000), first < 21_000));
+        assert_eq!(
+            (read.num_columns(), summary.columns[0].has_nanos),
+            (1 + usize::from(first < 30_000), first < 21_000)
+        );
         assert_eq!(&companion::join(read.column(0), Rests::new(read.columns().get(1), true)).unwrap(), &array);
     }
 }

@@ -82,7 +82,12 @@ struct Sink<W> {
 }
 
 impl<W: Write> Sink<W> {
-    fn chunk(&mut self, encoder: &mut ColumnEncoder, leaf: ColumnDescPtr, with: &mut PageCompressor) -> Result<Written> {
+    fn chunk(
+        &mut self,
+        encoder: &mut ColumnEncoder,
+        leaf: ColumnDescPtr,
+        with: &mut PageCompressor,
+    ) -> Result<Written> {
         encoder.finish_chunk(with)?;
         let (dictionary, data) = (&encoder.chunk.dictionary_page, &encoder.chunk.data_pages);
         let size = encoder.chunk.size();
@@ -131,7 +136,6 @@ impl<W: Write> FileWriter<W> {
             options,
             buffered_rows: 0,
             row_groups: Vec::new(),
-
         })
     }
 
@@ -220,7 +224,8 @@ impl<W: Write> FileWriter<W> {
         let (start, rows) = (self.sink.size, std::mem::take(&mut self.buffered_rows));
         let mut group = RowGroup { start, rows, leaves: Vec::new(), companions: BTreeMap::new() };
         for field in &mut self.fields {
-            for (encoder, leaf) in field.leaves.iter_mut().zip(descriptor(vec![field.parquet_type.clone()])?.columns()) {
+            for (encoder, leaf) in field.leaves.iter_mut().zip(descriptor(vec![field.parquet_type.clone()])?.columns())
+            {
                 group.leaves.push(self.sink.chunk(encoder, leaf.clone(), &mut self.compressor)?);
             }
         }
@@ -269,7 +274,8 @@ impl<W: Write> FileWriter<W> {
         let keys = (sorted_keys > 0).then(|| sorted_by[..sorted_keys].iter().map(key).collect::<Vec<_>>());
         let (mut row_groups, mut chunk_crcs, mut rows) = (Vec::new(), Vec::new(), 0);
         for group in self.row_groups {
-            let (chunks, crcs): (Vec<_>, Vec<_>) = group.leaves.into_iter().chain(group.companions.into_values()).unzip();
+            let (chunks, crcs): (Vec<_>, Vec<_>) =
+                group.leaves.into_iter().chain(group.companions.into_values()).unzip();
             let row_group = RowGroupMetaData::builder(descriptor.clone())
                 .set_sorting_columns(keys.clone())
                 .set_num_rows(group.rows as i64)

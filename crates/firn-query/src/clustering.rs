@@ -41,7 +41,7 @@ impl ClusterKeys {
                         "A key is a function of the row alone, and not a document. Cast a path, as in v:day::date.",
                     ));
             }
-            let is_plain = value.expr.try_as_col().is_some();
+            let is_plain = value.expr.try_as_col().is_some() && !value.collation().has_effect();
             formula_over(value.into_key().expr, schema).map(|(formula, places)| Key { formula, places, is_plain })
         };
         on_deep_stack(|| keys.iter().map(key).collect::<Result<_>>().map(ClusterKeys))

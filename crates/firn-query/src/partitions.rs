@@ -28,7 +28,9 @@ pub fn files_of_partitions(context: &Context<'_>, table: &Table, condition: &ast
             return Err(Error::compilation(Code::INVALID_VALUE, message));
         }
         let values = files.iter().map(|file| file.columns.iter().find(|stats| stats.id == column.id)?.lower.as_ref());
-        let whole = |stored: ArrayRef| if column.sql_type.is_time() { companion::join(&stored, Rests::All(0)).ok() } else { Some(stored) };
+        let whole = |stored: ArrayRef| {
+            if column.sql_type.is_time() { companion::join(&stored, Rests::All(0)).ok() } else { Some(stored) }
+        };
         array_of(column, values).and_then(whole).ok_or_else(|| Error::internal("partition values of the wrong type"))
     };
     let holds = formula.evaluate(places.iter().map(values).collect::<Result<_>>()?, files.len())?;

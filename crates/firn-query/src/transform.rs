@@ -144,7 +144,8 @@ fn cast_operand<'e>(expr: &'e ast::Expr, column: &Column, timestamps: firn_types
         return None;
     };
     // A cast of text to VARIANT gives a string, where a load would parse it.
-    (firn_syntax::sql_type(data_type, timestamps) == Ok(column.sql_type) && !column.sql_type.is_semi_structured()).then_some(expr)
+    (firn_syntax::sql_type(data_type, timestamps) == Ok(column.sql_type) && !column.sql_type.is_semi_structured())
+        .then_some(expr)
 }
 
 fn explain_position(error: Error, format: &FileFormat) -> Error {

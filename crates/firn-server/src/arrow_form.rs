@@ -54,7 +54,9 @@ fn converted(array: &ArrayRef, sql_type: SqlType, largest: u128, zone: Tz) -> Re
             Arc::new(array.as_primitive::<Decimal128Type>().unary::<_, Int64Type>(|digits| digits as i64))
         }
         SqlType::Time { .. } => Arc::new(
-            array.as_primitive::<Decimal128Type>().unary::<_, Int64Type>(|packed| Timestamp::unpack(packed).nanos() as i64),
+            array
+                .as_primitive::<Decimal128Type>()
+                .unary::<_, Int64Type>(|packed| Timestamp::unpack(packed).nanos() as i64),
         ),
         SqlType::Timestamp { zone: kind, .. } => {
             let times = array.as_primitive::<Decimal128Type>();

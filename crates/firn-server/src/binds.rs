@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float64Array, Int64Array, StringArray,
-
 };
 use firn_engine::Binds;
 use firn_types::{Code, Error, Options, Result, SqlType, Timestamp, convert};

@@ -99,7 +99,7 @@ pub(crate) fn logical_type(sql_type: SqlType) -> (&'static str, Option<(u8, u8)>
 pub(crate) fn row_type(spool: &Spool) -> Value {
     let describe = |column: &Column| {
         let (name, digits) = logical_type(column.sql_type);
-        let length = if let SqlType::Varchar { length } | SqlType::Binary { length } = column.sql_type {
+        let length = if let SqlType::Varchar { length, .. } | SqlType::Binary { length } = column.sql_type {
             Some(length)
         } else {
             None
@@ -115,7 +115,7 @@ pub(crate) fn row_type(spool: &Spool) -> Value {
             "database": "",
             "schema": "",
             "table": "",
-            "collation": null,
+            "collation": Some(column.sql_type.collation()).filter(|own| !own.is_none()),
         })
     };
     spool.columns.columns.iter().map(describe).collect()

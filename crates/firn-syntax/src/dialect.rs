@@ -117,6 +117,12 @@ impl Dialect for BoundedSnowflake {
         if left == 0 {
             return Some(Err(ParserError::RecursionLimitExceeded));
         }
+        // sqlparser knows it only at the start of a select item, and gives it the whole item.
+        if parser.parse_keyword(Keyword::CONNECT_BY_ROOT) {
+            let prefix = Ident::with_span(parser.get_current_token().span, "CONNECT_BY_ROOT");
+            let value = parser.parse_subexpr(self.prec_value(Precedence::MulDivModOp));
+            return Some(value.map(|value| Expr::Prefixed { prefix, value: Box::new(value) }));
+        }
         parser.consume_tokens(&[Token::LBrace, Token::Mul]).then(|| object_of_columns(parser))
     }
 
@@ -125,6 +131,10 @@ impl Dialect for BoundedSnowflake {
         use Keyword::{DISTINCT, FROM, IN, IS, NOT};
         if let Some(quantified) = quantified_by_set_operation(parser, left).transpose() {
             return Some(quantified);
+        }
+        if parser.parse_keyword(Keyword::COLLATE) {
+            let expr = Box::new(left.clone());
+            return Some(parser.parse_object_name(false).map(|collation| Expr::Collate { expr, collation }));
         }
         let negated = parser.peek_keyword(NOT);
         if starts_list_in_parentheses(parser, usize::from(negated))
@@ -170,7 +180,9 @@ impl Dialect for BoundedSnowflake {
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        match parser.peek_token_ref().token {
+        match &parser.peek_token_ref().token {
+            // sqlparser would not look for it after a cast or a path.
+            Token::Word(word) if word.keyword == Keyword::COLLATE => Some(Ok(self.prec_value(Precedence::DoubleColon))),
             // sqlparser ranks it with multiplication, so that 'a' || n % 2 would divide the text.
             Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus))),
             _ => SnowflakeDialect.get_next_precedence(parser),
@@ -187,10 +199,6 @@ impl Dialect for BoundedSnowflake {
 
     fn is_table_factor(&self, keyword: &Keyword, parser: &mut Parser) -> bool {
         SnowflakeDialect.is_table_factor(keyword, parser)
-    }
-
-    fn get_reserved_keywords_for_select_item_operator(&self) -> &[Keyword] {
-        SnowflakeDialect.get_reserved_keywords_for_select_item_operator()
     }
 
     fn is_identifier_generating_function_name(&self, ident: &Ident, parts: &[ObjectNamePart]) -> bool {

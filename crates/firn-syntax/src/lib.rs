@@ -38,12 +38,12 @@ pub use ast::*;
 pub use automation::*;
 pub use binds::{BOUND_ROWS, Bind, Binds};
 pub use changes::*;
-use firn_types::{Zone, Result, Span};
+use firn_types::{Result, Span, Zone};
 pub use identity::Identity;
 pub use indirect::{Variables, unknown_variable};
 pub use literal::quote_text;
 pub use name::{FormatSpec, Identifier, ObjectName, StageKind, StageRef, quote_identifier};
-pub use query::{StagedSource, byte_span, parse_expression, parse_query, sql_type, staged_source};
+pub use query::{StagedSource, byte_span, end_of_frame, parse_expression, parse_query, sql_type, staged_source};
 pub use secrets::{is_near_secret, may_hold_secret, without_secrets};
 pub use sqlparser;
 pub use transformation::Transformation;
@@ -104,7 +104,12 @@ impl Iterator for Statements<'_> {
 
 impl Statements<'_> {
     /// The next statement, in a session whose variables may name objects, and in which TIMESTAMP means `timestamps`.
-    pub fn next_with(&mut self, variables: Variables<'_>, binds: Binds<'_>, timestamps: Zone) -> Option<Result<Parsed>> {
+    pub fn next_with(
+        &mut self,
+        variables: Variables<'_>,
+        binds: Binds<'_>,
+        timestamps: Zone,
+    ) -> Option<Result<Parsed>> {
         let tokens = self.lexer.as_mut()?.statement().transpose()?;
         let tokens = tokens.and_then(|tokens| binds::fill(tokens, binds, &mut self.marks));
         let tokens = tokens.and_then(|tokens| indirect::expand_names(self.script, tokens, variables));

@@ -2,7 +2,7 @@
 //!
 //! Every token is placed on line 1, in the column one past its byte offset, so a place needs no text to be read.
 
-use firn_types::{Zone, Code, Error, Result, Span, SqlType};
+use firn_types::{Code, Error, Result, Span, SqlType, Zone};
 use sqlparser::ast::{DataType, Expr, FunctionArg, FunctionArgExpr, Query, TableFactor, Value};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser as SqlParser, ParserError};
@@ -116,6 +116,7 @@ pub(crate) fn delegate<T>(
         translated.push(TokenWithSpan::new(translate(script, tokens, index)?, span));
     }
     fold_type_names(&mut translated);
+    fold_ends_of_frames(tokens, &mut translated);
     let dialect = BoundedSnowflake::new(tokens.len());
     // A level of parentheses costs sqlparser up to three steps of its own.
     let mut parser =
@@ -156,9 +157,7 @@ fn translate(script: &str, tokens: &[Token], index: usize) -> Result<sql::Token>
         // sqlparser would recurse on these without counting.
         _ if token.is("INTERVAL") && after(&["INTERVAL"]) => return unexpected("Expected a string, such as '1 day'."),
         _ if token.is("UPDATE") && after(&["FOR"]) => return unsupported("FOR UPDATE"),
-        _ if token.is("FROM") && after(&[")"]) && ends_nth_value(&tokens[index + 1..]) => {
-            return unsupported("FROM FIRST or FROM LAST after NTH_VALUE");
-        }
+
         // sqlparser would take these as statements inside a query.
         _ if token.is_any(&["INTO", "UPDATE", "DELETE", "CREATE", "ALTER", "DROP"]) && !after(&["."]) => {
             return unexpected("A query cannot hold this word. Is a ';' missing before the next statement?");
@@ -187,9 +186,22 @@ fn translate(script: &str, tokens: &[Token], index: usize) -> Result<sql::Token>
     })
 }
 
-fn ends_nth_value(rest: &[Token]) -> bool {
-    let [end, next, third, ..] = rest else { return false };
-    end.is_any(&["FIRST", "LAST"]) && next.is_any(&["OVER", "IGNORE", "RESPECT"]) && third.is_any(&["(", "NULLS"])
+/// sqlparser cannot read `NTH_VALUE(...) FROM LAST`, so the end becomes a last argument.
+fn fold_ends_of_frames(tokens: &[Token], translated: &mut [TokenWithSpan]) {
+    let form: [&[&str]; 5] = [&[")"], &["FROM"], &["FIRST", "LAST"], &["OVER", "IGNORE", "RESPECT"], &["(", "NULLS"]];
+    for (index, found) in tokens.windows(form.len()).enumerate() {
+        if found.iter().zip(form).all(|(token, texts)| token.is_any(texts)) {
+            let end = if found[2].is("LAST") { "FROM LAST" } else { "FROM FIRST" };
+            let folded = [sql::Token::Comma, sql::Token::make_word(end, Some(STAGE_QUOTE)), sql::Token::RParen];
+            translated[index..].iter_mut().zip(folded).for_each(|(own, token)| own.token = token);
+        }
+    }
+}
+
+/// `FROM FIRST` or `FROM LAST`, if this argument stands for those words after a call.
+pub fn end_of_frame(argument: &FunctionArg) -> Option<&str> {
+    let FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(end))) = argument else { return None };
+    (end.quote_style == Some(STAGE_QUOTE) && end.value.starts_with("FROM ")).then_some(&end.value)
 }
 
 fn translate_symbol(symbol: &str) -> Option<sql::Token> {

@@ -1,7 +1,7 @@
 //! Snowflake Scripting. A block is read as structure only: its expressions and SQL statements are places in its text,
 //! which are parsed when they run, with the values that the variables have then.
 
-use firn_types::{Zone, Result, Span, SqlType};
+use firn_types::{Result, Span, SqlType, Zone};
 use sqlparser::ast::Expr;
 
 use crate::lexer::{Kind, Lexer, Token};
@@ -133,7 +133,9 @@ impl Sql {
         if tokens.get(1).is_some_and(|token| token.is("IMMEDIATE")) {
             tokens = bind_bare_names(tokens, binds);
         }
-        Parser::new(text, indirect::expand_names(text, binds::fill(tokens, binds, &mut 0)?, variables)?).with_timestamps(timestamps).statement()
+        Parser::new(text, indirect::expand_names(text, binds::fill(tokens, binds, &mut 0)?, variables)?)
+            .with_timestamps(timestamps)
+            .statement()
     }
 }
 

@@ -9,7 +9,10 @@ const SECRET_WORDS: [&str; 8] = [
 fn first_secret(sql: &str) -> Option<usize> {
     let sql = sql.to_ascii_uppercase();
     let password = sql.contains("USER").then_some("PASSWORD");
-    SECRET_WORDS.into_iter().chain(password).filter_map(|word| Some(sql.find(word)? + word.len())).min()
+    let words = SECRET_WORDS.into_iter().chain(password).filter_map(|word| Some(sql.find(word)? + word.len()));
+    // ENCRYPT, DECRYPT and their like, but no name such as ENCRYPTED.
+    let is_call = |end: &usize| sql[*end..].trim_start_matches("_RAW").trim_start().starts_with(['(', '"', '/', '-']);
+    words.chain(sql.match_indices("CRYPT").map(|(start, word)| start + word.len()).find(is_call)).min()
 }
 
 pub fn may_hold_secret(sql: &str) -> bool {

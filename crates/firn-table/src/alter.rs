@@ -20,7 +20,7 @@ pub(crate) fn check(head: &Head, new: &mut Schema, files: impl FnOnce() -> Resul
         if (before.id, &before.name) != (after.id, &after.name) {
             return Err(Error::unsupported("RENAME COLUMN"));
         }
-        let is_longer = matches!((before.sql_type, after.sql_type), (SqlType::Varchar { length: old }, SqlType::Varchar { length }) if length > old);
+        let is_longer = matches!((before.sql_type, after.sql_type), (SqlType::Varchar { length: old, collation: kept }, SqlType::Varchar { length, collation }) if length > old && collation == kept);
         if before.sql_type != after.sql_type && !is_longer {
             return Err(Error::unsupported("SET DATA TYPE"));
         }

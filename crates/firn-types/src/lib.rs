@@ -1,6 +1,7 @@
 //! The vocabulary that every firn crate shares: errors, SQL types, values, options and statement progress.
 
 mod cell;
+mod collation;
 mod column_view;
 pub mod companion;
 pub mod convert;
@@ -21,6 +22,7 @@ mod timestamp;
 mod value;
 pub mod variant;
 
+pub use collation::Collation;
 pub use column_view::{Carrier, ColumnView, Extent, Values};
 pub use convert::calendar::{Civil, offset_of_local};
 pub use data_file::{ColumnStats, DataFile, Packing, VariantStorage};

@@ -5,6 +5,8 @@ use std::fmt;
 use arrow::datatypes::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 
+use crate::Collation;
+
 /// The longest declarable VARCHAR, in characters.
 pub const MAX_VARCHAR_LENGTH: u32 = 128 << 20;
 /// The longest declarable BINARY, in bytes.
@@ -34,6 +36,8 @@ pub enum SqlType {
     Boolean,
     Varchar {
         length: u32,
+        #[serde(default, skip_serializing_if = "Collation::is_none")]
+        collation: Collation,
     },
     Binary {
         length: u32,
@@ -54,13 +58,27 @@ pub enum SqlType {
 
 impl SqlType {
     /// VARCHAR with no length given.
-    pub const VARCHAR: SqlType = SqlType::Varchar { length: 16 << 20 };
+    pub const VARCHAR: SqlType = SqlType::varchar(16 << 20);
     /// BINARY with no length given.
     pub const BINARY: SqlType = SqlType::Binary { length: 8 << 20 };
     pub const TIME: SqlType = SqlType::Time { precision: 9 };
     pub const TIMESTAMP_NTZ: SqlType = SqlType::Timestamp { zone: Zone::Ntz, precision: 9 };
     pub const TIMESTAMP_LTZ: SqlType = SqlType::Timestamp { zone: Zone::Ltz, precision: 9 };
     pub const TIMESTAMP_TZ: SqlType = SqlType::Timestamp { zone: Zone::Tz, precision: 9 };
+
+    pub const fn varchar(length: u32) -> SqlType {
+        SqlType::Varchar { length, collation: Collation::NONE }
+    }
+
+    pub fn collation(self) -> Collation {
+        if let SqlType::Varchar { collation, .. } = self { collation } else { Collation::NONE }
+    }
+
+    /// Other types than text stay as they are.
+    #[must_use]
+    pub fn with_collation(self, collation: Collation) -> SqlType {
+        if let SqlType::Varchar { length, .. } = self { SqlType::Varchar { length, collation } } else { self }
+    }
 
     /// Whether its values are [`Timestamp`](crate::Timestamp)s.
     pub fn is_time(self) -> bool {
@@ -116,7 +134,8 @@ impl fmt::Display for SqlType {
             SqlType::Number { precision, scale } => write!(f, "NUMBER({precision},{scale})"),
             SqlType::Float => write!(f, "FLOAT"),
             SqlType::Boolean => write!(f, "BOOLEAN"),
-            SqlType::Varchar { length } => write!(f, "VARCHAR({length})"),
+            SqlType::Varchar { length, collation } if collation.is_none() => write!(f, "VARCHAR({length})"),
+            SqlType::Varchar { length, collation } => write!(f, "VARCHAR({length}) COLLATE '{collation}'"),
             SqlType::Binary { length } => write!(f, "BINARY({length})"),
             SqlType::Date => write!(f, "DATE"),
             SqlType::Time { precision } => write!(f, "TIME({precision})"),

@@ -4,7 +4,6 @@ use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-
 use crate::convert::calendar::{self, MICROS_PER_SECOND, SECONDS_PER_DAY};
 use crate::{SqlType, Zone};
 

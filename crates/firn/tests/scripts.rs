@@ -50,7 +50,7 @@ fn fits(array: &ArrayRef, sql_type: SqlType) -> bool {
             SqlType::Number { precision, .. } => {
                 array.as_primitive::<Decimal128Type>().validate_decimal_precision(precision).is_ok()
             }
-            SqlType::Varchar { length } => {
+            SqlType::Varchar { length, .. } => {
                 array.as_string::<i32>().iter().flatten().all(|text| text.chars().count() <= length as usize)
             }
             _ => true,

@@ -118,7 +118,7 @@ fn data_type(column: &Column) -> String {
         SqlType::Number { precision, scale } => scaled("FIXED", precision, scale),
         SqlType::Float => json!({"type": "REAL"}),
         SqlType::Boolean => json!({"type": "BOOLEAN"}),
-        SqlType::Varchar { length } => sized("TEXT", length, length.saturating_mul(4)),
+        SqlType::Varchar { length, .. } => sized("TEXT", length, length.saturating_mul(4)),
         SqlType::Binary { length } => sized("BINARY", length, length),
         SqlType::Date => json!({"type": "DATE"}),
         SqlType::Time { precision } => scaled("TIME", 0, precision),
@@ -139,10 +139,10 @@ pub(crate) fn named(result: Schema, names: &[Identifier]) -> Result<Schema> {
     }
     let column = |(place, column): (usize, Column)| {
         // Text of unknown length gets the usual one.
-        let is_unsized = column.sql_type == SqlType::Varchar { length: firn_types::MAX_VARCHAR_LENGTH };
+        let is_unsized = matches!(column.sql_type, SqlType::Varchar { length: firn_types::MAX_VARCHAR_LENGTH, .. });
         (
             names.get(place).map_or(column.name, |name| name.name.clone()),
-            if is_unsized { SqlType::VARCHAR } else { column.sql_type },
+            if is_unsized { SqlType::VARCHAR.with_collation(column.sql_type.collation()) } else { column.sql_type },
         )
     };
     Ok(Schema::of(result.columns.into_iter().enumerate().map(column)))

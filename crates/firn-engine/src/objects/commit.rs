@@ -33,7 +33,7 @@ pub(crate) fn end_statement(run: &Execution, outcome: Result<()>) -> Result<()> 
 
 /// Ends the open transaction, if there is one. If this fails, the transaction is rolled back unless the error says not.
 pub(crate) fn commit(run: &Execution) -> Result<()> {
-    let Some(transaction) = run.session.transaction.take() else { return Ok(()) };
+    let Some(transaction) = transaction::end(run.session) else { return Ok(()) };
     let prepared = prepare(run, &transaction).inspect_err(|_| transaction.discard());
     let (mut lasting, temporary): (Vec<_>, Vec<_>) = prepared?.into_iter().partition(|part| !part.object.temporary);
     let consumed: Vec<_> = transaction.consumed.iter().map(|(stream, version)| (*stream, *version)).collect();

@@ -18,12 +18,21 @@ pub(crate) fn choose(session: &Session, own: Option<&FormatSpec>, stored: Option
 }
 
 /// Like [`choose`]. What AUTO stands for is the session's output formats, and not those for input.
-pub(crate) fn choose_to_unload(session: &Session, own: Option<&FormatSpec>, stored: Option<&FormatChoice>) -> Result<FileFormat> {
+pub(crate) fn choose_to_unload(
+    session: &Session,
+    own: Option<&FormatSpec>,
+    stored: Option<&FormatChoice>,
+) -> Result<FileFormat> {
     let TextFormats { zone, output, .. } = session.formats.clone();
     choose_over(&TextFormats { zone, output, ..TextFormats::default() }, session, own, stored)
 }
 
-fn choose_over(formats: &TextFormats, session: &Session, own: Option<&FormatSpec>, stored: Option<&FormatChoice>) -> Result<FileFormat> {
+fn choose_over(
+    formats: &TextFormats,
+    session: &Session,
+    own: Option<&FormatSpec>,
+    stored: Option<&FormatChoice>,
+) -> Result<FileFormat> {
     let own = own.map(|spec| resolve(session, spec)).transpose()?;
     let mut merged = Options::default();
     if let Some(FormatChoice { named, options: overrides }) = own.as_ref().or(stored) {

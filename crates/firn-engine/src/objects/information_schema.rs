@@ -87,7 +87,7 @@ fn columns(run: &Execution, tables: &[Found]) -> Result<Outcome> {
     let facts = |(.., column): &(&Found, u64, Column)| match column.sql_type {
         SqlType::Integer => ("NUMBER".to_owned(), None, Some((38, 0)), None),
         SqlType::Number { precision, scale } => ("NUMBER".to_owned(), None, Some((precision, scale)), None),
-        SqlType::Varchar { length } => ("TEXT".to_owned(), Some(length), None, None),
+        SqlType::Varchar { length, .. } => ("TEXT".to_owned(), Some(length), None, None),
         SqlType::Binary { length } => ("BINARY".to_owned(), Some(length), None, None),
         timed @ (SqlType::Time { precision } | SqlType::Timestamp { precision, .. }) => {
             (timed.to_string().replace(&format!("({precision})"), ""), None, None, Some(precision))
@@ -107,6 +107,9 @@ fn columns(run: &Execution, tables: &[Found]) -> Result<Outcome> {
         .count("NUMERIC_PRECISION", |row| facts(row).2.map(|(precision, _)| u64::from(precision)))
         .count("NUMERIC_SCALE", |row| facts(row).2.map(|(_, scale)| u64::from(scale)))
         .count("DATETIME_PRECISION", |row| facts(row).3.map(u64::from))
+        .optional_text("COLLATION_NAME", |(.., column)| {
+            Some(column.sql_type.collation()).filter(|own| !own.is_none()).map(String::from)
+        })
         .text("IS_IDENTITY", |(.., column)| yes_or_no(Identity::of(column).is_some()))
         .optional_text("IDENTITY_START", |(.., column)| Some(Identity::of(column)?.start.to_string()))
         .optional_text("IDENTITY_INCREMENT", |(.., column)| Some(Identity::of(column)?.step.to_string()))

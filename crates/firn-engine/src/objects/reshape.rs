@@ -141,7 +141,11 @@ pub(crate) fn alter(run: &Execution, name: &ObjectName, changes: &[(Identifier, 
 fn widening_rewrites(name: &Identifier, old: SqlType, new: SqlType) -> Result<bool> {
     match (old, new) {
         _ if old == new => Ok(false),
-        (SqlType::Varchar { length: old }, SqlType::Varchar { length }) if length > old => Ok(false),
+        (SqlType::Varchar { length: old, collation: kept }, SqlType::Varchar { length, collation })
+            if length > old && collation == kept =>
+        {
+            Ok(false)
+        }
         (SqlType::Number { precision: old, scale: kept }, SqlType::Number { precision, scale })
             if precision > old && scale == kept =>
         {
@@ -151,7 +155,7 @@ fn widening_rewrites(name: &Identifier, old: SqlType, new: SqlType) -> Result<bo
             Code::new(2108, "22000"),
             format!("cannot change column {} from type {old} to {new}", name.name),
         )
-        .with_hint("A VARCHAR may get longer, and a NUMBER more digits before its point.")
+        .with_hint("A VARCHAR may get longer, with the same COLLATE, and a NUMBER more digits before its point.")
         .at(name.span)),
     }
 }

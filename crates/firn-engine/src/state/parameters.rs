@@ -104,7 +104,8 @@ pub fn parameter_from_client(name: &str, value: &str) -> Option<Setting> {
 impl Session {
     /// The setting that holds, and the level at which it was made.
     fn setting(&self, name: &str) -> Option<(&Setting, &'static str)> {
-        let levels = [(&self.parameters, "SESSION"), (&self.inherited.user, "USER"), (&self.inherited.account, "ACCOUNT")];
+        let levels =
+            [(&self.parameters, "SESSION"), (&self.inherited.user, "USER"), (&self.inherited.account, "ACCOUNT")];
         levels.into_iter().find_map(|(options, level)| Some((options.get(name)?, level)))
     }
 
@@ -149,7 +150,10 @@ impl Session {
     fn replace_parameters(&mut self, own: Options) -> Result<()> {
         let (mut formats, mut conventions) = Default::default();
         let levels = [&self.inherited.account, &self.inherited.user, &own];
-        levels.into_iter().flat_map(Options::iter).try_for_each(|setting| apply(&mut formats, &mut conventions, setting))?;
+        levels
+            .into_iter()
+            .flat_map(Options::iter)
+            .try_for_each(|setting| apply(&mut formats, &mut conventions, setting))?;
         self.autocommits = own.get("AUTOCOMMIT").map_or(Ok(true), Setting::boolean)?;
         self.optimizes = own.get("FIRN_OPTIMIZER").map_or(Ok(true), Setting::boolean)?;
         (self.parameters, self.formats, self.conventions) = (own, formats, conventions);
@@ -196,9 +200,14 @@ pub(crate) fn show(session: &Session, is_wanted: impl Fn(&str) -> bool) -> Outco
 }
 
 /// Those of the account, or of a user in it.
-pub(crate) fn show_stored(session: &Session, user: Option<&Object>, is_wanted: impl Fn(&str) -> bool) -> Result<Outcome> {
+pub(crate) fn show_stored(
+    session: &Session,
+    user: Option<&Object>,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Outcome> {
     let (account, user) = (session.catalog.account_parameters()?, user.map(of_user).unwrap_or_default());
-    let level = |name: &str| user.get(name).map(|_| "USER").or(account.get(name).map(|_| "ACCOUNT")).unwrap_or_default();
+    let level =
+        |name: &str| user.get(name).map(|_| "USER").or(account.get(name).map(|_| "ACCOUNT")).unwrap_or_default();
     Ok(listing(with_defaults([&account, &user]), is_wanted, level))
 }
 
@@ -254,7 +263,9 @@ fn apply(formats: &mut TextFormats, conventions: &mut Conventions, setting: &Set
     };
     // The default, however it is spelled, is the one under which an unload adds the digits that a value needs.
     let is_default = default(&setting.name).is_some_and(|usual| usual.eq_ignore_ascii_case(text(&setting.value)));
-    let output_format = || if is_default || text(&setting.value).is_empty() { Ok(DateTimeFormat::default()) } else { date_time_format() };
+    let output_format = || {
+        if is_default || text(&setting.value).is_empty() { Ok(DateTimeFormat::default()) } else { date_time_format() }
+    };
     let of_kind = || (!text(&setting.value).is_empty()).then(output_format).transpose();
     match setting.name.as_str() {
         "DATE_OUTPUT_FORMAT" => formats.output.date = output_format()?,

@@ -1,7 +1,8 @@
 //! What lasts from one statement to the next.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use chrono_tz::Tz;
@@ -27,7 +28,10 @@ pub struct Session {
     pub(crate) user: User,
     /// Only a server's sessions have it.
     pub(crate) remote: Option<Arc<Remote>>,
+    /// The driver that logged in, and from where.
+    pub client: Option<(String, IpAddr)>,
     pub(crate) locks: Locks,
+    pub(crate) last_transaction: Cell<Option<Uuid>>,
     pub(crate) transaction: RefCell<Option<Transaction>>,
     pub(crate) inherited: parameters::Inherited,
     /// Those that were set for it. The next five follow from these and the inherited.
@@ -121,6 +125,8 @@ impl Session {
             user,
             remote: None,
             locks: Locks::new(account.home.join("locks"), account.host.clone()),
+            client: None,
+            last_transaction: Cell::default(),
             transaction: RefCell::default(),
             inherited: Default::default(),
             parameters: Options::default(),
@@ -152,7 +158,8 @@ impl Session {
         (fork.id, fork.remote, fork.variables) = (self.id, self.remote.clone(), self.variables.clone());
         (fork.results, fork.last_loads) = (self.results.clone(), self.last_loads.clone());
         Place { database: fork.database, schema: fork.schema, warehouse: fork.warehouse } = self.place();
-        fork.inherited = self.inherited.clone();
+        (fork.inherited, fork.client) = (self.inherited.clone(), self.client.clone());
+        fork.last_transaction = self.last_transaction.clone();
         fork.set_parameters(&self.parameters).map(|()| fork)
     }
 
@@ -166,7 +173,11 @@ impl Session {
 
     /// The next statement, with this session's variables and binds in their places.
     pub fn parse(&self, statements: &mut Statements<'_>) -> Option<Result<Parsed>> {
-        statements.next_with(&|name| self.variables.text(name), &|name| self.binds.token(name), self.conventions.timestamps)
+        statements.next_with(
+            &|name| self.variables.text(name),
+            &|name| self.binds.token(name),
+            self.conventions.timestamps,
+        )
     }
 
     /// A folder that goes with the session, or after a crash with the next one.

@@ -58,8 +58,12 @@ pub(crate) fn pin(session: &Session, stream: Uuid, now: Window) -> Window {
     session.transaction.borrow_mut().as_mut().map_or(now, |open| *open.pinned.entry(stream).or_insert(now))
 }
 
+pub(crate) fn end(session: &Session) -> Option<Transaction> {
+    session.transaction.take().inspect(|ended| session.last_transaction.set(Some(ended.id)))
+}
+
 pub(crate) fn roll_back(session: &Session) {
-    session.transaction.take().iter().for_each(Transaction::discard);
+    end(session).iter().for_each(Transaction::discard);
 }
 
 /// Has `table` show the open transaction's changes to it. If it `will_write`, it adds to them and does not commit.

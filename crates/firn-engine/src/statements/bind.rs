@@ -63,9 +63,11 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
             let commits = names.iter().any(|name| name.name == "AUTOCOMMIT");
             controlling(commits, move |run| run.session.unset_parameters(names).and_then(|()| commit_if(commits, run)))
         }
-        Statement::AlterAccount { set, unset } => bound(defining(Access::account(Privilege::SetParameters)), move |run| {
-            parameters::alter_account(run.session, set, unset).map(|()| Outcome::executed())
-        }),
+        Statement::AlterAccount { set, unset } => {
+            bound(defining(Access::account(Privilege::SetParameters)), move |run| {
+                parameters::alter_account(run.session, set, unset).map(|()| Outcome::executed())
+            })
+        }
         Statement::SetVariables(names, values) => {
             query::set(names, firn_query::bind_row(&run.query_context(), values)?)
         }

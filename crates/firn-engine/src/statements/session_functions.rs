@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use firn_catalog::Kind;
+use firn_catalog::{Kind, ROOT};
 use firn_syntax::ObjectName;
 use firn_types::{Code, Error, Result};
 
@@ -12,12 +12,21 @@ use crate::state::account::Running;
 use crate::state::activity::Record;
 use crate::state::bound::Privilege;
 use crate::state::execution::Execution;
-use crate::state::{Session, transaction};
+use crate::state::{Session, User, transaction};
 
 pub(crate) fn call(run: &Execution, name: &str, arguments: &[String]) -> Result<Option<String>> {
     let (session, named) = (&*run.session, || ObjectName::parse(&arguments[0], None));
     Ok(match name {
-        "CURRENT_ACCOUNT" => Some("FIRN".to_owned()),
+        "CURRENT_ACCOUNT" | "CURRENT_ACCOUNT_NAME" | "CURRENT_ORGANIZATION_NAME" => Some("FIRN".to_owned()),
+        "CURRENT_REGION" => Some("LOCAL".to_owned()),
+        "CURRENT_CLIENT" => session.client.as_ref().map(|(program, _)| program.clone()),
+        "CURRENT_IP_ADDRESS" => session.client.as_ref().map(|(_, address)| address.to_string()),
+        "ALL_USER_NAMES" => {
+            let users = session.catalog.children(ROOT)?.into_iter().filter(|own| own.kind() == Kind::User);
+            let seen = users.map(|own| User { id: own.id, name: own.name }).filter(|own| session.user.may_see(own));
+            Some(serde_json::Value::from_iter(seen.map(|own| own.name)).to_string())
+        }
+        "LAST_TRANSACTION" => session.last_transaction.get().map(|id| id.to_string()),
         "CURRENT_USER" => Some(session.user.name.clone()),
         "CURRENT_ROLE" => Some(OWNER.to_owned()),
         "CURRENT_VERSION" => Some(env!("CARGO_PKG_VERSION").to_owned()),

@@ -25,7 +25,7 @@ impl Direct<'_> {
         let Shape::Leaf(leaf, stored) = &self.tree.shape else { return None };
         let float = |value: f64| (if value.is_nan() { f64::NAN } else { value }).to_bits().cast_signed();
         match (leaf.toward(target), stored, target) {
-            (Leaf::Text { .. }, _, SqlType::Varchar { length }) => self.text(stored, length, rules, room),
+            (Leaf::Text { .. }, _, SqlType::Varchar { length, .. }) => self.text(stored, length, rules, room),
             (Leaf::Binary, _, SqlType::Binary { length }) => {
                 self.bytes(stored, length, room, |bytes| Some(Cell::Bytes(bytes)))
             }
@@ -41,12 +41,17 @@ impl Direct<'_> {
             }
             (Leaf::Integer, _, _) => self.numbers(stored, 0, target),
             (Leaf::Decimal { scale, .. }, _, _) => self.numbers(stored, scale, target),
-            (Leaf::Date, _, SqlType::Date) => self.narrow(stored, |days| DAYS.contains(&days).then_some(Cell::Narrow(days))),
+            (Leaf::Date, _, SqlType::Date) => {
+                self.narrow(stored, |days| DAYS.contains(&days).then_some(Cell::Narrow(days)))
+            }
             (Leaf::Time { unit, .. }, _, SqlType::Time { precision }) => {
                 self.times(stored, unit, |time| (time.days() == 0).then(|| time.cut(precision)))
             }
             (Leaf::Timestamp { unit, clock, .. }, _, SqlType::Timestamp { zone, precision })
-                if matches!((clock, zone), (Clock::Reading, Zone::Ntz) | (Clock::Instant, Zone::Ltz) | (Clock::Offset, Zone::Tz)) =>
+                if matches!(
+                    (clock, zone),
+                    (Clock::Reading, Zone::Ntz) | (Clock::Instant, Zone::Ltz) | (Clock::Offset, Zone::Tz)
+                ) =>
             {
                 self.times(stored, unit, |time| Some(time.cut(precision)))
             }

@@ -255,7 +255,9 @@ impl Interpreter {
                     Leaf::Time { unit: Unit::Packed, .. } | Leaf::Timestamp { unit: Unit::Packed, .. } => {
                         (Timestamp::unpack(count).micros.into(), "microseconds".to_owned())
                     }
-                    Leaf::Time { unit, .. } | Leaf::Timestamp { unit, .. } => (count, format!("{unit:?}econds").to_lowercase()),
+                    Leaf::Time { unit, .. } | Leaf::Timestamp { unit, .. } => {
+                        (count, format!("{unit:?}econds").to_lowercase())
+                    }
                     _ => (count, "days".to_owned()),
                 };
                 let error = Error::data(OUT_OF_RANGE, format!("{what} of {count} {unit} is out of range"));
@@ -263,7 +265,6 @@ impl Interpreter {
             }
         }
     }
-
 
     #[inline]
     fn decimal(&mut self, digits: i128, scale: u32) -> Node<'_> {

@@ -33,6 +33,7 @@ use parts::{Opened, PartReader};
 use rows::{Cutter, FileColumn, Rows};
 pub use source::ReadAt;
 use source::Source;
+pub use xml::{escape as escape_xml, parse as parse_xml};
 
 use crate::{Compression, DocumentFormat, DocumentKind, Mapping, Position, ReadError};
 

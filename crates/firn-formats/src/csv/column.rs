@@ -180,7 +180,7 @@ impl ColumnDecoder {
         let is_free_of_quotes = context.rules.dialect.quote.is_some_and(|quote| !lanes.unquote(fields.bytes, quote));
         match self.sql_type {
             _ if !self.is_quick => values.fill(MISSED),
-            SqlType::Varchar { length } => lanes.fitting(length, values),
+            SqlType::Varchar { length, .. } => lanes.fitting(length, values),
             SqlType::Integer => lanes.integers(fields.bytes, values),
             SqlType::Number { precision: 16.., scale: 0 } => lanes.integers(fields.bytes, values),
             SqlType::Number { precision, scale } => lanes.numbers(precision, scale, values),
@@ -300,7 +300,9 @@ impl ColumnDecoder {
                     Err(reject) => Err(Problem::Rejected(reject)),
                 }
             }
-            Ok(Some(text)) => self.store(text, row, &context.formats, context.truncates_text).map_err(Problem::Rejected),
+            Ok(Some(text)) => {
+                self.store(text, row, &context.formats, context.truncates_text).map_err(Problem::Rejected)
+            }
             Ok(None) => self.store_null(row),
             Err(problem) => Err(problem),
         };
@@ -330,7 +332,7 @@ impl ColumnDecoder {
             SqlType::Date => self.narrow[row] = formats.date(text)?.into(),
             SqlType::Time { precision } => self.wide[row] = formats.time(text, precision)?.pack(),
             SqlType::Timestamp { zone, precision } => self.wide[row] = formats.timestamp(text, zone, precision)?.pack(),
-            SqlType::Varchar { length } => {
+            SqlType::Varchar { length, .. } => {
                 let fitting = convert::fit_text(text, length);
                 if fitting < text.len() && !truncates {
                     return Err(Reject::TooLong);

@@ -89,7 +89,7 @@ fn read_every_way(
 fn check(change: fn(&mut CsvFormat), text: &str, rows: &str, error: &str) {
     let mut format = CsvFormat { quote: Some(b'"'), ..CsvFormat::default() };
     change(&mut format);
-    let mapping = mapping(&[SqlType::Varchar { length: 9 }, SqlType::Integer], format.error_on_column_count_mismatch);
+    let mapping = mapping(&[SqlType::varchar(9), SqlType::Integer], format.error_on_column_count_mismatch);
     let outcome = read_every_way(text.as_bytes(), &format, &mapping, (1..=64).chain([4096]));
     let show = |row: &Row| row.iter().map(|value| value.as_deref().unwrap_or("~")).collect::<Vec<_>>().join("=");
     assert_eq!(outcome.rows.iter().map(show).collect::<Vec<_>>().join(" "), rows, "{text:?}");
@@ -174,7 +174,7 @@ fn simd_at_any_block_size_equals_the_plain_state_machine() {
     for seed in 0..2500 {
         let mut rng = Rng::with_seed(seed);
         let (format, text) = (any_format(&mut rng), any_text(&mut rng));
-        let mapping = mapping(&[SqlType::Varchar { length: 4 }, SqlType::Integer], rng.bool());
+        let mapping = mapping(&[SqlType::varchar(4), SqlType::Integer], rng.bool());
         read_every_way(&text, &format, &mapping, [1, rng.usize(2..64), rng.usize(64..200), 1 << 16]);
     }
 }

@@ -250,7 +250,9 @@ impl ColumnDecoder {
             Carrier::Narrow => {}
             Carrier::Wide if self.sql_type.is_time() => {
                 self.wide.resize(self.narrow.len(), 0);
-                if let Some(times) = quick::Times::new(self.sql_type, context.cast.formats.zone, self.spelling.is_some()) {
+                if let Some(times) =
+                    quick::Times::new(self.sql_type, context.cast.formats.zone, self.spelling.is_some())
+                {
                     times.parse_all(bytes, &context.lanes.extents, &mut self.narrow, &mut self.wide);
                 }
             }
@@ -283,7 +285,7 @@ impl ColumnDecoder {
             lanes.gather_heads(bytes);
         }
         match self.sql_type {
-            SqlType::Varchar { length } => lanes.fitting(length, values),
+            SqlType::Varchar { length, .. } => lanes.fitting(length, values),
             SqlType::Integer | SqlType::Number { precision: 16.., scale: 0 } => lanes.integers(bytes, values),
             SqlType::Number { precision, scale } => lanes.numbers(precision, scale, values),
             SqlType::Date => lanes.dates(bytes, values),

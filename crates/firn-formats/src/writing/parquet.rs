@@ -65,7 +65,8 @@ impl ParquetWriter {
             };
             fields.push(Field::new(name, data_type, true));
         }
-        let accompanied: Vec<usize> = (0..types.len()).filter(|at| types[*at].has_nanos() || types[*at].has_offsets()).collect();
+        let accompanied: Vec<usize> =
+            (0..types.len()).filter(|at| types[*at].has_nanos() || types[*at].has_offsets()).collect();
         for place in &accompanied {
             let name = companion::name(fields[*place].name());
             if seen.contains(&name) {
@@ -100,7 +101,8 @@ impl ParquetWriter {
                         None => self.stored(batch.column(place), place)?,
                         Some(owner) => {
                             let rests = companion::rests(batch.column(owner), self.types[owner]);
-                            needed[place] |= rests.values().iter().any(|rest| *rest != companion::usual(self.types[owner]));
+                            needed[place] |=
+                                rests.values().iter().any(|rest| *rest != companion::usual(self.types[owner]));
                             Arc::new(rests)
                         }
                     };
@@ -128,7 +130,8 @@ impl ParquetWriter {
 
 /// Documents are text, as in Snowflake's unloads. It is marked as JSON, so that it loads back as documents.
 fn root(fields: &ArrowSchema, types: &[SqlType]) -> Result<TypePtr, ParquetError> {
-    let marked = |(place, column): (usize, &TypePtr)| match types.get(place).is_some_and(|own| own.is_semi_structured()) {
+    let marked = |(place, column): (usize, &TypePtr)| match types.get(place).is_some_and(|own| own.is_semi_structured())
+    {
         true => Type::primitive_type_builder(column.name(), Physical::BYTE_ARRAY)
             .with_repetition(Repetition::OPTIONAL)
             .with_logical_type(Some(LogicalType::Json))
@@ -164,7 +167,9 @@ impl ParquetFile {
     pub fn finish(mut self) -> Result<Vec<u8>> {
         let whole = self.0.finish().map_err(Error::internal)?;
         let mut tail = std::mem::take(self.0.inner_mut());
-        if let (true, Some((before, [length @ .., _, _, _, _]))) = (self.1.contains(&false), tail.split_last_chunk::<8>()) {
+        if let (true, Some((before, [length @ .., _, _, _, _]))) =
+            (self.1.contains(&false), tail.split_last_chunk::<8>())
+        {
             tail.truncate(before.len() - u32::from_le_bytes(*length) as usize);
             let footer = with_only(&whole, &self.1).map_err(Error::internal)?;
             ParquetMetaDataWriter::new(&mut tail, &footer).finish().map_err(Error::internal)?;
@@ -185,7 +190,10 @@ fn with_only(whole: &ParquetMetaData, kept: &[bool]) -> Result<ParquetMetaData, 
         let chunks = only(group.columns(), kept);
         let builder = RowGroupMetaData::builder(schema.clone()).set_num_rows(group.num_rows());
         let builder = group.file_offset().into_iter().fold(builder, |builder, start| builder.set_file_offset(start));
-        builder.set_total_byte_size(chunks.iter().map(|chunk| chunk.uncompressed_size()).sum()).set_column_metadata(chunks).build()
+        builder
+            .set_total_byte_size(chunks.iter().map(|chunk| chunk.uncompressed_size()).sum())
+            .set_column_metadata(chunks)
+            .build()
     };
     let groups = whole.row_groups().iter().map(group).collect::<Result<_, _>>()?;
     let (writer, pairs) = (file.created_by().map(str::to_owned), file.key_value_metadata().cloned());

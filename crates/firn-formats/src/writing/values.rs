@@ -65,13 +65,19 @@ impl<'a> Values<'a> {
                 BinaryFormat::Base64 => out.extend(base64::prelude::BASE64_STANDARD.encode(values.value(row)).bytes()),
                 BinaryFormat::Utf8 => out.extend_from_slice(values.value(row)),
             },
-            Values::Dates(days, Some(format)) => out.extend(formatted(format, Timestamp::of_days(days[row].into()), None)),
+            Values::Dates(days, Some(format)) => {
+                out.extend(formatted(format, Timestamp::of_days(days[row].into()), None))
+            }
             Values::Times(times, None) => clock(&Civil::of(Timestamp::unpack(times[row]), None), 0, out),
             Values::Times(times, Some(format)) => out.extend(formatted(format, Timestamp::unpack(times[row]), None)),
             Values::Timestamps(times, None, zone) => timestamp(Timestamp::unpack(times[row]), zone, out),
-            Values::Timestamps(times, Some(format), zone) => out.extend(formatted(format, Timestamp::unpack(times[row]), zone)),
+            Values::Timestamps(times, Some(format), zone) => {
+                out.extend(formatted(format, Timestamp::unpack(times[row]), zone))
+            }
             Values::Documents(documents) => Variant::packed(documents.value(row)).write_json(formats.zone, out),
-            Values::Integers(_) | Values::Numbers(..) | Values::Texts(_) | Values::Dates(_, None) => self.write(row, formats, out),
+            Values::Integers(_) | Values::Numbers(..) | Values::Texts(_) | Values::Dates(_, None) => {
+                self.write(row, formats, out)
+            }
         }
     }
 }
@@ -133,7 +139,8 @@ fn clock(civil: &Civil, least_digits: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&[h1, h2, b':', m1, m2, b':', s1, s2]);
     let mut fraction = *b".000000000";
     last_digits(civil.nanos.into(), &mut fraction[1..]);
-    let needed = fraction[1..].iter().rposition(|digit| *digit != b'0').map_or(0, |last| (last + 1).next_multiple_of(3));
+    let needed =
+        fraction[1..].iter().rposition(|digit| *digit != b'0').map_or(0, |last| (last + 1).next_multiple_of(3));
     let digits = needed.max(least_digits);
     out.extend_from_slice(&fraction[..digits + usize::from(digits > 0)]);
 }

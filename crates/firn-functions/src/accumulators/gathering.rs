@@ -11,6 +11,7 @@ use firn_types::Result;
 use firn_types::variant::{Builder, Node, Variant};
 use serde::{Deserialize, Serialize};
 
+use super::minhash::MinHash;
 use crate::error::carried;
 use crate::functions::variant::{elements, key};
 
@@ -39,6 +40,10 @@ pub(crate) enum Summary {
     Object,
     Skew,
     Kurtosis,
+    /// The state of the union of sets, from theirs.
+    MinHashes,
+    /// The share of the hash functions in which all states agree.
+    Similarity,
 }
 
 #[derive(Debug)]
@@ -68,7 +73,21 @@ impl Gathering {
     fn summarised(&self) -> Result<Option<Vec<u8>>> {
         let (mut builder, mut packed) = (Builder::default(), Vec::new());
         match self.summary {
-            Summary::Percentile { .. } if self.values.is_empty() => return Ok(None),
+            Summary::Percentile { .. } | Summary::MinHashes | Summary::Similarity if self.values.is_empty() => {
+                return Ok(None);
+            }
+            Summary::MinHashes => {
+                let mut states = MinHash::read(self.nodes())?;
+                let mut union = states.swap_remove(0);
+                states.into_iter().for_each(|state| union.add(state.0.into_iter()));
+                union.build(&mut builder);
+            }
+            Summary::Similarity => {
+                let states = MinHash::read(self.nodes())?;
+                let hashes = states[0].0.iter().enumerate();
+                let agreed = hashes.filter(|(place, hash)| states.iter().all(|own| own.0[*place] == **hash)).count();
+                builder.node(Node::Double(agreed as f64 / states[0].0.len() as f64));
+            }
             Summary::Percentile { fraction, is_continuous, is_descending } => {
                 add_array(
                     &mut builder,

@@ -1,7 +1,9 @@
 //! firn's own aggregates, as DataFusion runs them.
 
+pub(crate) mod bitmap;
 mod changes;
 pub(crate) mod gathering;
+mod minhash;
 mod sliding;
 
 use std::sync::{Arc, LazyLock};
@@ -16,8 +18,10 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Sign
 use firn_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use self::bitmap::Bitmap;
 use self::changes::Changes;
 use self::gathering::{Gathering, Summary};
+use self::minhash::MinHash;
 use self::sliding::Sliding;
 use crate::error::carried;
 
@@ -36,6 +40,10 @@ pub(crate) enum Method {
     Slide(String),
     /// Of keys, in a frame that only grows.
     CountChanges,
+    /// Of bitmaps, their union.
+    Bitmap,
+    /// Of hashes, with so many hash functions.
+    MinHash(u16),
 }
 
 impl Method {
@@ -63,7 +71,7 @@ impl AggregateUDFImpl for OwnAggregate {
 
     fn return_type(&self, arguments: &[DataType]) -> PlanResult<DataType> {
         match &self.method {
-            Method::Gather(_) => Ok(DataType::Binary),
+            Method::Gather(_) | Method::Bitmap | Method::MinHash(_) => Ok(DataType::Binary),
             Method::Slide(name) => built_in(name).map_err(carried)?.return_type(arguments),
             Method::CountChanges => Ok(DataType::Int64),
         }
@@ -82,6 +90,8 @@ impl AggregateUDFImpl for OwnAggregate {
             Method::Gather(summary) => Box::new(Gathering::new(*summary)),
             Method::Slide(name) => built_in(name).map_err(carried)?.accumulator(arguments)?,
             Method::CountChanges => Box::new(Changes::default()),
+            Method::Bitmap => Box::new(Bitmap::default()),
+            Method::MinHash(count) => Box::new(MinHash::new(*count)),
         })
     }
 

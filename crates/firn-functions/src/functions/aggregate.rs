@@ -13,6 +13,7 @@ use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
 use firn_types::{Error, Result, SqlType};
 
+use super::collated::refuse_collation;
 use super::conditional::case;
 use super::variant::hash::hash;
 use super::variant::key::{with_key, without_key};
@@ -109,6 +110,9 @@ pub fn distinct_argument(caster: &Caster, name: &str, value: Typed) -> Result<Ty
             return Err(Error::unsupported(format!("{name}(DISTINCT ...)")));
         }
         "SUM" | "AVG" => caster.number(name, value)?.into_key(),
+        "ARRAY_AGG" | "LISTAGG" | "HASH_AGG" => {
+            refuse_collation(&format!("{name}(DISTINCT ...)"), &value).map(|()| value)?
+        }
         _ => value,
     })
 }
@@ -118,8 +122,9 @@ pub fn list(caster: &Caster, mut arguments: Vec<Typed>, gather: impl Fn(Vec<Type
     check_count("LISTAGG", &arguments, 1..=2)?;
     let separator = arguments.split_off(1).pop().unwrap_or_else(|| literal::text(""));
     separator.constant_text().ok_or_else(|| super::needs_constant("LISTAGG", &separator, "string"))?;
+    let collation = arguments[0].collation();
     let texts = gather(vec![caster.cast(arguments.remove(0), TEXT)?])?;
-    super::call(caster, "ARRAY_TO_STRING", vec![texts, separator])
+    Ok(super::call(caster, "ARRAY_TO_STRING", vec![texts, separator])?.with_collation(collation))
 }
 
 /// Any aggregate that takes no WITHIN GROUP.
@@ -232,7 +237,7 @@ pub(crate) fn run_narrow_sum(batch: &Batch<'_>, shape: Shape) -> Result<ArrayRef
 
 /// MIN or MAX. DataFusion's lose track of NaN and infinity, so floats go as integers that sort in the same order.
 fn extreme(function: Arc<AggregateUDF>, value: Typed, calculate: &Calculate<'_>) -> Result<Typed> {
-    if let Some(sql_type) = value.sql_type.filter(|sql_type| sql_type.is_semi_structured()) {
+    if let Some(sql_type) = value.sql_type.filter(|sql_type| super::variant::key::sorts_by_key(*sql_type)) {
         let keyed = with_key(value);
         return Ok(without_key(calculate(function, vec![keyed.expr], keyed.sql_type)?, sql_type));
     }

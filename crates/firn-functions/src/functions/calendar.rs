@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::weeks::Weeks;
 use super::{Call, Family, Function, needs_constant};
 use crate::kernels::Kernel;
+use crate::typing::decimal::WHOLE;
 use crate::typing::rows::Batch;
-use crate::typing::{Caster, DATE_RANGE, DAY, SECOND, Typed, WHOLE_NUMBER, kernel, literal};
+use crate::typing::{Caster, DATE_RANGE, DAY, SECOND, Typed, kernel, literal};
 
 const ADD: &[&str] = &["DATEADD", "TIMEADD", "TIMESTAMPADD"];
 const DIFFERENCE: &[&str] = &["DATEDIFF", "TIMEDIFF", "TIMESTAMPDIFF"];
@@ -142,13 +143,16 @@ pub(crate) fn run_add(batch: &Batch<'_>, unit: Unit, zone: Option<Tz>) -> Result
             Some(back_from_clock(clock, start, zone))
         }
         Unit::Months(size) => {
-            let (clock, months) = (start.clock(zone), Months::new(count.checked_mul(size)?.unsigned_abs().try_into().ok()?));
+            let (clock, months) =
+                (start.clock(zone), Months::new(count.checked_mul(size)?.unsigned_abs().try_into().ok()?));
             let date = DateTime::from_timestamp_micros(clock.micros)?;
             let date = if count < 0 { date.checked_sub_months(months) } else { date.checked_add_months(months) }?;
             Some(back_from_clock(clock.with_micros(date.timestamp_micros()), start, zone))
         }
     };
-    batch.map_times(|row| shift(row.time(0), row.integer(1)).and_then(Timestamp::in_range).ok_or_else(|| out_of_years("DATEADD")))
+    batch.map_times(|row| {
+        shift(row.time(0), row.integer(1)).and_then(Timestamp::in_range).ok_or_else(|| out_of_years("DATEADD"))
+    })
 }
 
 /// The value of the same kind as `like` whose clock shows `clock`.
@@ -236,7 +240,7 @@ fn difference(call: Call<'_>) -> Result<Typed> {
     let ends = call.caster.unify(vec![moment(&call, 1, unit)?, moment(&call, 2, unit)?])?;
     let zone = zone_of(&call, &ends[0]);
     // 64 bits of nanoseconds are only 292 years.
-    let result = if matches!(unit, Unit::Nanos(1)) { WHOLE_NUMBER } else { SqlType::Integer };
+    let result = if matches!(unit, Unit::Nanos(1)) { WHOLE } else { SqlType::Integer };
     Ok(kernel(Kernel::DateDiff { unit, zone, weeks: call.caster.environment.weeks }, ends, result))
 }
 

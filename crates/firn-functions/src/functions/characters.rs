@@ -168,7 +168,7 @@ pub(crate) fn run_unicode(batch: &Batch<'_>) -> Result<ArrayRef> {
 }
 
 fn character(call: Call<'_>) -> Result<Typed> {
-    Ok(kernel(Kernel::Chr, [call.cast(0, SqlType::Integer)?], SqlType::Varchar { length: 1 }))
+    Ok(kernel(Kernel::Chr, [call.cast(0, SqlType::Integer)?], SqlType::varchar(1)))
 }
 
 pub(crate) fn run_character(batch: &Batch<'_>) -> Result<ArrayRef> {

@@ -179,7 +179,7 @@ fn if_paired(call: &Call<'_>, index: usize) -> Result<Typed> {
 fn extreme(call: Call<'_>) -> Result<Typed> {
     let function = if call.name.starts_with('G') { core::greatest() } else { core::least() };
     let values = call.caster.unify(call.arguments)?;
-    if let Some(sql_type) = values[0].sql_type.filter(|sql_type| sql_type.is_semi_structured()) {
+    if let Some(sql_type) = values[0].sql_type.filter(|sql_type| key::sorts_by_key(*sql_type)) {
         let keyed = extreme(Call { arguments: values.into_iter().map(key::with_key).collect(), ..call })?;
         return Ok(key::without_key(keyed, sql_type));
     }

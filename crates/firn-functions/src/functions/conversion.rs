@@ -15,7 +15,6 @@ use crate::typing::decimal::{self, MAX_DIGITS};
 use crate::typing::rows::Batch;
 use crate::typing::{TEXT, Typed, can_convert, kernel};
 
-
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Conversion
         .scalar(
@@ -108,11 +107,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("Like TO_TIMESTAMP_LTZ, but NULL for a bad value.")
         .example("select try_to_timestamp_ltz('x') is null", "true"),
     Family::Conversion
-        .scalar(&["TO_TIMESTAMP_TZ"], "value [, format or scale]", 1..=2, |call| to_timestamp(call, SqlType::TIMESTAMP_TZ))
+        .scalar(&["TO_TIMESTAMP_TZ"], "value [, format or scale]", 1..=2, |call| {
+            to_timestamp(call, SqlType::TIMESTAMP_TZ)
+        })
         .docs("Converts to TIMESTAMP_TZ.")
         .example("select to_timestamp_tz('2024-01-31 13:00:00 +01:00')", "2024-01-31 13:00:00+01:00"),
     Family::Conversion
-        .scalar(&["TRY_TO_TIMESTAMP_TZ"], "value [, format or scale]", 1..=2, |call| to_timestamp(call, SqlType::TIMESTAMP_TZ))
+        .scalar(&["TRY_TO_TIMESTAMP_TZ"], "value [, format or scale]", 1..=2, |call| {
+            to_timestamp(call, SqlType::TIMESTAMP_TZ)
+        })
         .docs("Like TO_TIMESTAMP_TZ, but NULL for a bad value.")
         .example("select try_to_timestamp_tz('x') is null", "true"),
     Family::Conversion

@@ -62,7 +62,7 @@ pub(crate) fn run_sha1(batch: &Batch<'_>) -> Result<ArrayRef> {
 
 pub(super) fn named_uuid(call: &Call<'_>) -> Result<Typed> {
     let arguments = [text_argument(call, 0)?, text_argument(call, 1)?];
-    Ok(call.caster.kernel(Kernel::NamedUuid, arguments, SqlType::Varchar { length: 36 }))
+    Ok(call.caster.kernel(Kernel::NamedUuid, arguments, SqlType::varchar(36)))
 }
 
 pub(crate) fn run_named_uuid(batch: &Batch<'_>) -> Result<ArrayRef> {

@@ -4,11 +4,11 @@ use arrow::array::{ArrayRef, StringArray};
 use datafusion::logical_expr::{Expr, Like};
 use firn_types::{Code, Error, Result};
 
-use super::needs_constant;
 use super::text::is_binary;
+use super::{collated, needs_constant};
 use crate::kernels::Kernel;
 use crate::typing::rows::Batch;
-use crate::typing::{Caster, TEXT, Typed, cover, invalid_arguments, kernel};
+use crate::typing::{Caster, TEXT, Typed, collation, cover, invalid_arguments, kernel};
 
 /// No character escapes a wildcard unless ESCAPE names one.
 pub fn like(caster: &Caster, value: Typed, pattern: Typed, escape: Option<Typed>, ignore_case: bool) -> Result<Typed> {
@@ -20,9 +20,12 @@ pub fn like(caster: &Caster, value: Typed, pattern: Typed, escape: Option<Typed>
         character.ok_or_else(|| needs_constant("LIKE", &escape, "string of one character"))
     };
     let escape = escape.map(character).transpose()?;
-    let pattern = kernel(Kernel::LikePattern { escape }, [caster.cast(pattern, TEXT)?], TEXT);
-    let span = cover([value.span, pattern.span]);
-    let like = Like::new(false, Box::new(caster.cast(value, TEXT)?.expr), Box::new(pattern.expr), None, ignore_case);
+    let (collation, span) = (collation::common([&value, &pattern])?, cover([value.span, pattern.span]));
+    let texts =
+        [caster.cast(value, TEXT)?, kernel(Kernel::LikePattern { escape }, [caster.cast(pattern, TEXT)?], TEXT)];
+    let texts = if collation.has_effect() { collated::alike(caster, "LIKE", texts, collation)? } else { texts };
+    let [value, pattern] = texts.map(|text| Box::new(text.expr));
+    let like = Like::new(false, value, pattern, None, ignore_case);
     Ok(Typed::boolean(Expr::Like(like)).at(span))
 }
 

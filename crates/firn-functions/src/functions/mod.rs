@@ -11,10 +11,12 @@ pub mod aggregate;
 pub(crate) mod bits;
 pub mod calendar;
 pub(crate) mod characters;
+pub mod collated;
 pub mod conditional;
 pub(crate) mod conversion;
 pub(crate) mod digest;
 pub(crate) mod encoding;
+pub(crate) mod encryption;
 pub mod javascript;
 pub mod lambda;
 pub(crate) mod like;
@@ -30,6 +32,7 @@ mod reference;
 pub(crate) mod regexp;
 mod registry;
 pub mod session;
+pub(crate) mod sketches;
 pub(crate) mod statistics;
 pub(crate) mod substring;
 pub mod summaries;
@@ -122,7 +125,7 @@ impl<'a> Call<'a> {
 pub fn call(caster: &Caster, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
     let span = cover(arguments.iter().map(|argument| argument.span));
     match Call::of(caster, name, arguments)? {
-        (call, Build::Scalar(build)) => Ok(build(call)?.at(span)),
+        (call, Build::Scalar(build)) => Ok(collated::call(call, find(name)?.family, build)?.at(span)),
         (call, _) => Err(call.misplaced("a scalar")),
     }
 }

@@ -88,7 +88,8 @@ pub(crate) fn run_from_clock(batch: &Batch<'_>) -> Result<ArrayRef> {
     const NANOS_PER_DAY: i128 = DAY as i128 * 1000;
     batch.map_times(|row| {
         let nanos = ((row.digits(0) * 60 + row.digits(1)) * 60 + row.digits(2)) * 1_000_000_000 + row.digits(3);
-        let nanos = if batch.result == SqlType::TIME { nanos.rem_euclid(NANOS_PER_DAY) } else { nanos + row.time(4).nanos() };
+        let nanos =
+            if batch.result == SqlType::TIME { nanos.rem_euclid(NANOS_PER_DAY) } else { nanos + row.time(4).nanos() };
         Timestamp::of_nanos(nanos).ok_or_else(|| out_of_years("TIMESTAMP_FROM_PARTS"))
     })
 }

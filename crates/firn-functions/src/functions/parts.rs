@@ -15,8 +15,9 @@ use super::{Call, Family, Function, needs_constant};
 use crate::error::Explained;
 use crate::kernels::Kernel;
 
+use crate::typing::decimal::WHOLE;
 use crate::typing::rows::Batch;
-use crate::typing::{DATE_RANGE, SECOND, TEXT, Typed, WHOLE_NUMBER, kernel};
+use crate::typing::{DATE_RANGE, SECOND, TEXT, Typed, kernel};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Part {
@@ -173,7 +174,7 @@ fn part(call: &Call<'_>, name: &str, index: usize) -> Result<Typed> {
         let (weeks, date) = (call.caster.environment.weeks, call.caster.cast(value, SqlType::Date)?);
         return Ok(kernel(Kernel::WeekPart { part, weeks }, [date], SqlType::Integer));
     }
-    Ok(kernel(Kernel::DatePart { part }, [value], if let Part::Epoch(1) = part { WHOLE_NUMBER } else { SqlType::Integer }))
+    Ok(kernel(Kernel::DatePart { part }, [value], if let Part::Epoch(1) = part { WHOLE } else { SqlType::Integer }))
 }
 
 pub(crate) fn run_part(batch: &Batch<'_>, part: Part) -> Result<ArrayRef> {

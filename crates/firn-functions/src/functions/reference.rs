@@ -25,13 +25,15 @@ const NOTES: &str = "
   that both match, the first is taken. The parameters are letters: `c` or `i` to
   mind or ignore case, `m` for `^` and `$` at each line, `s` for `.` to match a line break, and `e` to take the first group.
 - Positions in text count characters from 1. Indexes of arrays count from 0.
-- An array has one kind of null, JSON's. NULL becomes that as an element, and a lambda gets such an element as NULL.
+- A lambda gets either kind of null in an array as NULL.
 - `EDITDISTANCE` and `JAROWINKLER_SIMILARITY` take texts whose sizes have a product of up to 400 million.
-- The values of `RANDOM` with a seed, and of the distributions, are not Snowflake's.
-- The units of time are YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND, MILLISECOND and MICROSECOND. Weeks are ISO's, from
-  Monday, unless [WEEK_START or WEEK_OF_YEAR_POLICY](sql.md#session-parameters) is set.
-- firn keeps no offset with an instant. So `CONVERT_TIMEZONE(zone, instant)` must name the session's zone, or be cast at once, as in
-  `::timestamp_ntz` or `::date`.
+- The values of `RANDOM` with a seed, of the distributions and of `MINHASH` are not Snowflake's.
+- The units of time are YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND, MILLISECOND, MICROSECOND and NANOSECOND. Weeks are ISO's, from
+  Monday, unless [WEEK_START or WEEK_OF_YEAR_POLICY](sql.md#parameters) is set.
+- The methods of encryption are `AES-GCM`, which is the default, `AES-CBC`, `AES-ECB`, `AES-CTR`, `AES-CFB` and `AES-OFB`. CBC and ECB pad by
+  PKCS #7, unless `/pad:none` follows. A passphrase becomes a key by PBKDF2 with SHA-256, 100,000 rounds and the salt `firn ENCRYPT`, and
+  the result is the IV, the ciphertext and any tag. Snowflake does not publish its way, so only the `_RAW` functions read each other's bytes.
+  The history keeps a statement only up to such a call.
 - `GET_DDL`, `LAST_QUERY_ID` and the `SYSTEM$` functions run once for each row that reaches them.
 - Table functions stand in `FROM TABLE(...)`, and take arguments by name too. Those of history, profiles and tasks are in
   `INFORMATION_SCHEMA`.

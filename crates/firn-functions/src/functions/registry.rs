@@ -9,9 +9,9 @@ pub use datafusion::logical_expr::Volatility;
 use firn_types::{Error, Result};
 
 use super::{
-    Call, addresses, aggregate, bits, calendar, characters, conditional, conversion, digest, encoding, lambda, math,
-    moments, numeric, parts, random, regexp, session, statistics, substring, summaries, table, text, time, variant,
-    weeks, window, words, zones,
+    Call, addresses, aggregate, bits, calendar, characters, collated, conditional, conversion, digest, encoding,
+    encryption, lambda, math, moments, numeric, parts, random, regexp, session, sketches, statistics, substring,
+    summaries, table, text, time, variant, weeks, window, words, zones,
 };
 use crate::error::UNKNOWN_FUNCTION;
 use crate::typing::Typed;
@@ -30,11 +30,14 @@ const TABLES: &[&[Function]] = &[
     text::FUNCTIONS,
     substring::FUNCTIONS,
     characters::FUNCTIONS,
+    collated::FUNCTIONS,
     words::FUNCTIONS,
     addresses::FUNCTIONS,
     regexp::FUNCTIONS,
     digest::FUNCTIONS,
     encoding::FUNCTIONS,
+    encryption::FUNCTIONS,
+    sketches::FUNCTIONS,
     variant::hash::FUNCTIONS,
     time::FUNCTIONS,
     calendar::FUNCTIONS,
@@ -43,6 +46,7 @@ const TABLES: &[&[Function]] = &[
     moments::FUNCTIONS,
     weeks::FUNCTIONS,
     variant::json::FUNCTIONS,
+    variant::xml::FUNCTIONS,
     variant::construct::FUNCTIONS,
     variant::extract::FUNCTIONS,
     variant::inspect::FUNCTIONS,
@@ -108,6 +112,7 @@ pub enum Family {
     Text,
     Pattern,
     Hash,
+    Encryption,
     Time,
     Variant,
     Session,
@@ -232,6 +237,7 @@ impl fmt::Display for Family {
             Family::Text => "Text",
             Family::Pattern => "Regular expressions",
             Family::Hash => "Hashes and encodings",
+            Family::Encryption => "Encryption",
             Family::Time => "Dates and times",
             Family::Variant => "Semi-structured data",
             Family::Session => "Session and system",

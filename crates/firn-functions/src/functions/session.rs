@@ -6,14 +6,17 @@ use std::sync::Arc;
 use datafusion::logical_expr::lit;
 use firn_types::{Result, SqlType};
 
-use super::{Build, Call, Family, Function};
-use crate::typing::{Caster, TEXT, Typed};
+use super::{Build, Call, Family, Function, needs_constant};
+use crate::Environment;
+use crate::typing::{Caster, TEXT, Typed, literal};
 use crate::volatile::{self, Source};
 
 /// What a statement that is being bound may ask of its session.
 pub trait Session {
     /// The value of a function such as CURRENT_USER.
     fn constant(&self, name: &str) -> Result<Option<String>>;
+
+    fn variable(&self, name: &str) -> Option<Typed>;
 
     fn calls(&self) -> Arc<dyn SessionCalls>;
 }
@@ -35,7 +38,51 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("The name of the schema in use.")
         .example("select current_schema()", "PUBLIC"),
     Family::Session
-        .function(&["CURRENT_ACCOUNT"], "", 0..=0, Build::Session(constant))
+        .scalar(&["CURRENT_SCHEMAS"], "", 0..=0, schemas)
+        .stable()
+        .docs("The schemas in which names are sought, as JSON.")
+        .varying_example("select current_schemas()"),
+    Family::Session
+        .scalar(&["SYSTEM$TYPEOF"], "value", 1..=1, |call| Ok(type_of(&call.arguments[0])))
+        .docs("The expression's type and, in brackets, Snowflake's name for a value of its size.")
+        .example("select system$typeof(1.5)", "NUMBER(2,1)[SB1]"),
+    Family::Session
+        .function(&["GETVARIABLE"], "name", 1..=1, Build::Session(variable))
+        .stable()
+        .docs("A session variable as text, or NULL. Its name is in upper case.")
+        .example("select getvariable('DAY') is null", "true"),
+    Family::Session
+        .function(&["CURRENT_CLIENT"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The name and version of the driver that logged in, or NULL.")
+        .varying_example("select current_client()"),
+    Family::Session
+        .function(&["CURRENT_IP_ADDRESS"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The address from which it did, or NULL.")
+        .varying_example("select current_ip_address()"),
+    Family::Session
+        .function(&["CURRENT_REGION"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("Where the account is.")
+        .example("select current_region()", "LOCAL"),
+    Family::Session
+        .function(&["ALL_USER_NAMES"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The names of the users whom the session may see, as JSON.")
+        .example("select all_user_names()", r#"["ADMIN"]"#),
+    Family::Session
+        .function(&["LAST_TRANSACTION"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The id of the last transaction that the session committed or rolled back, or NULL.")
+        .varying_example("select last_transaction()"),
+    Family::Session
+        .function(
+            &["CURRENT_ACCOUNT", "CURRENT_ACCOUNT_NAME", "CURRENT_ORGANIZATION_NAME"],
+            "",
+            0..=0,
+            Build::Session(constant),
+        )
         .stable()
         .docs("The name of the account.")
         .example("select current_account()", "FIRN"),
@@ -171,6 +218,35 @@ pub fn call(caster: &Caster, name: &str, arguments: Vec<Typed>, session: &dyn Se
 
 fn constant(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
     Ok(optional_text(session.constant(call.name)?.as_deref()))
+}
+
+fn variable(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
+    let name =
+        call.arguments[0].constant_text().ok_or_else(|| needs_constant(call.name, &call.arguments[0], "string"))?;
+    call.caster.cast(session.variable(name).filter(|_| !name.starts_with(':')).unwrap_or(Typed::null(None)), TEXT)
+}
+
+fn schemas(own: Call<'_>) -> Result<Typed> {
+    let Environment { database, schema, .. } = &*own.caster.environment;
+    let current = database.iter().zip(schema).map(|(database, schema)| literal::text(&format!("{database}.{schema}")));
+    super::call(own.caster, "TO_JSON", vec![super::call(own.caster, "ARRAY_CONSTRUCT", current.collect())?])
+}
+
+fn type_of(value: &Typed) -> Typed {
+    let digits = value.constant_integer().map_or(38, |integer| literal::digit_count(integer.into()));
+    let sql_type = value
+        .sql_type
+        .map(|own| if own == SqlType::Integer { SqlType::Number { precision: digits, scale: 0 } } else { own });
+    let size = match sql_type {
+        Some(SqlType::Boolean | SqlType::Number { precision: ..=2, .. }) => "SB1",
+        Some(SqlType::Number { precision: ..=4, .. }) => "SB2",
+        Some(SqlType::Date | SqlType::Number { precision: ..=9, .. }) => "SB4",
+        Some(SqlType::Time { .. } | SqlType::Number { precision: ..=18, .. }) => "SB8",
+        Some(SqlType::Timestamp { .. } | SqlType::Number { .. }) => "SB16",
+        Some(SqlType::Float) => "DOUBLE",
+        _ => "LOB",
+    };
+    literal::text(&format!("{}[{size}]", Typed::null(sql_type).type_name()))
 }
 
 fn each_row(call: Call<'_>, session: &dyn Session) -> Result<Typed> {

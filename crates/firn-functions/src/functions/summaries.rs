@@ -5,6 +5,7 @@ use datafusion::logical_expr::{Expr, lit};
 use firn_types::{Result, SqlType};
 
 use super::aggregate::{self, Calculate};
+use super::collated::refuse_collation;
 use super::conditional::{case, choose};
 use super::variant::hash::hash;
 use super::{Build, Call, Family, Function, MANY, call, needs_constant};
@@ -39,6 +40,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .example("select approx_percentile($1, 0.5) from values (1), (2)", "1.5"),
     Family::Aggregate
         .aggregate(&["MODE"], "value", 1..=1, |call, calculate| {
+            refuse_collation(call.name, &call.arguments[0])?;
             let most = gather(call.caster, Summary::Frequent(1), call.argument(0), SqlType::Array, calculate)?;
             like(call.caster, part(call.caster, part(call.caster, most, 0)?, 0)?, &call.arguments[0])
         })
@@ -46,6 +48,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .example("select mode($1) from values ('a'), ('b'), ('b')", "b"),
     Family::Aggregate
         .aggregate(&["APPROX_TOP_K"], "value [, count [, counters]]", 1..=3, |call, calculate| {
+            refuse_collation(call.name, &call.arguments[0])?;
             let count = call.constant(2, 1..=100_000).and(call.constant(1, 1..=100_000))?.unwrap_or(1);
             gather(call.caster, Summary::Frequent(count as u32), call.argument(0), SqlType::Array, calculate)
         })
@@ -65,6 +68,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .example("select min_by($1, $2, 2) from values (5, 3), (6, 2), (7, 1)", "[7,6]"),
     Family::Aggregate
         .aggregate(&["ARRAY_UNIQUE_AGG"], "value", 1..=1, |own, calculate| {
+            refuse_collation(own.name, &own.arguments[0])?;
             let alone = unless_null(&own.arguments, call(own.caster, "ARRAY_CONSTRUCT", own.arguments.clone())?);
             gather(own.caster, Summary::Union, alone, SqlType::Array, calculate)
         })
@@ -97,7 +101,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .example("select round(kurtosis($1), 3) from values (1), (2), (3), (4)", "-1.2"),
 ];
 
-fn gather(
+pub(super) fn gather(
     caster: &Caster,
     summary: Summary,
     value: Typed,
@@ -118,7 +122,7 @@ fn like(caster: &Caster, variant: Typed, original: &Typed) -> Result<Typed> {
     caster.cast(variant, original.sql_type.unwrap_or(TEXT))
 }
 
-fn unless_null(needed: &[Typed], value: Typed) -> Typed {
+pub(super) fn unless_null(needed: &[Typed], value: Typed) -> Typed {
     let complete = needed.iter().map(|value| value.expr.clone().is_not_null()).fold(lit(true), Expr::and);
     case(vec![(complete, value.expr)], Typed::null(value.sql_type))
 }
@@ -168,14 +172,14 @@ fn percentile(call: &Call<'_>, is_descending: bool, calculate: &Calculate<'_>) -
 }
 
 fn estimate_distinct(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
-    let hashes = unless_null(&call.arguments, hash(call.arguments.clone()));
+    let hashes = unless_null(&call.arguments, hash(call.arguments.iter().cloned().map(Typed::into_collated).collect()));
     let estimate = Typed::builtin(calculate(approx_distinct_udaf(), vec![hashes.expr], None)?.expr, SqlType::Integer);
     super::call(call.caster, "ZEROIFNULL", vec![estimate])
 }
 
 /// Objects sort by their first member, which here is the key.
 fn by_key(own: &Call<'_>, extreme: &str, calculate: &Calculate<'_>) -> Result<Typed> {
-    let members = vec![literal::text("a"), own.argument(1), literal::text("b"), own.argument(0)];
+    let members = vec![literal::text("a"), own.argument(1).into_collated(), literal::text("b"), own.argument(0)];
     let pair = unless_null(&own.arguments[1..2], call(own.caster, "OBJECT_CONSTRUCT", members)?);
     if let Some(count) = own.constant(2, 1..=1000)? {
         let summary = Summary::First { count: count as u32, is_descending: extreme == "MAX" };

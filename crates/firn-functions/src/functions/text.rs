@@ -12,7 +12,7 @@ use super::{Call, Family, Function, MANY};
 use crate::kernels::Kernel;
 use crate::typing::arithmetic::{Operator, apply};
 use crate::typing::rows::{Batch, as_text};
-use crate::typing::{BYTES, Caster, TEXT, Typed, invalid_arguments, kernel, literal};
+use crate::typing::{BYTES, Caster, TEXT, Typed, collation, invalid_arguments, kernel, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Text
@@ -26,6 +26,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
         .docs("Joins texts with a separator between them.")
         .example("select concat_ws('-', 'a', 'b')", "a-b"),
+    Family::Session
+        .scalar(&["SYS_CONNECT_BY_PATH"], "value, separator", 2..=2, |call| {
+            concat(call.caster, vec![text_argument(&call, 1)?, text_argument(&call, 0)?])
+        })
+        .stable()
+        .docs(
+            "With [CONNECT BY](queries.md#recursion): the values from the root to this row, each after the separator.",
+        )
+        .example("select sys_connect_by_path($1, '/') from values ('a') connect by level = 1", "/a"),
     Family::Text
         .scalar(&["LENGTH", "LEN"], "text", 1..=1, |call| length(&call, unicode::character_length()))
         .docs("The number of characters, or of a binary value's bytes.")
@@ -151,9 +160,9 @@ pub fn concat(caster: &Caster, parts: Vec<Typed>) -> Result<Typed> {
     if binary && parts.iter().any(|part| part.sql_type.is_some() && !is_binary(part)) {
         return Err(invalid_arguments("||", &parts));
     }
-    let result = if binary { BYTES } else { TEXT };
+    let (result, collation) = (if binary { BYTES } else { TEXT }, collation::common(&parts)?);
     let parts = parts.into_iter().map(|part| caster.cast(part, result)).collect::<Result<Vec<_>>>()?;
-    Ok(caster.kernel(Kernel::Concat, parts, result))
+    Ok(caster.kernel(Kernel::Concat, parts, result).with_collation(collation))
 }
 
 pub(crate) fn run_concat(batch: &Batch<'_>) -> Result<ArrayRef> {

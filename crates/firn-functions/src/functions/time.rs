@@ -1,6 +1,5 @@
 //! The statement's time.
 
-
 use firn_types::{Result, SqlType, Zone};
 
 use super::{Call, Family, Function};
@@ -8,7 +7,7 @@ use crate::typing::{Typed, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Time
-        .scalar(&["CURRENT_TIMESTAMP", "LOCALTIMESTAMP", "GETDATE"], "[precision]", 0..=1, |call| {
+        .scalar(&["CURRENT_TIMESTAMP", "LOCALTIMESTAMP", "SYSTIMESTAMP", "GETDATE"], "[precision]", 0..=1, |call| {
             now(&call, SqlType::Timestamp { zone: Zone::Ltz, precision: precision(&call)? })
         })
         .stable()

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::{AggregateUDF, Expr, WindowFunctionDefinition, WindowUDF, lit};
-use firn_types::{Result, SqlType};
+use firn_types::{Code, Error, Result, SqlType};
+
+use super::conditional::{case, first_not_null};
 
 use super::{Build, Call, Family, Function, constant_in};
 use crate::accumulators::{Method, OwnAggregate};
 use crate::error::refuse;
-use crate::typing::{Caster, Typed, arithmetic};
+use crate::typing::{Caster, Typed, arithmetic, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Window
@@ -126,6 +128,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
         )
         .docs("The value in the last row of the frame, by default the whole partition.")
         .example("select last_value($1) over (order by $1) from values (5), (7) limit 1", "7"),
+    Family::Window
+        .function(&["INTERPOLATE_FFILL"], "value", 1..=1, Build::Window(fill))
+        .docs("The value or, if it is NULL, the last one before it that is not.")
+        .example("select interpolate_ffill($2) over (order by $1) from values (1, 5), (2, null) order by $1 desc limit 1", "5"),
+    Family::Window
+        .function(&["INTERPOLATE_BFILL"], "value", 1..=1, Build::Window(fill))
+        .docs("The value or, if it is NULL, the next one that is not.")
+        .example("select interpolate_bfill($2) over (order by $1) from values (1, null), (2, 7) order by $1 limit 1", "7"),
+    Family::Window
+        .function(&["INTERPOLATE_LINEAR"], "number", 1..=1, Build::Window(interpolate))
+        .docs("The number or, if it is NULL, the one on the line between its neighbours, along the order's one key.")
+        .example(
+            "select interpolate_linear($2) over (order by $1) from values (0, 10), (1, null), (4, 30) order by $1 limit 1 offset 1",
+            "15",
+        ),
 ];
 
 const MAX_OFFSET: i64 = i32::MAX as i64;
@@ -133,6 +150,11 @@ const MAX_OFFSET: i64 = i32::MAX as i64;
 /// Whether its frame is always the rows up to the current one.
 pub fn counts_events(name: &str) -> bool {
     name.starts_with("CONDITIONAL_")
+}
+
+/// Whether it fills NULLs from other rows, and so passes over the NULLs there.
+pub fn fills_gaps(name: &str) -> bool {
+    name.starts_with("INTERPOLATE_")
 }
 
 /// Whether DataFusion can take a row out of an aggregate again, given the type of its result.
@@ -147,15 +169,26 @@ pub fn without_retraction(function: &AggregateUDF) -> Arc<AggregateUDF> {
 
 /// Whether an aggregate works over a whole partition, and no other frame.
 pub fn needs_partition(function: &AggregateUDF) -> bool {
-    function.inner().downcast_ref::<OwnAggregate>().is_some_and(|own| matches!(own.method, Method::Gather(_)))
+    function
+        .inner()
+        .downcast_ref::<OwnAggregate>()
+        .is_some_and(|own| !matches!(own.method, Method::Slide(_) | Method::CountChanges))
 }
 
 /// Has a function calculated over the window, and gives its result that type.
 pub type Calculate<'a> = dyn Fn(WindowFunctionDefinition, Vec<Expr>, Option<SqlType>) -> Result<Typed> + 'a;
 
-pub fn call(caster: &Caster, name: &str, arguments: Vec<Typed>, calculate: &Calculate<'_>) -> Result<Typed> {
+/// `implied` follows the arguments: the order's keys for INTERPOLATE_LINEAR, and anything for NTH_VALUE FROM LAST.
+pub fn call(
+    caster: &Caster,
+    name: &str,
+    [arguments, implied]: [Vec<Typed>; 2],
+    calculate: &Calculate<'_>,
+) -> Result<Typed> {
     match Call::of(caster, name, arguments)? {
-        (call, Build::Window(build)) => build(call, calculate),
+        (call, Build::Window(build)) => {
+            build(Call { arguments: [call.arguments, implied].concat(), ..call }, calculate)
+        }
         (call, _) => Err(call.misplaced("a window")),
     }
 }
@@ -167,8 +200,51 @@ fn number(function: Arc<WindowUDF>, call: &Call<'_>, calculate: &Calculate<'_>) 
 }
 
 fn nth_row(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
+    let is_from_last = call.arguments.len() > 2;
     let (value, number) = (call.argument(0), constant_in(call.name, &call.arguments[1], 1..=MAX_OFFSET)?);
-    calculate(nth_value::nth_value_udwf().into(), vec![value.expr, lit(number)], value.sql_type)
+    calculate(
+        nth_value::nth_value_udwf().into(),
+        vec![value.expr, lit(if is_from_last { -number } else { number })],
+        value.sql_type,
+    )
+}
+
+/// The value in the nearest row before this one, or after it, that has one.
+fn neighbour(value: &Typed, is_earlier: bool, calculate: &Calculate<'_>) -> Result<Typed> {
+    let function = if is_earlier { lead_lag::lag_udwf() } else { lead_lag::lead_udwf() };
+    calculate(function.into(), vec![value.expr.clone()], value.sql_type)
+}
+
+fn fill(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
+    let other = neighbour(&call.arguments[0], call.name == "INTERPOLATE_FFILL", calculate)?;
+    first_not_null(call.caster, vec![call.argument(0), other])
+}
+
+fn interpolate(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
+    use arithmetic::Operator::{Add, Multiply, Subtract};
+    let (caster, [value, key]) = (call.caster, &call.arguments[..]) else {
+        return Err(Error::compilation(Code::SYNTAX, "INTERPOLATE_LINEAR needs an ORDER BY of one key"));
+    };
+    let place = match key.sql_type {
+        Some(SqlType::Date | SqlType::Timestamp { .. }) => {
+            let moment = if key.sql_type == Some(SqlType::Date) {
+                caster.cast(key.clone(), SqlType::TIMESTAMP_NTZ)?
+            } else {
+                key.clone()
+            };
+            super::call(caster, "DATE_PART", vec![literal::text("EPOCH_NANOSECOND"), moment])?
+        }
+        _ => caster.number(call.name, key.clone())?,
+    };
+    let value = caster.number(call.name, value.clone())?;
+    let known_place = case(vec![(value.expr.clone().is_not_null(), place.expr.clone())], Typed::null(place.sql_type));
+    let end = |of: &Typed, is_earlier| neighbour(of, is_earlier, calculate);
+    let apply = |operator, left, right| arithmetic::apply(caster, operator, left, right);
+    let since = |of: &Typed, later| caster.cast(apply(Subtract, later, end(of, true)?)?, SqlType::Float);
+    let (gone, whole) = (since(&known_place, place)?, since(&known_place, end(&known_place, false)?)?);
+    let rise = apply(Multiply, since(&value, end(&value, false)?)?, super::call(caster, "DIV0", vec![gone, whole])?)?;
+    let between = apply(Add, end(&value, true)?, caster.cast(rise, value.sql_type.unwrap_or(SqlType::Float))?)?;
+    first_not_null(caster, vec![value.clone(), caster.cast(between, value.sql_type.unwrap_or(SqlType::Float))?])
 }
 
 fn of_aggregate(call: &Call<'_>, name: &str, calculate: &Calculate<'_>) -> Result<Typed> {
@@ -182,7 +258,7 @@ fn ratio(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
 }
 
 fn count_changes(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
-    let key = call.cast(0, SqlType::Variant)?.into_key();
+    let key = call.caster.cast(call.argument(0).into_collated(), SqlType::Variant)?.into_key();
     calculate(Method::CountChanges.into_function().into(), vec![key.expr], Some(SqlType::Integer))
 }
 

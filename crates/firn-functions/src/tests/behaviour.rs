@@ -184,6 +184,10 @@ impl Session for Echo {
         Ok(Some(name.to_lowercase()))
     }
 
+    fn variable(&self, _: &str) -> Option<crate::typing::Typed> {
+        None
+    }
+
     fn calls(&self) -> Arc<dyn SessionCalls> {
         Arc::new(self.clone())
     }

@@ -52,6 +52,10 @@ const MORE_CALLS: &[&str] = &[
     "hash(1, 'a')",
     "md5('a')",
     "greatest(1, 2)",
+    "key(collate('a', 'en-ci'))",
+    "replace(collate('Aa', 'upper'), 'a', 'b')",
+    "bitmap_construct_agg(5)",
+    "echoed(2::float)",
 ];
 
 /// A call in which one argument is a column of three rows: its value, NULL and its value.

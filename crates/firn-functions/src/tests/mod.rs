@@ -55,9 +55,30 @@ fn build(caster: &Caster, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         "LESS" => caster.ordered_pair(argument(0), argument(1)).map(|[a, b]| Typed::boolean(a.lt(b))),
         "DOUBLED" => {
             let (parameters, body) = (vec![("X".into(), SqlType::Float)], "return 2 * X".into());
-            let script =
-                Script { name: name.into(), parameters, body, returns: SqlType::Float, is_strict: true, varies: false };
-            javascript::call(caster, script, arguments)
+            let returns = vec![(String::new(), SqlType::Float)];
+            javascript::call(
+                caster,
+                Script { name: name.into(), parameters, body, returns, is_strict: true, varies: false },
+                arguments,
+            )
+        }
+        "ECHOED" => {
+            let (parameters, body) =
+                (vec![("X".into(), SqlType::Float)], "{processRow: (row, out) => out.writeRow(row)}".into());
+            let script = Script {
+                name: name.into(),
+                returns: parameters.clone(),
+                parameters,
+                body,
+                is_strict: false,
+                varies: false,
+            };
+            let rows = functions::call(
+                caster,
+                "ARRAY_CONSTRUCT",
+                vec![functions::call(caster, "ARRAY_CONSTRUCT", arguments)?],
+            )?;
+            Ok(javascript::rows(caster, script, rows, true))
         }
         "STORED_TIME" => Ok(stored_time::joined(argument(0).expr, Some(argument(1).expr), true, SqlType::TIME)),
         "IN_MICROS" => Ok(Typed::builtin(stored_time::in_micros(argument(0)), SqlType::Integer)),
@@ -70,7 +91,7 @@ fn build(caster: &Caster, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
             ))
         }
         "ARRAY_AGG" => array_agg::call(arguments, &[], false, &|_, exprs, sql_type| gathered(exprs, sql_type)),
-        "SUM" | "MAX" | "VAR_POP" => {
+        "SUM" | "MAX" | "VAR_POP" | "BITMAP_CONSTRUCT_AGG" => {
             aggregate::call(caster, name, arguments, &|function, exprs, sql_type| match function.name() {
                 "count" => Ok(literal::integer(1)),
                 _ => alone(exprs, sql_type),

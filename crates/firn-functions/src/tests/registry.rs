@@ -46,7 +46,7 @@ fn no_name_is_built_as_another_kind() {
         assert!(aggregate::call(&caster(), name, one(), &|_, _, _| anything()).is_err(), "{name}");
     }
     for name in ["FROBNICATE", "ABS", "MIN"] {
-        assert!(window::call(&caster(), name, one(), &|_, _, _| anything()).is_err(), "{name}");
+        assert!(window::call(&caster(), name, [one(), Vec::new()], &|_, _, _| anything()).is_err(), "{name}");
     }
     for name in ["MIN", "FLATTEN", "SYSTEM$WAIT"] {
         assert!(functions::call(&caster(), name, one()).is_err(), "{name}");

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use firn_types::convert::{BinaryFormat, TextFormats};
-use firn_types::{Error, Progress, Result, SqlType, Zone};
+use firn_types::{Collation, Error, Progress, Result, SqlType, Zone};
 
 use super::convert::{Conversion, can_convert};
 use super::decimal::{MAX_DIGITS, Shape};
-use super::{TEXT, Typed, invalid_arguments, kernel, literal};
+use super::{TEXT, Typed, collation, invalid_arguments, kernel, literal};
 use crate::Environment;
 use crate::error::{INCOMPATIBLE_TYPES, INVALID_CONVERSION};
 use crate::functions::variant::construct::to_variant;
@@ -42,6 +42,10 @@ impl Caster {
     /// A cast whose failures are NULL if it is `lenient`, and otherwise errors with `context` in front.
     pub fn convert(&self, value: Typed, to: SqlType, lenient: bool, context: &str) -> Result<Typed> {
         let Some(from) = value.sql_type else { return Ok(Typed::null(Some(to)).at(value.span)) };
+        if to.collation() != Collation::NONE {
+            let plain = self.convert(value, to.with_collation(Collation::NONE), lenient, context)?;
+            return Ok(Typed { sql_type: Some(to), ..plain });
+        }
         if !can_convert(from, to) {
             let error = Error::compilation(INVALID_CONVERSION, format!("Cannot cast {from} to {to}")).at(value.span);
             return Err(if to.is_semi_structured() { error.with_hint(PARSE_HINT) } else { error });
@@ -65,7 +69,10 @@ impl Caster {
                 return Ok(kernel(Kernel::DayOf, [value], to));
             }
             (SqlType::Timestamp { zone: Zone::Tz, .. }, SqlType::TIMESTAMP_LTZ) => return Ok(value.into_key()),
-            (SqlType::Timestamp { zone: Zone::Ntz | Zone::Ltz, .. }, SqlType::TIMESTAMP_NTZ | SqlType::TIMESTAMP_LTZ) if is_utc => {
+            (
+                SqlType::Timestamp { zone: Zone::Ntz | Zone::Ltz, .. },
+                SqlType::TIMESTAMP_NTZ | SqlType::TIMESTAMP_LTZ,
+            ) if is_utc => {
                 return Ok(Typed { sql_type: Some(to), ..value });
             }
 
@@ -77,6 +84,7 @@ impl Caster {
 
     /// A cast that the statement spells out. Only there do bytes become text in another form than hex digits.
     pub fn written_cast(&self, value: Typed, to: SqlType, lenient: bool) -> Result<Typed> {
+        let to = to.with_collation(value.collation());
         let value = match (value.sql_type, to, self.formats.output.binary) {
             (Some(SqlType::Binary { .. }), SqlType::Varchar { .. }, BinaryFormat::Base64) => {
                 crate::functions::call(self, "BASE64_ENCODE", vec![value])?
@@ -119,7 +127,7 @@ impl Caster {
 /// Whether every value of `from` is a value of `to`, so that a cast cannot fail or round.
 fn holds(to: SqlType, from: SqlType) -> bool {
     match (to, from) {
-        (SqlType::Varchar { length: to }, SqlType::Varchar { length: from })
+        (SqlType::Varchar { length: to, .. }, SqlType::Varchar { length: from, .. })
         | (SqlType::Binary { length: to }, SqlType::Binary { length: from }) => to >= from,
         (SqlType::Time { precision: to }, SqlType::Time { precision: from }) => to >= from,
         (SqlType::Timestamp { zone, precision: to }, SqlType::Timestamp { zone: own, precision: from }) => {
@@ -165,7 +173,7 @@ pub(super) fn read_numbers(values: Vec<Typed>) -> Vec<Typed> {
 pub fn common_type<'a>(values: impl IntoIterator<Item = &'a Typed> + Clone) -> Result<Option<SqlType>> {
     let has_number = values.clone().into_iter().any(|value| matches!(value.sql_type, Some(SqlType::Number { .. })));
     let mut common = None;
-    for value in values {
+    for value in values.clone() {
         let narrowed = shape(value).filter(|_| has_number).map(Shape::sql_type);
         let Some(next) = narrowed.or(value.sql_type) else { continue };
         let so_far = common.unwrap_or(next);
@@ -174,7 +182,10 @@ pub fn common_type<'a>(values: impl IntoIterator<Item = &'a Typed> + Clone) -> R
             Error::compilation(INCOMPATIBLE_TYPES, message).at(value.span)
         })?);
     }
-    Ok(common)
+    match common {
+        Some(text @ SqlType::Varchar { .. }) => Ok(Some(text.with_collation(collation::common(values)?))),
+        _ => Ok(common),
+    }
 }
 
 /// The common type of a pair, which is listed in one order only.
@@ -182,7 +193,7 @@ fn meet(a: SqlType, b: SqlType) -> Option<SqlType> {
     use SqlType::{Array, Binary, Boolean, Date, Float, Integer, Number, Object, Time, Timestamp, Varchar, Variant};
     Some(match (a, b) {
         _ if a == b => a,
-        (Varchar { length: a }, Varchar { length: b }) => Varchar { length: a.max(b) },
+        (Varchar { length: a, .. }, Varchar { length: b, .. }) => SqlType::varchar(a.max(b)),
         (Binary { length: a }, Binary { length: b }) => Binary { length: a.max(b) },
         (Number { .. }, Integer | Number { .. }) => wider(Shape::of(a)?, Shape::of(b)?).sql_type(),
         (Integer | Number { .. }, Varchar { .. }) => text_as_number(Shape::of(a)?),

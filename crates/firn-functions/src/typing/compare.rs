@@ -44,7 +44,8 @@ impl Caster {
             return values.into_iter().map(|value| Ok(self.cast(value, SqlType::TIMESTAMP_LTZ)?.expr)).collect();
         }
         // A comparison knows that the two zeros are equal, but a list becomes a hash set.
-        Ok(self.unify(values)?.into_iter().map(|value| if is_list { value.into_key() } else { value }.expr).collect())
+        let operand = |value: Typed| if is_list || value.has_other_key() { value.into_key() } else { value }.expr;
+        Ok(self.unify(values)?.into_iter().map(operand).collect())
     }
 
     /// Variants go by their keys among themselves and beside numbers, which no cast would keep exact.
@@ -59,7 +60,7 @@ impl Caster {
             }
             Some(SqlType::Boolean) => self.cast(value, SqlType::Boolean),
             Some(_) if common.has_offsets() => self.cast(value, SqlType::TIMESTAMP_LTZ),
-            Some(_) => self.cast(value, common),
+            Some(_) => Ok(self.cast(value, common)?.into_key()),
         };
         values.into_iter().map(|value| Ok(operand(value)?.expr)).collect()
     }

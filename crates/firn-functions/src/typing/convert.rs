@@ -8,7 +8,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Date32Array, Float64Array, Int64Array, StringArray,
 };
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Date32Type, Float64Type, Decimal128Type};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type};
 use firn_types::convert::{self, Reject, TextFormats};
 use firn_types::{Error, Result, SqlType, Timestamp, display};
 use serde::{Deserialize, Serialize};
@@ -80,7 +80,7 @@ pub(crate) fn run_day_of(batch: &Batch<'_>) -> Result<ArrayRef> {
 impl Conversion {
     fn run(&self, array: &ArrayRef, batch: &Batch<'_>) -> Result<ArrayRef> {
         match (self.from, self.to) {
-            (_, SqlType::Varchar { length }) => self.fit_text(&self.write_text(array, batch)?, length),
+            (_, SqlType::Varchar { length, .. }) => self.fit_text(&self.write_text(array, batch)?, length),
             (SqlType::Varchar { .. }, _) => self.read_text(array.as_string()),
             (_, SqlType::Binary { length }) => {
                 self.each::<_, _, BinaryArray>(array.as_binary::<i32>(), |bytes| self.fit_binary(bytes, length))
@@ -145,11 +145,11 @@ impl Conversion {
             SqlType::Date => {
                 self.each::<_, _, Date32Array>(texts, |text| formats.date(text).map_err(|why| rejected(text, why)))
             }
-            SqlType::Time { precision } => self
-                .each_time(texts, |text| formats.time(text, precision).map_err(|why| rejected(text, why))),
-            SqlType::Timestamp { zone, precision } => self.each_time(texts, |text| {
-                formats.timestamp(text, zone, precision).map_err(|why| rejected(text, why))
-            }),
+            SqlType::Time { precision } => {
+                self.each_time(texts, |text| formats.time(text, precision).map_err(|why| rejected(text, why)))
+            }
+            SqlType::Timestamp { zone, precision } => self
+                .each_time(texts, |text| formats.timestamp(text, zone, precision).map_err(|why| rejected(text, why))),
             SqlType::Binary { length } => self.each::<_, _, BinaryArray>(texts, |text| {
                 let mut bytes = Vec::new();
                 formats.binary(text, &mut bytes).map_err(|why| rejected(text, why))?;
@@ -175,7 +175,8 @@ impl Conversion {
                 self.each::<_, _, StringArray>(array.as_primitive::<Date32Type>(), |days| Ok(display::date(days)))
             }
             SqlType::Date | SqlType::Time { .. } | SqlType::Timestamp { .. } => {
-                let (format, zone) = (self.formats.output.of(self.from), self.from.is_instant().then_some(self.formats.zone));
+                let (format, zone) =
+                    (self.formats.output.of(self.from), self.from.is_instant().then_some(self.formats.zone));
                 batch.write_texts(|row, out| row.append(out, format.format(row.time(0), zone)).map(|()| true))
             }
             SqlType::Variant | SqlType::Object | SqlType::Array => Err(self.impossible()),
@@ -232,7 +233,8 @@ impl Conversion {
             }),
             // A number counts seconds since 1970.
             (SqlType::Timestamp { .. }, _) => self.each_time(numbers, |digits| {
-                let time = decimal::rescale(digits, scale, 9).and_then(Timestamp::of_nanos).ok_or_else(|| overflow(digits))?;
+                let time =
+                    decimal::rescale(digits, scale, 9).and_then(Timestamp::of_nanos).ok_or_else(|| overflow(digits))?;
                 Ok(time.cast(self.to.is_instant(), self.to, self.formats.zone))
             }),
             _ => Err(self.impossible()),

@@ -16,7 +16,6 @@ use firn_types::fleet::packed;
 use firn_types::{Result, Span, SqlType};
 use serde::{Deserialize, Serialize};
 
-
 use super::rows::Batch;
 use super::{Caster, Typed, cover};
 use crate::Environment;
@@ -46,7 +45,8 @@ fn call(kernel: Kernel, arguments: Vec<Typed>, result: SqlType, environment: Opt
     let constants: Option<Vec<_>> =
         arguments.iter().map(|argument| argument.constant().cloned().map(ColumnarValue::Scalar)).collect();
     // Binding runs none of a user's code.
-    let constants = constants.filter(|_| !matches!(function.call.kernel, Kernel::JavaScript { .. }));
+    let is_deferred = matches!(function.call.kernel, Kernel::JavaScript { .. } | Kernel::JavaScriptRows { .. });
+    let constants = constants.filter(|_| !is_deferred && !function.call.kernel.is_volatile());
     if let Some(Ok(ColumnarValue::Scalar(value))) = constants.map(|constants| function.run(&constants, 1)) {
         return Typed::new(lit(value), result).at(span);
     }

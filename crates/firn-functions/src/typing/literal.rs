@@ -13,7 +13,7 @@ pub fn integer(value: i64) -> Typed {
 
 pub fn text(value: &str) -> Typed {
     let length = u32::try_from(value.chars().count()).unwrap_or(u32::MAX).max(1);
-    Typed::new(lit(value), SqlType::Varchar { length })
+    Typed::new(lit(value), SqlType::varchar(length))
 }
 
 pub fn binary(value: Vec<u8>) -> Typed {
@@ -48,7 +48,7 @@ fn scale_of(text: &str) -> Option<u8> {
     u8::try_from(scale.max(0)).ok().filter(|scale| *scale < MAX_DIGITS)
 }
 
-pub(super) fn digit_count(value: i128) -> u8 {
+pub(crate) fn digit_count(value: i128) -> u8 {
     value.unsigned_abs().checked_ilog10().map_or(1, |log| log as u8 + 1)
 }
 

@@ -2,7 +2,7 @@
 //!
 //! - `literal`: the types of constants.
 //! - `coerce`: the type in which unlike values meet, and the casts that take them there.
-//! - `compare`: the forms in which values are compared.
+//! - `compare` and `collation`: the forms in which values are compared.
 //! - `convert`: what a cast does to an array.
 //! - `arithmetic` and `sign`, over `decimal` and `operands`: exact and checked operators.
 //! - `stored_time`: times from a file's columns, and tests of them that a scan can use.
@@ -12,6 +12,7 @@
 
 pub mod arithmetic;
 mod coerce;
+pub(crate) mod collation;
 pub(crate) mod column;
 mod compare;
 pub(crate) mod convert;
@@ -27,7 +28,7 @@ pub use coerce::{Caster, common_type};
 pub use convert::{DATE_RANGE, DAY, SECOND, can_convert};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, cast, lit};
-use firn_types::{Error, MAX_VARCHAR_LENGTH, Span, SqlType};
+use firn_types::{Collation, Error, MAX_VARCHAR_LENGTH, Span, SqlType};
 pub(crate) use kernel::kernel;
 
 use crate::error::ARGUMENT_TYPES;
@@ -35,13 +36,10 @@ use crate::functions::variant::key;
 use crate::kernels::Kernel;
 
 /// Text of unknown length.
-pub const TEXT: SqlType = SqlType::Varchar { length: MAX_VARCHAR_LENGTH };
+pub const TEXT: SqlType = SqlType::varchar(MAX_VARCHAR_LENGTH);
 
 /// Bytes of unknown length.
 pub const BYTES: SqlType = SqlType::Binary { length: firn_types::MAX_BINARY_LENGTH };
-
-/// What integer arithmetic gives.
-pub const WHOLE_NUMBER: SqlType = SqlType::Number { precision: decimal::MAX_DIGITS, scale: 0 };
 
 /// An expression whose Arrow type is that of its SQL type.
 #[derive(Clone, Debug)]
@@ -77,21 +75,37 @@ impl Typed {
         Typed { span: cover([self.span, span]), ..self }
     }
 
-    /// The value in a form for sorting and hashing by its bits, where a FLOAT's two zeros, equal variants, or one instant in
-    /// two offsets must be one.
+    /// The value in a form for sorting and hashing by its bits, where a FLOAT's two zeros, equal variants, one instant in
+    /// two offsets, or texts that a collation finds equal must be one.
     #[must_use]
     pub fn into_key(self) -> Typed {
         match self.sql_type {
             Some(SqlType::Float) => kernel(Kernel::FloatKey, [self], SqlType::Float),
             Some(sql_type) if sql_type.has_offsets() => stored_time::instant(self),
             _ if self.is_semi_structured() => key::key(self),
-            _ => self,
+            _ => self.into_collated(),
         }
+    }
+
+    /// The key of a text with a collation, and any other value as it is.
+    #[must_use]
+    pub(crate) fn into_collated(self) -> Typed {
+        if self.collation().has_effect() { collation::key(self) } else { self }
     }
 
     /// Whether equal values can differ in more than the sign of a zero, so that grouping needs their keys beside them.
     pub fn has_other_key(&self) -> bool {
-        self.is_semi_structured() || self.sql_type.is_some_and(SqlType::has_offsets)
+        self.is_semi_structured() || self.sql_type.is_some_and(SqlType::has_offsets) || self.collation().has_effect()
+    }
+
+    pub fn collation(&self) -> Collation {
+        self.sql_type.map_or(Collation::NONE, SqlType::collation)
+    }
+
+    /// Other values than text stay as they are.
+    #[must_use]
+    pub fn with_collation(self, collation: Collation) -> Typed {
+        Typed { sql_type: self.sql_type.map(|own| own.with_collation(collation)), ..self }
     }
 
     pub fn is_semi_structured(&self) -> bool {

@@ -65,7 +65,6 @@ impl<'a> Batch<'a> {
         Some(&self.columns[argument]).filter(|column| column.is_constant()).map(|column| column.text(0))
     }
 
-
     /// For a kernel whose rows may each take long.
     pub fn check_cancelled(&self) -> Result<()> {
         self.environment.map_or(Ok(()), |environment| environment.progress.check_cancelled())

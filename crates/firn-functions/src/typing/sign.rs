@@ -41,7 +41,9 @@ pub(crate) fn run_change_sign(batch: &Batch<'_>, change: SignChange) -> Result<A
     let negates = change == SignChange::Negate;
     let fixed = |digits: i128| if negates { digits.wrapping_neg() } else { digits.wrapping_abs() };
     match (batch.result, Shape::of(batch.result)) {
-        (SqlType::Integer, _) => Ok(Arc::new(batch.primitive::<Int64Type>(0)?.unary::<_, Int64Type>(|value| fixed(value.into()) as i64))),
+        (SqlType::Integer, _) => {
+            Ok(Arc::new(batch.primitive::<Int64Type>(0)?.unary::<_, Int64Type>(|value| fixed(value.into()) as i64)))
+        }
         (_, Some(shape)) => Ok(shape.array(batch.primitive::<Decimal128Type>(0)?.unary(fixed))),
         (_, None) => map_floats(batch, |float| if negates { -float } else { float.abs() }),
     }

@@ -23,10 +23,18 @@ pub fn joined(micros: Expr, companion: Option<Expr>, has_nanos: bool, sql_type: 
     kernel(Kernel::JoinTime { has_nanos }, arguments, sql_type)
 }
 
+/// The time that a column of a file holds whole.
+pub fn of_micros(micros: Expr, stored: &DataType) -> Expr {
+    let mut types = [SqlType::TIMESTAMP_NTZ, SqlType::TIMESTAMP_LTZ].into_iter();
+    joined(micros, None, false, types.find(|own| own.stored_type() == *stored).unwrap_or(SqlType::TIME)).expr
+}
+
 pub(crate) fn run_join(batch: &Batch<'_>, _: bool) -> Result<ArrayRef> {
     match batch.columns.get(1) {
         None => companion::join(batch.array(0), Rests::All(0)).explained(),
-        Some(rests) if rests.is_constant() => companion::join(batch.array(0), Rests::All(rests.integer(0) as i32)).explained(),
+        Some(rests) if rests.is_constant() => {
+            companion::join(batch.array(0), Rests::All(rests.integer(0) as i32)).explained()
+        }
         Some(_) => batch.map_times(|row| Ok(Timestamp::stored(row.integer(0), row.integer(1) as i32))),
     }
 }

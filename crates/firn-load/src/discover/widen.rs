@@ -21,7 +21,6 @@ use crate::stage::in_parallel;
 
 const BATCH_ROWS: usize = 2048;
 
-
 /// A value that was set aside: its row in its file, how its source file is spelled, and its bytes.
 type Patch<'a> = (u64, Spelling, &'a [u8]);
 

@@ -78,7 +78,7 @@ impl Gatherer for Fields<'_> {
             self.is_mapped &= width <= known;
         }
         let target = |(field, _): &(usize, Clues)| {
-            let column = Column::new(0, format!("${}", field + 1), SqlType::Varchar { length: MAX_VARCHAR_LENGTH });
+            let column = Column::new(0, format!("${}", field + 1), SqlType::varchar(MAX_VARCHAR_LENGTH));
             Target::new(Origin::Field(*field), column)
         };
         Ok((!std::mem::replace(&mut self.is_mapped, true)).then(|| Mapping {

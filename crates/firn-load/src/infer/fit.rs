@@ -61,8 +61,8 @@ impl Fit {
 
     fn text_type(&self) -> SqlType {
         match SqlType::VARCHAR {
-            SqlType::Varchar { length } if self.facts.longest > length as usize => {
-                SqlType::Varchar { length: MAX_VARCHAR_LENGTH }
+            SqlType::Varchar { length, .. } if self.facts.longest > length as usize => {
+                SqlType::varchar(MAX_VARCHAR_LENGTH)
             }
             usual => usual,
         }

@@ -57,7 +57,9 @@ pub fn common_type(one: SqlType, other: SqlType) -> SqlType {
     };
     match (one, other) {
         _ if one == other => one,
-        (Varchar { length }, Varchar { length: other }) => Varchar { length: length.max(other) },
+        (Varchar { length, collation }, Varchar { length: other, .. }) => {
+            Varchar { length: length.max(other), collation }
+        }
         (Binary { length }, Binary { length: other }) => Binary { length: length.max(other) },
         (Time { .. }, Time { .. }) => SqlType::TIME,
         (Timestamp { zone, .. }, Timestamp { zone: other, .. }) if zone == other => Timestamp { zone, precision: 9 },

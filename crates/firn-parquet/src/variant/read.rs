@@ -96,14 +96,16 @@ fn cast_exactly(array: &ArrayRef, target: SqlType) -> Option<ArrayRef> {
             let is_exact = digits.values().iter().all(|digits| digits.unsigned_abs() < 1 << 53);
             is_exact.then(|| Arc::new(digits.unary::<_, Float64Type>(|digits| digits as i64 as f64 / unit)) as _)
         }
-        (DataType::Utf8, SqlType::Varchar { length }) => {
+        (DataType::Utf8, SqlType::Varchar { length, .. }) => {
             let fits = array.as_string::<i32>().offsets().lengths().all(|bytes| bytes <= length as usize);
             fits.then(|| array.clone())
         }
         (stored, SqlType::Boolean | SqlType::Float | SqlType::Date) => {
             (*stored == target.arrow_type()).then(|| array.clone())
         }
-        (stored, SqlType::Timestamp { precision: 6.., .. }) if *stored == target.stored_type() && !target.has_offsets() => {
+        (stored, SqlType::Timestamp { precision: 6.., .. })
+            if *stored == target.stored_type() && !target.has_offsets() =>
+        {
             companion::join(array, Rests::All(0)).ok()
         }
         _ => None,

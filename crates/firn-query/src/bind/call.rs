@@ -2,11 +2,10 @@
 
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
 use datafusion::logical_expr::{Expr, WindowFunctionDefinition};
-use firn_syntax::byte_span;
-
 use firn_syntax::sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
 };
+use firn_syntax::{byte_span, end_of_frame};
 use firn_types::{Code, Error, Result};
 
 use super::scope::{Output, misplaced};
@@ -73,7 +72,19 @@ impl Binder<'_> {
             return functions::call(&self.caster, name, self.arguments(name, &function.args, scope)?);
         }
 
-        let mut arguments = self.arguments(name, &function.args, scope)?;
+        let mut implied = Vec::new();
+        let mut arguments = match (list.zip(written_arguments.split_last()), &function.over) {
+            (Some((list, (last, rest))), _) if let (Some(end), "NTH_VALUE") = (end_of_frame(last), name) => {
+                implied.extend((end == "FROM LAST").then(|| literal::text(end)));
+                let rest = ast::FunctionArgumentList { args: rest.to_vec(), ..list.clone() };
+                self.arguments(name, &FunctionArguments::List(rest), scope)?
+            }
+            (_, Some(ast::WindowType::WindowSpec(spec))) if name == "INTERPOLATE_LINEAR" => {
+                implied = spec.order_by.iter().map(|key| self.expression(&key.expr, scope)).collect::<Result<_>>()?;
+                self.arguments(name, &function.args, scope)?
+            }
+            _ => self.arguments(name, &function.args, scope)?,
+        };
         if distinct {
             let keys = arguments.into_iter().map(|value| aggregate::distinct_argument(&self.caster, name, value));
             arguments = keys.collect::<Result<_>>()?;
@@ -127,11 +138,13 @@ impl Binder<'_> {
             let mut call = WindowFunction { fun: definition, ..template.clone() };
             call.params.args = arguments;
             call.params.distinct = distinct;
-            call.params.null_treatment = null_treatment.map(NullTreatment::from);
+            call.params.null_treatment = null_treatment
+                .map(NullTreatment::from)
+                .or(window::fills_gaps(name).then_some(NullTreatment::IgnoreNulls));
             self.set_aside(name, Typed { expr: call.into(), sql_type, span }, scope)
         };
         if is_window {
-            return window::call(&self.caster, name, arguments, &set_aside);
+            return window::call(&self.caster, name, [arguments, implied], &set_aside);
         }
         let first = arguments.first().cloned();
         let result = aggregate(arguments, &|function, arguments, sql_type| {
@@ -166,6 +179,15 @@ impl Binder<'_> {
             && let Some(columns) = self.wildcard_columns(only, scope)?
         {
             return Ok(columns.into_iter().map(|column| column.value).collect());
+        }
+        if let ([count, all], "MINHASH") = (&list.args[..], name)
+            && let (FunctionArg::Unnamed(FunctionArgExpr::Expr(count)), Some(columns)) =
+                (count, self.wildcard_columns(all, scope)?)
+        {
+            return Ok([self.expression(count, scope)?]
+                .into_iter()
+                .chain(columns.into_iter().map(|own| own.value))
+                .collect());
         }
         let counts_rows =
             name == "COUNT" && list.args.len() == 1 && list.duplicate_treatment != Some(DuplicateTreatment::Distinct);

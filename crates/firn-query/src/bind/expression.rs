@@ -6,9 +6,9 @@ use firn_syntax::sqlparser::ast::{
 };
 use firn_syntax::{byte_span, sql_type};
 use firn_types::convert::TextFormats;
-use firn_types::{Error, Result, SqlType};
+use firn_types::{Code, Error, Result, SqlType};
 
-use super::{Binder, Scope, span_of};
+use super::{Binder, Scope, hierarchy, span_of};
 use crate::error::{COLUMN_COUNT, INVALID_IDENTIFIER, refuse};
 use crate::functions::{self, conditional, text};
 use crate::optimize::branches;
@@ -23,6 +23,7 @@ impl Binder<'_> {
         let bind = |expr: &ast::Expr| self.expression(expr, scope);
         let bound = match expr {
             Identifier(name) => self.named(name, scope),
+            _ if hierarchy::is_carried(expr) => hierarchy::carried(expr, scope),
             CompoundIdentifier(parts) => self.dotted(parts, scope),
             ast::Expr::Value(ast::ValueWithSpan { value: Value::Placeholder(name), span }) => {
                 Ok(self.variable(name)?.at(byte_span(*span)))
@@ -264,6 +265,15 @@ impl Binder<'_> {
                     [&**expr].into_iter().chain(trim_what.as_deref()).chain(trim_characters.iter().flatten()).collect(),
                 )
             }
+            ast::Expr::Collate { expr, collation } => {
+                let [ast::ObjectNamePart::Identifier(name @ ast::Ident { quote_style: Some('\''), .. })] =
+                    &collation.0[..]
+                else {
+                    return Err(Error::compilation(Code::SYNTAX, "COLLATE takes a string, such as 'en-ci'"));
+                };
+                part = ast::Expr::Value(Value::SingleQuotedString(name.value.clone()).with_span(name.span));
+                ("COLLATE", vec![expr, &part])
+            }
             Position { expr, r#in } => ("POSITION", vec![expr, r#in]),
             Ceil { expr: value, field } | Floor { expr: value, field } => {
                 scale = match field {
@@ -375,7 +385,6 @@ fn feature_name(expr: &ast::Expr) -> String {
         Interval(_) => "INTERVAL other than after + or -",
         AnyOp { .. } | AllOp { .. } => "ANY or ALL of anything but a subquery",
         Lambda(_) => "a lambda outside FILTER, TRANSFORM and REDUCE",
-        Collate { .. } => "COLLATE",
 
         Tuple(_) => "a row of values in parentheses",
         OuterJoin(_) => "(+)",

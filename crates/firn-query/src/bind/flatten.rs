@@ -1,6 +1,7 @@
 //! FLATTEN, and the table functions that split text and flatten the parts.
 
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlan;
 use firn_syntax::sqlparser::ast::{FunctionArg, FunctionArgExpr};
 use firn_types::{Code, Error, Result, SqlType};
 
@@ -36,12 +37,7 @@ impl Binder<'_> {
             .map_or_else(|| self.flatten_arguments(call, &scope), |splitter| self.parts(splitter, call, &scope));
         let (input, mut options) = bound.map_err(|error| error.at(span_of(call.name)))?;
         options.outer |= keeps_rows;
-        let source = self.field("flattened", &input).column;
-        let plan = extend(left.plan, vec![input.expr.alias(&source.name)])?;
-        let added = COLUMNS.map(|(name, sql_type)| self.field(name, &Typed::null(Some(sql_type))));
-        let names = added.each_ref().map(|field| field.column.name.clone());
-        let plan = Flatten::new(plan, source, names, options).explained()?.into_plan();
-        let rows = Relation { plan, fields: added.into() };
+        let rows = self.flattened(left.plan, input, options)?;
         let rows = if splitter.is_some() { self.as_parts(rows, &left.fields)? } else { rows };
         let Relation { plan, fields: mut added } = rows.named(call.alias, &[])?;
         check_aliases(&left.fields, &added)?;
@@ -52,6 +48,15 @@ impl Binder<'_> {
         Ok(Relation { plan, fields: [left.fields, added].concat() })
     }
 
+    /// The fields are FLATTEN's own. The plan keeps its columns too.
+    pub(super) fn flattened(&self, plan: LogicalPlan, input: Typed, options: Options) -> Result<Relation> {
+        let source = self.field("flattened", &input).column;
+        let plan = extend(plan, vec![input.expr.alias(&source.name)])?;
+        let added = COLUMNS.map(|(name, sql_type)| self.field(name, &Typed::null(Some(sql_type))));
+        let names = added.each_ref().map(|field| field.column.name.clone());
+        Ok(Relation { plan: Flatten::new(plan, source, names, options).explained()?.into_plan(), fields: added.into() })
+    }
+
     fn parts(&self, splitter: &str, call: LateralCall<'_>, scope: &Scope<'_>) -> Result<(Typed, Options)> {
         let argument = |argument: &FunctionArg| match argument {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => self.expression(expr, scope),
@@ -59,17 +64,17 @@ impl Binder<'_> {
         };
         let parts =
             functions::call(&self.caster, splitter, call.arguments.iter().map(argument).collect::<Result<_>>()?)?;
-        Ok((
-            parts,
-            Options { path: String::new(), outer: false, recursive: false, opens_objects: false, opens_arrays: true },
-        ))
+        Ok((parts, Options::elements()))
     }
 
     /// SEQ, INDEX from 1 and VALUE as text, in the place of FLATTEN's columns.
     fn as_parts(&self, Relation { plan, fields }: Relation, left: &[Field]) -> Result<Relation> {
         let index = arithmetic::apply(&self.caster, arithmetic::Operator::Add, fields[3].value(), literal::integer(1))?;
-        let values =
-            [("SEQ", fields[0].value()), ("INDEX", self.caster.cast(index, SqlType::Integer)?), ("VALUE", self.caster.cast(fields[4].value(), TEXT)?)];
+        let values = [
+            ("SEQ", fields[0].value()),
+            ("INDEX", self.caster.cast(index, SqlType::Integer)?),
+            ("VALUE", self.caster.cast(fields[4].value(), TEXT)?),
+        ];
         let fields: Vec<Field> = values.iter().map(|(name, value)| self.field(name, value)).collect();
         let added = values.into_iter().zip(&fields).map(|((_, value), field)| value.expr.alias(&field.column.name));
         Ok(Relation {

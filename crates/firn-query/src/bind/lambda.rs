@@ -44,7 +44,10 @@ impl Binder<'_> {
             values.iter().map(|_| self.field("parameter", &Typed::null(Some(SqlType::Variant)))).collect();
         let mut variables = Vec::new();
         for (parameter, field) in function.params.iter().zip(fields.iter().rev()) {
-            let to = parameter.data_type.as_ref().map_or(Ok(SqlType::Variant), |own| sql_type(own, self.context.conventions.timestamps))?;
+            let to = parameter
+                .data_type
+                .as_ref()
+                .map_or(Ok(SqlType::Variant), |own| sql_type(own, self.context.conventions.timestamps))?;
             let (name, value) = (parameter.name.value.clone(), self.caster.cast(field.value(), to)?);
             variables.push(Variable { name, value, sources: vec![field.clone()] });
         }

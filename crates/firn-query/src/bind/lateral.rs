@@ -7,7 +7,7 @@ use firn_types::{Error, Result};
 use super::from::check_aliases;
 use super::user_function::Overloads;
 use super::{Binder, Relation, Scope, build, span_of};
-use crate::error::Explained;
+use crate::error::{Explained, refuse};
 use crate::unnest;
 
 /// `TABLE(f(...))`, `LATERAL f(...)` or `LATERAL TABLE(f(...))`.
@@ -15,6 +15,7 @@ use crate::unnest;
 pub(super) struct LateralCall<'a> {
     pub name: &'a ast::ObjectName,
     pub arguments: &'a [FunctionArg],
+    pub over: Option<&'a ast::WindowType>,
     pub alias: Option<&'a ast::TableAlias>,
 }
 
@@ -33,7 +34,7 @@ impl LateralCall<'_> {
                 [FunctionArg::Unnamed(FunctionArgExpr::Expr(expr))] if name.to_string() == "TABLE" => {
                     (expr, alias.as_ref())
                 }
-                _ => return Some(LateralCall { name, arguments: args, alias: alias.as_ref() }),
+                _ => return Some(LateralCall { name, arguments: args, over: None, alias: alias.as_ref() }),
             },
             _ => return None,
         };
@@ -42,10 +43,14 @@ impl LateralCall<'_> {
         };
         let is_plain = list.clauses.is_empty()
             && list.duplicate_treatment.is_none()
-            && function.over.is_none()
             && function.filter.is_none()
             && function.within_group.is_empty();
-        is_plain.then_some(LateralCall { name: &function.name, arguments: &list.args, alias })
+        is_plain.then_some(LateralCall {
+            name: &function.name,
+            arguments: &list.args,
+            over: function.over.as_ref(),
+            alias,
+        })
     }
 }
 
@@ -56,7 +61,9 @@ impl Binder<'_> {
         }
         let Some(call) = LateralCall::of(factor) else { return Ok(None) };
         Ok(match call.name.to_string().as_str() {
-            "FLATTEN" | "SPLIT_TO_TABLE" | "STRTOK_SPLIT_TO_TABLE" => Some(Lateral::Flatten(call)),
+            "FLATTEN" | "SPLIT_TO_TABLE" | "STRTOK_SPLIT_TO_TABLE" if call.over.is_none() => {
+                Some(Lateral::Flatten(call))
+            }
             _ => self.overloads(call.name)?.map(|overloads| Lateral::Function(call, overloads)),
         })
     }
@@ -76,20 +83,25 @@ impl Binder<'_> {
         if !matches!(kind, JoinType::Inner | JoinType::Left) {
             return Err(Error::unsupported("a right or full join with LATERAL or a table function"));
         }
+        let filtered = |Relation { plan, fields }| match condition(&fields)? {
+            condition if condition == lit(true) => Ok(Relation { plan, fields }),
+            _ if kind == JoinType::Left => Err(Error::unsupported("a condition in an outer join with FLATTEN")),
+            condition => Ok(Relation { plan: build(plan, |plan| plan.filter(condition))?, fields }),
+        };
         let scope = outer.inner(&left.fields);
         let right = match right {
-            Lateral::Flatten(call) => {
-                let Relation { plan, fields } = self.flatten(left, call, kind == JoinType::Left, outer)?;
-                return match condition(&fields)? {
-                    condition if condition == lit(true) => Ok(Relation { plan, fields }),
-                    _ if kind == JoinType::Left => Err(Error::unsupported("a condition in an outer join with FLATTEN")),
-                    condition => Ok(Relation { plan: build(plan, |plan| plan.filter(condition))?, fields }),
-                };
-            }
+            Lateral::Flatten(call) => return filtered(self.flatten(left, call, kind == JoinType::Left, outer)?),
             Lateral::Subquery(query, alias) => self.subquery(query, &scope)?.named(alias, &[])?,
             Lateral::Function(call, overloads) => {
-                let rows = self.user_table(overloads, call.arguments, &scope.inner(&[]));
-                rows.map_err(|error| error.at(span_of(call.name)))?.named(call.alias, &[])?
+                let placed = |error: Error| error.at(span_of(call.name));
+                if let Some(script) = self.table_script(&overloads, call.arguments, &scope).map_err(placed)? {
+                    refuse(&[(kind == JoinType::Left, "an outer join with a table function in JavaScript")])?;
+                    return filtered(self.script_table(left.clone(), call, script, &scope).map_err(placed)?);
+                }
+                refuse(&[(call.over.is_some(), "OVER with a table function in SQL")])?;
+                self.user_table(&overloads, call.arguments, &scope.inner(&[]))
+                    .map_err(placed)?
+                    .named(call.alias, &[])?
             }
         };
         check_aliases(&left.fields, &right.fields)?;

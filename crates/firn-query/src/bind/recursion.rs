@@ -78,15 +78,24 @@ impl Binder<'_> {
             };
             let wider = types.iter().zip(&step.fields).map(wider).collect::<Result<Vec<_>>>()?;
             if std::mem::replace(&mut types, wider) == types {
-                let step = self.lowered(self.cast_columns(step, &types)?.plan)?;
-                check_step(&step, &work_name)?;
-                let Relation { plan, fields } = self.cast_columns(anchor, &types)?;
-                let rows = recursion(name, plan, step, self.context.settings()).explained()?;
-                return Ok(Relation { plan: shared(rows), fields });
+                return self.recur(name, [anchor, step], &types, &work_name);
             }
         }
         Err(Error::compilation(Code::SYNTAX, format!("the types of {name} grow with each level"))
             .with_hint("Cast the values in the recursive branch."))
+    }
+
+    pub(super) fn recur(
+        &self,
+        name: &str,
+        [anchor, step]: [Relation; 2],
+        types: &[Option<SqlType>],
+        work_name: &str,
+    ) -> Result<Relation> {
+        let step = self.lowered(self.cast_columns(step, types)?.plan)?;
+        check_step(&step, work_name)?;
+        let Relation { plan, fields } = self.cast_columns(anchor, types)?;
+        Ok(Relation { plan: shared(recursion(name, plan, step, self.context.settings()).explained()?), fields })
     }
 
     fn all_of(&self, branches: &[&SetExpr], scope: &Scope<'_>) -> Result<Relation> {
@@ -97,7 +106,7 @@ impl Binder<'_> {
     }
 
     /// What stands for the rows of the level before, and the name of its scan.
-    fn work_table(&self, anchor: &Relation, types: &[Option<SqlType>]) -> Result<(Relation, String)> {
+    pub(super) fn work_table(&self, anchor: &Relation, types: &[Option<SqlType>]) -> Result<(Relation, String)> {
         let columns = Schema::of(
             types.iter().enumerate().map(|(place, own)| (place.to_string(), own.unwrap_or(SqlType::Boolean))),
         );
@@ -111,7 +120,7 @@ impl Binder<'_> {
 
 fn widest(sql_type: SqlType) -> SqlType {
     match sql_type {
-        SqlType::Varchar { .. } => TEXT,
+        SqlType::Varchar { collation, .. } => TEXT.with_collation(collation),
         SqlType::Number { scale, .. } => SqlType::Number { precision: MAX_DIGITS, scale },
         other => other,
     }

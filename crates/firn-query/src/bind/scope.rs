@@ -44,7 +44,8 @@ pub(crate) enum Reach {
 
 impl Field {
     pub fn new(name: &str, column: Column, value: &Typed) -> Field {
-        let Typed { sql_type, span, .. } = *value;
+        let (collation, span) = (value.collation().explicit(false), value.span);
+        let sql_type = value.sql_type.map(|own| own.with_collation(collation));
         Field {
             table: Rc::new([]),
             name: name.to_owned(),

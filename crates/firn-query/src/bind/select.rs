@@ -43,8 +43,11 @@ impl Binder<'_> {
         outer: &Scope<'_>,
     ) -> Result<Relation> {
         refuse_foreign_clauses(select).map_err(|error| error.at(byte_span(select.select_token.0.span)))?;
-        let Relation { mut plan, fields } =
-            self.from(&select.from, &Scope { items: &select.projection, ..outer.inner(&[]) })?;
+        let around = Scope { items: &select.projection, ..outer.inner(&[]) };
+        let Relation { mut plan, fields } = match select.connect_by[..] {
+            [] => self.from(&select.from, &around)?,
+            _ => self.hierarchy(select, order_by, outer)?,
+        };
         let calls = RefCell::<Calls>::default();
         let scope = Scope { calls: Some(&calls), ..outer.inner(&fields) };
         let mut written = Vec::new();
@@ -243,7 +246,6 @@ fn refuse_foreign_clauses(select: &ast::Select) -> Result<()> {
         (select.into.is_some(), "SELECT INTO"),
         (!select.lateral_views.is_empty(), "LATERAL VIEW"),
         (select.prewhere.is_some(), "PREWHERE"),
-        (!select.connect_by.is_empty(), "CONNECT BY"),
         (!select.cluster_by.is_empty(), "CLUSTER BY in a query"),
         (!select.distribute_by.is_empty(), "DISTRIBUTE BY"),
         (!select.sort_by.is_empty(), "SORT BY"),

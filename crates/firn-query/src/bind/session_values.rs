@@ -54,6 +54,10 @@ impl Session for Binder<'_> {
         self.context.sources.session_function(name, &[])
     }
 
+    fn variable(&self, name: &str) -> Option<Typed> {
+        Binder::variable(self, name).ok()
+    }
+
     fn calls(&self) -> std::sync::Arc<dyn SessionCalls> {
         self.calls.get_or_init(Default::default).clone()
     }

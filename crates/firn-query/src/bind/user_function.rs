@@ -44,13 +44,44 @@ impl Binder<'_> {
         arguments: &[FunctionArg],
         scope: &Scope<'_>,
     ) -> Result<Typed> {
-        let (function, values) = self.choose(overloads, arguments, scope)?;
+        let (function, values) = self.choose(&overloads, arguments, scope)?;
         self.value_of(&function, values, scope)
+    }
+
+    /// The function and its arguments, if the call is of a table function in JavaScript.
+    pub(super) fn table_script(
+        &self,
+        overloads: &Overloads,
+        arguments: &[FunctionArg],
+        scope: &Scope<'_>,
+    ) -> Result<Option<(Script, Vec<Typed>)>> {
+        if !overloads.0.iter().any(|own| own.header.is_javascript) {
+            return Ok(None);
+        }
+        let (function, values) = self.choose(overloads, arguments, scope)?;
+        let is_one = function.header.is_javascript && matches!(function.header.returns, Returns::Table(_));
+        Ok(is_one.then(|| (self.script(&function, &values), values)))
+    }
+
+    fn script(&self, StoredFunction { name, header, body, .. }: &StoredFunction, values: &[Typed]) -> Script {
+        // A formula can share one call between its columns only if that takes no input.
+        let may_vary = !self.binds_formulas || values.iter().all(|value| !value.expr.any_column_refs());
+        Script {
+            varies: may_vary && javascript::reads_chance_or_clock(body),
+            name: name.clone(),
+            parameters: header.parameters.iter().map(|own| (own.name.clone(), own.sql_type)).collect(),
+            body: body.clone(),
+            returns: match &header.returns {
+                Returns::Value { sql_type, .. } => vec![(String::new(), *sql_type)],
+                Returns::Table(columns) => columns.clone(),
+            },
+            is_strict: header.is_strict,
+        }
     }
 
     pub(super) fn user_table(
         &self,
-        overloads: Overloads,
+        overloads: &Overloads,
         arguments: &[FunctionArg],
         scope: &Scope<'_>,
     ) -> Result<Relation> {
@@ -63,6 +94,7 @@ impl Binder<'_> {
         let values = function.header.parameters.iter().map(|parameter| Typed::null(Some(parameter.sql_type))).collect();
         let checked = match function.header.returns {
             Returns::Value { .. } => self.value_of(function, values, &Scope::default()).map(drop),
+            Returns::Table(_) if function.header.is_javascript => Ok(()),
             Returns::Table(_) => self.rows_of(function, values, &Scope::default()).map(drop),
         };
         // A call may give the constant that NULL here stands for.
@@ -72,7 +104,7 @@ impl Binder<'_> {
     /// The overload that fits best, and a value for each of its parameters.
     fn choose(
         &self,
-        Overloads(all): Overloads,
+        Overloads(all): &Overloads,
         arguments: &[FunctionArg],
         scope: &Scope<'_>,
     ) -> Result<(StoredFunction, Vec<Typed>)> {
@@ -123,19 +155,7 @@ impl Binder<'_> {
             ));
         };
         if header.is_javascript {
-            let parameters = header.parameters.iter().map(|own| (own.name.clone(), own.sql_type)).collect();
-            // A formula can share one call between its columns only if that takes no input.
-            let may_vary = !self.binds_formulas || values.iter().all(|value| !value.expr.any_column_refs());
-            let varies = may_vary && javascript::reads_chance_or_clock(body);
-            let script = Script {
-                varies,
-                name: name.clone(),
-                parameters,
-                body: body.clone(),
-                returns,
-                is_strict: header.is_strict,
-            };
-            return javascript::call(&self.caster, script, values);
+            return javascript::call(&self.caster, self.script(function, &values), values);
         }
         let has_null = values.iter().map(|value| value.expr.clone().is_null()).reduce(|a, b| a.or(b));
         let scope = Scope { variables: &variables(function, values, caller), ..Scope::default() };

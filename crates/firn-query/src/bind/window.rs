@@ -32,7 +32,7 @@ impl Binder<'_> {
             let message = format!("Window function type [{name}] requires ORDER BY in window specification.");
             return Err(Error::compilation(Code::SYNTAX, message));
         }
-        let has_own_frame = is_ratio || window::counts_events(name);
+        let has_own_frame = is_ratio || window::counts_events(name) || window::fills_gaps(name);
         refuse(&[(has_own_frame && spec.window_frame.is_some(), &format!("a frame for {name}"))])?;
         let mut call = WindowFunction::new(row_number_udwf(), Vec::new());
         for key in &spec.partition_by {
@@ -78,7 +78,9 @@ impl Binder<'_> {
     /// A key of the order, in a type in which the offsets of a RANGE can be added to it.
     fn measured(&self, key: Typed, offsets: &[&ast::Expr]) -> Result<Typed> {
         match (key.sql_type, offsets.iter().any(is_interval)) {
-            (None | Some(SqlType::Date), true) => self.measured(self.caster.cast(key, SqlType::TIMESTAMP_NTZ)?, offsets),
+            (None | Some(SqlType::Date), true) => {
+                self.measured(self.caster.cast(key, SqlType::TIMESTAMP_NTZ)?, offsets)
+            }
             (None | Some(SqlType::Integer | SqlType::Number { .. }), false) => {
                 // An offset may have more decimals.
                 let offsets = offsets
@@ -91,7 +93,10 @@ impl Binder<'_> {
                 let lengths = offsets.iter().map(|offset| self.length(offset)).collect::<Result<Vec<_>>>()?;
                 let has_other_days = zone == Zone::Ltz && self.caster.formats.zone.name() != "UTC";
                 let has_days = lengths.iter().any(|(months, days, _)| (*months, *days) != (0, 0));
-                refuse(&[(has_other_days && has_days, "RANGE in days or longer units of a TIMESTAMP_LTZ, outside UTC")])?;
+                refuse(&[(
+                    has_other_days && has_days,
+                    "RANGE in days or longer units of a TIMESTAMP_LTZ, outside UTC",
+                )])?;
                 if self.counts_months(offsets)? {
                     return Ok(Typed { expr: stored_time::in_micros(key), sql_type: None, span: None });
                 }

@@ -42,6 +42,13 @@ pub(crate) struct Options {
     pub opens_arrays: bool,
 }
 
+impl Options {
+    /// A row for each element of an array.
+    pub fn elements() -> Options {
+        Options { path: String::new(), outer: false, recursive: false, opens_objects: false, opens_arrays: true }
+    }
+}
+
 /// Its columns are those of `input` but `source`, and then [`COLUMNS`].
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Flatten {

@@ -33,7 +33,8 @@ pub(crate) fn rules(optimizes: bool) -> Vec<Rule> {
     let forget =
         |rule: &Rule| dependencies::READERS.contains(&rule.name()).then(|| Arc::new(ForgetDependencies) as Rule);
     let used = RULES.iter().filter(|rule| optimizes || NEEDED.contains(&rule.name()));
-    let test_times = |rule: &Rule| (rule.name() == "push_down_filter").then(|| Arc::new(times::TestStoredTimes) as Rule);
+    let test_times =
+        |rule: &Rule| (rule.name() == "push_down_filter").then(|| Arc::new(times::TestStoredTimes) as Rule);
     used.flat_map(|rule| forget(rule).into_iter().chain([rule.clone()]).chain(test_times(rule))).collect()
 }
 

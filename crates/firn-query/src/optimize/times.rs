@@ -25,7 +25,8 @@ impl OptimizerRule for TestStoredTimes {
             return Ok(Transformed::no(step));
         }
         step.map_expressions(|condition| {
-            condition.transform_up(|test| Ok(in_stored_terms(&test).map_or_else(|| Transformed::no(test), Transformed::yes)))
+            condition
+                .transform_up(|test| Ok(in_stored_terms(&test).map_or_else(|| Transformed::no(test), Transformed::yes)))
         })
     }
 }

@@ -1,4 +1,5 @@
-//! Hands the constant paths of a plan to the table scans that their documents come from.
+//! Hands the constant paths of a plan to the table scans that their documents come from, and has sorts and groups go
+//! by the microseconds of a stored time that has no more digits.
 //!
 //! `v:a.b::int` becomes a new column of the scan, which every step on the way up passes along. If nothing else needs
 //! `v`, the optimiser then drops it. Reading a path cannot fail, and what could stays where the query has it.
@@ -10,17 +11,25 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
 use firn_types::SqlType;
 use firn_types::variant::Step;
 
 use super::TableScan;
 use crate::flatten::Flatten;
 use crate::functions::variant::get::{VariantGet, cast_others};
+use crate::typing::stored_time::{self, StoredTime};
 
 pub(crate) fn read_paths_in_scans(plan: LogicalPlan) -> PlanResult<LogicalPlan> {
     let mut pusher = Pusher::default();
     Ok(plan.transform_up_with_subqueries(|step| pusher.rewrite(step))?.data)
+}
+
+/// What is wanted of a column.
+#[derive(Clone, Copy)]
+enum Part<'a> {
+    Path(&'a [Step], Option<SqlType>),
+    Micros,
 }
 
 #[derive(Default)]
@@ -43,14 +52,34 @@ impl Pusher {
             });
             Ok(pushed?.update_data(|expr| name.restore(expr)))
         })?;
-        if !step.transformed {
-            return Ok(step);
+        let (mut is_changed, mut step) = (step.transformed, step.data);
+        let mut columns: Vec<Expr> = schema.columns().into_iter().map(Expr::Column).collect();
+        let (is_grouping, mut keys): (bool, Vec<&mut Expr>) = match &mut step {
+            Aggregate(groups) => (true, groups.group_expr.iter_mut().collect()),
+            Sort(sort) => (false, sort.expr.iter_mut().map(|key| &mut key.expr).collect()),
+            _ => (false, Vec::new()),
+        };
+        for place in 0..keys.len() {
+            let Expr::Column(column) = keys[place].clone() else { continue };
+            let Some(micros) = self.provide_from(&mut inputs, &column, Part::Micros)?.map(Expr::Column) else {
+                continue;
+            };
+            is_changed = true;
+            if keys.iter().all(|key| **key != micros) {
+                if is_grouping {
+                    let time = stored_time::of_micros(micros.clone(), &micros.get_type(inputs[0].schema())?);
+                    columns[place] = time.alias_qualified(column.relation, column.name);
+                }
+                *keys[place] = micros;
+            }
         }
-        let step = with_inputs(step.data, inputs)?;
-        if step.schema().fields().len() == schema.fields().len() {
+        if !is_changed {
+            return Ok(Transformed::no(step));
+        }
+        let step = with_inputs(step, inputs)?;
+        if step.schema().columns() == schema.columns() {
             return Ok(Transformed::yes(step));
         }
-        let columns = schema.columns().into_iter().map(Expr::Column);
         LogicalPlanBuilder::from(step).project(columns)?.build().map(Transformed::yes)
     }
 
@@ -58,7 +87,7 @@ impl Pusher {
     fn push(&mut self, expr: &Expr, inputs: &mut [LogicalPlan]) -> PlanResult<Option<Expr>> {
         let Some((get, Expr::Column(column))) = VariantGet::of(expr) else { return Ok(None) };
         let cast = Some(get.target).filter(|target| !target.is_semi_structured());
-        let Some(read) = self.provide_from(inputs, column, &get.path, cast)? else { return Ok(None) };
+        let Some(read) = self.provide_from(inputs, column, Part::Path(&get.path, cast))? else { return Ok(None) };
         let (rest, read) = (get.with_path(Vec::new()), Expr::Column(read));
         Ok(Some(if cast.is_some() { cast_others(rest, read) } else { rest.call(read) }))
     }
@@ -67,27 +96,31 @@ impl Pusher {
         &mut self,
         inputs: &mut [LogicalPlan],
         column: &Column,
-        path: &[Step],
-        cast: Option<SqlType>,
+        part: Part<'_>,
     ) -> PlanResult<Option<Column>> {
         let Some(input) = inputs.iter_mut().find(|input| input.schema().has_column(column)) else { return Ok(None) };
-        let Some((provider, read)) = self.provide(input, column, path, cast)? else { return Ok(None) };
+        let Some((provider, read)) = self.provide(input, column, part)? else { return Ok(None) };
         *input = provider;
         Ok(Some(read))
     }
 
-    /// `plan` with a column for the path, if `column` comes unchanged from a table.
+    /// `plan` with a column for the part, if `column` comes unchanged from a table.
     fn provide(
         &mut self,
         plan: &LogicalPlan,
         column: &Column,
-        path: &[Step],
-        cast: Option<SqlType>,
+        part: Part<'_>,
     ) -> PlanResult<Option<(LogicalPlan, Column)>> {
         use LogicalPlan::{Extension, Filter, Join, Limit, Projection, Sort, SubqueryAlias, Window};
         let index = plan.schema().index_of_column(column)?;
+        let mut read = None;
         let source = match plan {
+            Projection(projection) if let (Part::Micros, Some(micros)) = (part, micros_of(&projection.expr[index])) => {
+                read = Some(micros.clone());
+                None
+            }
             LogicalPlan::TableScan(scan) => {
+                let Part::Path(path, cast) = part else { return Ok(None) };
                 let provider = source_as_provider(&scan.source)?;
                 let wider = provider.downcast_ref::<TableScan>().and_then(|table| table.with_part(index, path, cast));
                 let Some((wider, index)) = wider else { return Ok(None) };
@@ -101,8 +134,8 @@ impl Pusher {
             _ => None,
         };
         let mut inputs: Vec<LogicalPlan> = plan.inputs().into_iter().cloned().collect();
-        let read = source.map(|source| self.provide_from(&mut inputs, &source, path, cast)).transpose()?;
-        let Some(read) = read.flatten() else { return Ok(None) };
+        let provided = source.map(|source| self.provide_from(&mut inputs, &source, part)).transpose()?;
+        let Some(read) = read.or(provided.flatten()) else { return Ok(None) };
         let mut plan = plan.clone();
         let index = match &mut plan {
             Projection(projection) => {
@@ -123,6 +156,13 @@ impl Pusher {
 
 fn column_of(expr: &Expr) -> Option<&Column> {
     if let Expr::Alias(alias) = expr { column_of(&alias.expr) } else { expr.try_as_col() }
+}
+
+fn micros_of(expr: &Expr) -> Option<&Column> {
+    match expr {
+        Expr::Alias(alias) => micros_of(&alias.expr),
+        _ => StoredTime::of(expr).filter(|time| !time.has_nanos)?.micros.try_as_col(),
+    }
 }
 
 fn with_column(plan: LogicalPlan, index: usize) -> (LogicalPlan, Column) {

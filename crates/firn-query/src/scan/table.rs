@@ -40,8 +40,8 @@ use super::variant::{Part, PartReaders};
 use crate::error::carried;
 use crate::functions::variant::{nested, path};
 use crate::operator::Step as PlanStep;
-use crate::typing::{Typed, stored_time};
 use crate::typing::arithmetic::with_one_nan;
+use crate::typing::{Typed, stored_time};
 
 const PIECES_PER_THREAD: u64 = 6;
 /// No column has an empty name, or one with a zero byte.
@@ -85,7 +85,8 @@ impl TableScan {
             sql_type => Field::new(&column.name, sql_type.stored_type(), true),
         };
         let columns = table.schema().columns.clone();
-        let accompanied = columns.iter().filter(|column| column.sql_type.has_offsets() || may_hold_nanos(&files, column));
+        let accompanied =
+            columns.iter().filter(|column| column.sql_type.has_offsets() || may_hold_nanos(&files, column));
         let companions = accompanied.map(|column| Field::new(companion::name(&column.name), DataType::Int32, true));
         let fields: Vec<Field> = columns.iter().map(stored).chain(companions).collect();
         let whole = |column: &Column| {
@@ -156,8 +157,10 @@ impl TableScan {
         match column.sql_type {
             _ if column.is_nested() => nested::as_variant(stored, column.stored()),
             sql_type if sql_type.is_time() => {
-                let (table, name) = (stored.try_as_col().and_then(|own| own.relation.clone()), companion::name(&column.name));
-                let companion = self.stored.column_with_name(&name).map(|_| col(datafusion::common::Column::new(table, &name)));
+                let (table, name) =
+                    (stored.try_as_col().and_then(|own| own.relation.clone()), companion::name(&column.name));
+                let companion =
+                    self.stored.column_with_name(&name).map(|_| col(datafusion::common::Column::new(table, &name)));
                 stored_time::joined(stored, companion, may_hold_nanos(&self.files, column), sql_type)
             }
             // Parquet's bounds leave NaN out, so no filter may prune by them. None sees through this call.

@@ -98,7 +98,8 @@ impl PhysicalExprAdapterFactory for PartReaders {
             }
             let reader = match inputs[&part.column].clone() {
                 Some(input) => {
-                    let inputs = [input].into_iter().chain(companion_in(&file, &part.column, &DataType::Binary)).collect();
+                    let inputs =
+                        [input].into_iter().chain(companion_in(&file, &part.column, &DataType::Binary)).collect();
                     Arc::new(ReadPart { inputs, part: part.clone(), validates })
                 }
                 None => lit(ScalarValue::try_from_array(&new_null_array(&part.data_type(), 1), 0)?),
@@ -106,9 +107,15 @@ impl PhysicalExprAdapterFactory for PartReaders {
             readers.insert(name.clone(), reader);
         }
         for field in table.fields() {
-            let Some(owner) = companion::owner(field.name()).filter(|owner| table.column_with_name(owner).is_some()) else { continue };
+            let Some(owner) = companion::owner(field.name()).filter(|owner| table.column_with_name(owner).is_some())
+            else {
+                continue;
+            };
             let usual = if file.metadata().contains_key(&companion::offsets_key(owner)) { Timestamp::UTC } else { 0 };
-            readers.insert(field.name().clone(), companion_in(&file, owner, &DataType::Int32).unwrap_or_else(|| lit(usual)));
+            readers.insert(
+                field.name().clone(),
+                companion_in(&file, owner, &DataType::Int32).unwrap_or_else(|| lit(usual)),
+            );
         }
         Ok(Arc::new(FileAdapter { readers, others: DefaultPhysicalExprAdapter::new(table, file) }))
     }

@@ -76,6 +76,8 @@ pub(super) async fn log_in(
             ["databaseName", "schemaName", "warehouse"].map(|name| url.get(name).map(str::to_owned));
         blocking(move || {
             let (mut session, program) = (app.start_session(user.clone())?, request.program());
+            let driver = [&request.client_app_id, &request.client_app_version].map(|own| own.as_deref().unwrap_or_default());
+            session.client = Some((driver.join(" ").trim().to_owned(), peer.ip()));
             session.enter(&Place { database, schema, warehouse });
             session.set_parameters(&binds::parameters(request.session_parameters))?;
             let (Place { database, schema, warehouse }, parameters) = (session.place(), results::parameters(&session.parameters()));

@@ -76,7 +76,9 @@ impl Parser<'_> {
         if definitions.count() > MOST_INNER_DEFINITIONS {
             return Err(crate::nesting::too_deep().at(span));
         }
-        crate::script::Sql::at(span).parse(self.script, &|_| None, &|_| None, self.timestamps).map(|parsed| parsed.statement)
+        crate::script::Sql::at(span)
+            .parse(self.script, &|_| None, &|_| None, self.timestamps)
+            .map(|parsed| parsed.statement)
     }
 
     pub(super) fn pipe_clauses(&mut self, create: &mut Create) -> Result<()> {

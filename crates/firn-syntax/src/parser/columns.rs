@@ -131,6 +131,8 @@ impl Parser<'_> {
                 column.default = Some(self.column_expression()?);
             } else if !has_default && let Some(identity) = self.identity()? {
                 column.identity = Some(identity);
+            } else if self.at("COLLATE") {
+                column.sql_type = self.collated(column.sql_type)?;
             } else if column.comment.is_none() && self.eat("COMMENT") {
                 column.comment = Some(self.string()?);
             } else {

@@ -216,7 +216,8 @@ impl Parser<'_> {
                     let has_name = self.peek().kind != Kind::End;
                     Some(Scope::User(has_name.then(|| self.object_name(ObjectKind::User)).transpose()?))
                 } else {
-                    let error = Error::unsupported("SHOW PARAMETERS of anything but the session, a user or the account");
+                    let error =
+                        Error::unsupported("SHOW PARAMETERS of anything but the session, a user or the account");
                     return Err(error.at(self.peek().span));
                 };
             } else if show.scope.is_none() && self.eat("IN") {

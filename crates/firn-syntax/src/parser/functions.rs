@@ -22,7 +22,10 @@ impl Parser<'_> {
 }
 
 fn refusal(header: &Header) -> Option<&'static str> {
-    let result = if let Returns::Value { sql_type, .. } = header.returns { Some(sql_type) } else { None };
+    let result = match &header.returns {
+        Returns::Value { sql_type, .. } => vec![*sql_type],
+        Returns::Table(columns) => columns.iter().map(|(_, sql_type)| *sql_type).collect(),
+    };
     let mut types = header.parameters.iter().map(|parameter| parameter.sql_type).chain(result);
     match &header.returns {
         _ if header.runs_as_caller => Some("EXECUTE AS CALLER in a function"),

@@ -19,7 +19,7 @@ mod script;
 mod types;
 mod unsupported;
 
-use firn_types::{Zone, Error, Result, Span};
+use firn_types::{Error, Result, Span, Zone};
 pub(crate) use names::is_reserved;
 use sqlparser::parser::{Parser as SqlParser, ParserError};
 

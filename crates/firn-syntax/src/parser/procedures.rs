@@ -12,6 +12,9 @@ impl Parser<'_> {
     pub(super) fn procedure_clauses(&mut self, create: &mut Create) -> Result<()> {
         let (start, read) = (self.peek().span, self.header(&mut create.options)?);
         let header = self.text(self.since(start));
+        if read.is_javascript && matches!(read.returns, Returns::Table(_)) {
+            return Err(Error::unsupported("RETURNS TABLE in JavaScript procedures").at(self.since(start)));
+        }
         self.expect("AS")?;
         let place = self.peek().span;
         let (body, offset) = match self.peek().kind {
@@ -66,9 +69,6 @@ impl Parser<'_> {
                 self.add_setting(options, Repeats::IfEqual, 0)?;
             }
         }
-        if header.is_javascript && matches!(header.returns, Returns::Table(_)) {
-            return Err(Error::unsupported("RETURNS TABLE in JavaScript").at(self.since(start)));
-        }
         Ok(header)
     }
 
@@ -110,7 +110,9 @@ impl Parser<'_> {
     pub(super) fn bare_block(&mut self) -> Result<String> {
         let span = self.peek().span;
         self.advance();
-        Block::parse(&self.text(span), self.timestamps).map(|_| self.text(span)).map_err(|error| error.moved_by(span.start))
+        Block::parse(&self.text(span), self.timestamps)
+            .map(|_| self.text(span))
+            .map_err(|error| error.moved_by(span.start))
     }
 
     fn list_or_none<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {

@@ -12,8 +12,7 @@ const MAX_PRECISION: u8 = 38;
 const MAX_SCALE: u8 = 37;
 
 const NUMBER: SqlType = SqlType::Number { precision: MAX_PRECISION, scale: 0 };
-const CHAR: SqlType = SqlType::Varchar { length: 1 };
-
+const CHAR: SqlType = SqlType::varchar(1);
 
 /// What each name means without arguments. A name comes before any shorter one that it starts with.
 const NAMES: [(SqlType, &[&str]); 15] = [
@@ -62,7 +61,19 @@ impl Parser<'_> {
         {
             *zone = self.eat_one(&ZONES).unwrap_or(self.timestamps);
         }
-        Ok(sql_type)
+        self.collated(sql_type)
+    }
+
+    /// The type with the COLLATE that follows, if one does.
+    pub(super) fn collated(&mut self, sql_type: SqlType) -> Result<SqlType> {
+        if !self.at("COLLATE") {
+            return Ok(sql_type);
+        } else if !matches!(sql_type, SqlType::Varchar { collation, .. } if collation.is_none()) {
+            return Err(self.peek().unexpected(self.script, "Only text has a collation, and only one."));
+        }
+        self.advance();
+        let place = self.peek().span;
+        Ok(sql_type.with_collation(self.string()?.parse().map_err(|error: Error| error.at(place))?))
     }
 
     pub(super) fn type_name(&mut self) -> Option<SqlType> {
@@ -84,7 +95,7 @@ impl Parser<'_> {
                 let scale = if self.eat(",") { self.size("scale", 0..=precision.min(MAX_SCALE))? } else { 0 };
                 SqlType::Number { precision, scale }
             }
-            SqlType::Varchar { .. } => SqlType::Varchar { length: self.size("length", 1..=MAX_VARCHAR_LENGTH)? },
+            SqlType::Varchar { .. } => SqlType::varchar(self.size("length", 1..=MAX_VARCHAR_LENGTH)?),
             SqlType::Binary { .. } => SqlType::Binary { length: self.size("length", 1..=MAX_BINARY_LENGTH)? },
             SqlType::Time { .. } => SqlType::Time { precision: self.size("precision", 0..=9)? },
             SqlType::Timestamp { zone, .. } => SqlType::Timestamp { zone, precision: self.size("precision", 0..=9)? },

@@ -34,7 +34,7 @@ pub(super) const OBJECT_CLAUSES: &[&str] = &[
 /// After a column's type.
 #[rustfmt::skip]
 pub(super) const COLUMN_CLAUSES: &[&str] = &[
-    "CHECK", "COLLATE", "MASKING POLICY", "PROJECTION POLICY", "TAG",
+    "CHECK", "MASKING POLICY", "PROJECTION POLICY", "TAG",
     "WITH MASKING POLICY", "WITH PROJECTION POLICY", "WITH TAG",
 ];
 

@@ -88,7 +88,6 @@ fn missing_features_are_refused_by_name() {
         ("create schema s clone r", "CREATE SCHEMA ... CLONE"),
         ("create table t (a geography)", "GEOGRAPHY"),
         ("create table t (a array(int))", "structured ARRAY"),
-        ("create table t (a text default 'a' collate 'en')", "COLLATE"),
         ("create table t (a int, check (a > 0))", "CHECK"),
         ("alter stage s refresh", "ALTER STAGE ... REFRESH"),
         ("drop share k", "DROP SHARE"),

@@ -79,7 +79,8 @@ fn types_in_casts() {
     for form in ["1::{}", "cast(1 as {})"] {
         check(&cases, |name| {
             let Expr::Cast { data_type, .. } = parse_expression(&form.replace("{}", name)).unwrap() else { panic!() };
-            sql_type(&data_type, firn_types::Zone::Ntz).map_or_else(|error| error.message().to_owned(), |found| found.to_string())
+            sql_type(&data_type, firn_types::Zone::Ntz)
+                .map_or_else(|error| error.message().to_owned(), |found| found.to_string())
         });
     }
 }

@@ -212,7 +212,8 @@ impl Add {
         let checksum = file.checksum.map(|checksum| (CHECKSUM_TAG, format!("{checksum:016x}")));
         let nanos: Vec<i32> = file.columns.iter().filter(|stats| stats.has_nanos).map(|stats| stats.id).collect();
         let nanos = (!nanos.is_empty()).then(|| (stats::NANOS_TAG, serde_json::json!(nanos).to_string()));
-        let tags = [(stats::TAG, stats::to_tag(&file.columns)?)].into_iter().chain(packing).chain(checksum).chain(nanos);
+        let tags =
+            [(stats::TAG, stats::to_tag(&file.columns)?)].into_iter().chain(packing).chain(checksum).chain(nanos);
         Ok(Add {
             path: utf8_percent_encode(&file.path, ESCAPED_IN_PATHS).to_string(),
             partition_values: partition_columns(metadata, schema).into_iter().map(partition).collect::<Result<_>>()?,
@@ -234,7 +235,9 @@ impl Add {
         let checksum = checksum.map_err(|_| unreadable("its checksum is not a number"))?;
         let nanos = serde_json::from_str::<Vec<i32>>(tag(stats::NANOS_TAG).unwrap_or("[]")).ok();
         let columns = match tag(stats::TAG) {
-            Some(tag) => nanos.and_then(|nanos| stats::from_tag(tag, &nanos, schema)).ok_or_else(|| unreadable("they do not fit the columns"))?,
+            Some(tag) => nanos
+                .and_then(|nanos| stats::from_tag(tag, &nanos, schema))
+                .ok_or_else(|| unreadable("they do not fit the columns"))?,
             None => Vec::new(),
         };
         Ok(DataFile { path: decode_path(&self.path), size: self.size, rows, columns, checksum, packing })

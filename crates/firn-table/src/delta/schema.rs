@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use firn_types::{companion, Code, Column, Error, Member, Result, Schema, SqlType, Structure, VariantStorage, Zone};
+use firn_types::{Code, Column, Error, Member, Result, Schema, SqlType, Structure, VariantStorage, Zone, companion};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -268,6 +268,9 @@ fn delta_type(sql_type: SqlType, storage: VariantStorage) -> String {
 
 /// The reverse of `SqlType`'s `Display`.
 fn parse_type(text: &str) -> Option<SqlType> {
+    if let Some((plain, collation)) = text.split_once(" COLLATE ") {
+        return Some(parse_type(plain)?.with_collation(collation.trim_matches('\'').parse().ok()?));
+    }
     let (name, arguments) = text.strip_suffix(')').and_then(|text| text.split_once('(')).unwrap_or((text, ""));
     let timestamp = |zone| Some(SqlType::Timestamp { zone, precision: arguments.parse().ok()? });
     match name {
@@ -278,7 +281,7 @@ fn parse_type(text: &str) -> Option<SqlType> {
         }
         "FLOAT" => Some(SqlType::Float),
         "BOOLEAN" => Some(SqlType::Boolean),
-        "VARCHAR" => Some(SqlType::Varchar { length: arguments.parse().ok()? }),
+        "VARCHAR" => Some(SqlType::varchar(arguments.parse().ok()?)),
         "BINARY" => Some(SqlType::Binary { length: arguments.parse().ok()? }),
         "DATE" => Some(SqlType::Date),
         "TIME" => Some(SqlType::Time { precision: arguments.parse().ok()? }),

@@ -98,7 +98,15 @@ pub(super) fn from_tag(tag: &str, nanos: &[i32], schema: &Schema) -> Option<Vec<
     let stats = tagged.into_iter().filter_map(|(id, nulls, nans, compressed_size, lower, upper)| {
         let sql_type = columns.get(&id)?.sql_type;
         let value = |text: Option<String>| bounds::decode(hex::decode(text?).ok()?, sql_type);
-        Some(ColumnStats { id, nulls, nans, compressed_size, lower: value(lower), upper: value(upper), has_nanos: nanos.contains(&id) })
+        Some(ColumnStats {
+            id,
+            nulls,
+            nans,
+            compressed_size,
+            lower: value(lower),
+            upper: value(upper),
+            has_nanos: nanos.contains(&id),
+        })
     });
     Some(stats.collect())
 }
@@ -178,7 +186,15 @@ mod tests {
     #[test]
     fn a_column_with_nan_has_no_bounds() {
         let bound = Some(Value::Float(1.0));
-        let stats = ColumnStats { id: 1, nulls: 1, nans: 1, compressed_size: 9, lower: bound.clone(), upper: bound, has_nanos: false };
+        let stats = ColumnStats {
+            id: 1,
+            nulls: 1,
+            nans: 1,
+            compressed_size: 9,
+            lower: bound.clone(),
+            upper: bound,
+            has_nanos: false,
+        };
         let file = DataFile { path: "f".into(), size: 9, rows: 3, columns: vec![stats], checksum: None, packing: None };
         let json = for_readers(&file, &Schema::of([("F", SqlType::Float)])).unwrap();
         assert_eq!(json, r#"{"numRecords":3,"minValues":{},"maxValues":{},"nullCount":{"F":1}}"#);

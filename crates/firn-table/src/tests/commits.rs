@@ -15,8 +15,15 @@ fn files_and_exact_statistics_come_back_with_and_without_a_checkpoint() {
     let place = Place::new();
     let schema = Schema::of(bounds.iter().map(|(sql_type, _)| (sql_type.to_string(), *sql_type)));
     let mut table = Table::create(&place.url, &schema).unwrap();
-    let stats =
-        |(id, (_, lower))| ColumnStats { id, nulls: 1, nans: 0, compressed_size: 3, lower: Some(lower), upper: None, has_nanos: id == 2 };
+    let stats = |(id, (_, lower))| ColumnStats {
+        id,
+        nulls: 1,
+        nans: 0,
+        compressed_size: 3,
+        lower: Some(lower),
+        upper: None,
+        has_nanos: id == 2,
+    };
     let columns: Vec<_> = (1..).zip(bounds).map(stats).collect();
     let mut expected = Vec::new();
     for commit in 1..=21 {

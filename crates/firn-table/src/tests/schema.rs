@@ -29,7 +29,7 @@ fn the_log_keeps_types_defaults_and_comments() {
         SqlType::Number { precision: 12, scale: 3 },
         SqlType::Float,
         SqlType::Boolean,
-        SqlType::Varchar { length: 5 },
+        SqlType::varchar(5),
         SqlType::Binary { length: 6 },
         SqlType::Date,
         SqlType::Time { precision: 3 },

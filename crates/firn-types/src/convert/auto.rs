@@ -66,6 +66,7 @@ fn iso(cursor: &mut Cursor, fields: &mut Fields) -> Option<()> {
         (true, true) => &[OffsetStyle::Colon, OffsetStyle::Compact],
         (true, false) => &[OffsetStyle::Colon, OffsetStyle::Hours],
         (false, false) if reach >= Reach::Minute || cursor.rest() == b"Z" => &[OffsetStyle::Colon],
+        (false, true) if spaced && reach == Reach::Minute => &[OffsetStyle::Colon],
         (false, _) => return None,
     };
     fields.offset = Some(final_offset(cursor, styles)?);

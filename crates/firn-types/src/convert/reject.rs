@@ -44,7 +44,7 @@ impl Reject {
                 Error::data(NUMERIC, format!("Numeric value '{shown}' is not recognized"))
             }
             SqlType::Boolean => Error::data(BOOLEAN, format!("Boolean value '{shown}' is not recognized")),
-            SqlType::Varchar { length } => {
+            SqlType::Varchar { length, .. } => {
                 Error::data(TOO_LONG, format!("User character length limit ({length}) exceeded by string '{shown}'"))
             }
             SqlType::Binary { length } if self == Reject::TooLong => {

@@ -18,7 +18,7 @@ fn convert(text: &[u8], target: SqlType, formats: &TextFormats) -> Result<String
         SqlType::Number { precision, scale } => display::number(number(text, precision, scale)?, scale),
         SqlType::Float => display::float(float(text)?),
         SqlType::Boolean => boolean(text)?.to_string(),
-        SqlType::Varchar { length } if fit_text(text, length) < text.len() => return Err(Reject::TooLong),
+        SqlType::Varchar { length, .. } if fit_text(text, length) < text.len() => return Err(Reject::TooLong),
         SqlType::Varchar { .. } => String::from_utf8_lossy(text).into_owned(),
         SqlType::Binary { .. } => {
             let mut bytes = vec![7];
@@ -139,7 +139,8 @@ fn auto_timestamps() {
         ("2023-06-14", "2023-06-14 00:00:00"),
         ("2023-06-14T09", "2023-06-14 09:00:00"),
         (" 2023-06-14  09:10 ", "2023-06-14 09:10:00"),
-        ("2023-06-14T09:10:11.123456789999", "2023-06-14 09:10:11.123456"),
+        ("2023-06-14T09:10:11.123456789999", "2023-06-14 09:10:11.123456789"),
+        ("2023-06-14 09:10 +01:00", "2023-06-14 08:10:00"),
         ("2023-06-14T09:10:11Z", "2023-06-14 09:10:11"),
         ("2023-06-14 09:10:11.000 Z", "2023-06-14 09:10:11"),
         ("2023-06-14T09:10+05:30", "2023-06-14 03:40:00"),
@@ -265,7 +266,10 @@ fn shown_timestamps_read_back() {
 fn any_stored_value_can_be_shown() {
     assert_eq!(display::timestamp(Timestamp::of_micros(i64::MAX), Some(Tz::UTC)), "294247-01-10 04:00:54.775807+00:00");
     assert_eq!(display::timestamp(Timestamp::of_micros(i64::MIN), None), "-290308-12-21 19:59:05.224192");
-    assert_eq!(display::timestamp(Timestamp::of_micros(-5_000_000_000_000_000), Some(Los_Angeles)), "1811-07-23 07:13:42-07:52:58");
+    assert_eq!(
+        display::timestamp(Timestamp::of_micros(-5_000_000_000_000_000), Some(Los_Angeles)),
+        "1811-07-23 07:13:42-07:52:58"
+    );
     assert_eq!(display::date(i32::MAX), "5881580-07-11");
     assert_eq!(display::number(i128::MIN, 1), "-17014118346046923173168730371588410572.8");
 }
@@ -288,7 +292,7 @@ fn messages() {
         ),
         ("1e19", SqlType::Integer, "AUTO", "NUMBER(38,0)"),
         ("2", SqlType::Boolean, "AUTO", "100037 (22018): Boolean value '2' is not recognized"),
-        ("abc", SqlType::Varchar { length: 2 }, "AUTO", "User character length limit (2) exceeded by string 'abc'"),
+        ("abc", SqlType::varchar(2), "AUTO", "User character length limit (2) exceeded by string 'abc'"),
         ("x", SqlType::BINARY, "AUTO", "not a legal hex-encoded value: 'x'"),
         ("x", SqlType::Date, "AUTO", "100040 (22007): Date 'x' is not recognized"),
         ("x", SqlType::Date, "DD/MM", "Can't parse 'x' as date with format 'DD/MM'"),
@@ -319,7 +323,7 @@ fn hints_name_the_option_and_its_value() {
         ("\u{FEFF}1", MONEY, "SKIP_BYTE_ORDER_MARK = TRUE"),
         ("AQID/w==", SqlType::BINARY, "BINARY_FORMAT = BASE64"),
         ("hello!", SqlType::BINARY, "BINARY_FORMAT = UTF8"),
-        ("abc", SqlType::Varchar { length: 2 }, "TRUNCATECOLUMNS = TRUE"),
+        ("abc", SqlType::varchar(2), "TRUNCATECOLUMNS = TRUE"),
         ("2022/03/04", SqlType::Date, "DATE_FORMAT = 'YYYY/MM/DD' reads"),
         ("31/01/2022", SqlType::Date, "DATE_FORMAT = 'DD/MM/YYYY' reads"),
         ("03.04.2022", SqlType::Date, "DATE_FORMAT = 'DD.MM.YYYY' or 'MM.DD.YYYY'"),

@@ -37,7 +37,6 @@ impl Cast {
     pub fn new(formats: TextFormats, truncates_text: bool) -> Cast {
         Cast { formats, truncates_text, ..Cast::default() }
     }
-
 }
 
 #[inline]
@@ -69,7 +68,7 @@ pub fn cast_node<'a>(node: Node<'a>, target: SqlType, with: &'a mut Cast) -> Res
             Cell::Bytes(&with.bytes)
         }
 
-        (SqlType::Varchar { length }, _) => {
+        (SqlType::Varchar { length, .. }, _) => {
             let text = if let Node::Text(text) = node {
                 text
             } else {
@@ -134,7 +133,9 @@ pub fn cast_node<'a>(node: Node<'a>, target: SqlType, with: &'a mut Cast) -> Res
 
         (SqlType::Date, Node::Text(text)) => Cell::Narrow(with.formats.date(text)?.into()),
         (SqlType::Time { precision }, Node::Text(text)) => with.formats.time(text, precision)?.into(),
-        (SqlType::Timestamp { zone, precision }, Node::Text(text)) => with.formats.timestamp(text, zone, precision)?.into(),
+        (SqlType::Timestamp { zone, precision }, Node::Text(text)) => {
+            with.formats.timestamp(text, zone, precision)?.into()
+        }
         (SqlType::Time { precision }, Node::Time(time)) => time.cut(precision).into(),
         (SqlType::Date | SqlType::Timestamp { .. }, Node::Date(days)) => {
             moment(Timestamp::of_days(days.into()).cast(false, target, zone), target)?

@@ -7,7 +7,12 @@ use super::{Builder, Fault, Node, Variant};
 use crate::Timestamp;
 
 /// Appends to `plain` the document as any reader takes it, and to `marks` what that leaves out.
-pub fn split(document: Variant<'_>, builder: &mut Builder, plain: &mut Vec<u8>, marks: &mut Vec<u8>) -> Result<(), Fault> {
+pub fn split(
+    document: Variant<'_>,
+    builder: &mut Builder,
+    plain: &mut Vec<u8>,
+    marks: &mut Vec<u8>,
+) -> Result<(), Fault> {
     builder.node_with(document.node(), &mut |node| {
         let whole = |time: Timestamp| Timestamp::of_micros(time.micros);
         let (standard, mark) = match node {
@@ -30,7 +35,9 @@ pub fn rejoin(plain: Variant<'_>, marks: &[u8], builder: &mut Builder) {
     builder.node_with(plain.node(), &mut |node| match node {
         Node::Null if next() == 1 => Node::Undefined,
         Node::Time(time) => Node::Time(Timestamp::stored(time.micros, next())),
-        Node::Timestamp { time, is_zoned } => Node::Timestamp { time: Timestamp::stored(time.micros, next()), is_zoned },
+        Node::Timestamp { time, is_zoned } => {
+            Node::Timestamp { time: Timestamp::stored(time.micros, next()), is_zoned }
+        }
         _ => node,
     });
 }

@@ -295,7 +295,9 @@ impl<'a> Array<'a> {
     /// `None` for SQL NULL too.
     #[inline]
     pub fn get(self, index: usize) -> Option<Variant<'a>> {
-        (index < self.len()).then(|| self.0.value(index)).filter(|element| element.value[0] != primitive::UNDEFINED << 2)
+        (index < self.len())
+            .then(|| self.0.value(index))
+            .filter(|element| element.value[0] != primitive::UNDEFINED << 2)
     }
 
     pub fn iter(self) -> impl ExactSizeIterator<Item = Variant<'a>> {

@@ -3,7 +3,7 @@ use parquet::variant as reference;
 
 use super::*;
 use crate::convert::{Reject, TextFormats};
-use crate::{Timestamp, OwnedColumn, SqlType};
+use crate::{OwnedColumn, SqlType, Timestamp};
 
 fn pack(build: impl FnOnce(&mut Builder)) -> Result<Vec<u8>, Fault> {
     let (mut builder, mut out) = (Builder::default(), Vec::new());
@@ -155,7 +155,7 @@ fn casts_follow_snowflake() {
         (Node::Boolean(true), SqlType::Integer, Ok("1")),
         (Node::Integer(2), SqlType::Boolean, Err(Reject::Unrecognized)),
         (Node::Text(b"12"), SqlType::Integer, Ok("12")),
-        (Node::Integer(123), SqlType::Varchar { length: 2 }, Err(Reject::TooLong)),
+        (Node::Integer(123), SqlType::varchar(2), Err(Reject::TooLong)),
         (Node::Null, SqlType::VARCHAR, Ok("")),
         (Node::Integer(1), SqlType::Object, Err(Reject::Unrecognized)),
         (Node::Integer(20240131), SqlType::Date, Err(Reject::Unrecognized)),
@@ -163,7 +163,11 @@ fn casts_follow_snowflake() {
         (decimal(17_000_000_005, 1), SqlType::TIMESTAMP_NTZ, Ok("2023-11-14 22:13:20.5")),
         (instant, SqlType::TIMESTAMP_NTZ, Ok("2023-11-14 17:13:20.123456789")),
         (instant, SqlType::Time { precision: 3 }, Ok("17:13:20.123")),
-        (Node::Timestamp { time: Timestamp::of_micros(i64::MAX), is_zoned: false }, SqlType::Date, Err(Reject::OutOfRange)),
+        (
+            Node::Timestamp { time: Timestamp::of_micros(i64::MAX), is_zoned: false },
+            SqlType::Date,
+            Err(Reject::OutOfRange),
+        ),
     ] {
         let mut with = Cast::new(TextFormats { zone: America::New_York, ..TextFormats::default() }, false);
         let shown = cast_node(node, target, &mut with).map(|cell| {

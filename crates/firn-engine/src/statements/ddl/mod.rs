@@ -9,7 +9,7 @@ mod new_table;
 pub(crate) mod warehouse;
 
 use firn_catalog::Kind;
-use firn_syntax::{Scope, Alter, AlterAction, Create, CreateMode, ObjectKind, ObjectName, Show, Shown};
+use firn_syntax::{Alter, AlterAction, Create, CreateMode, ObjectKind, ObjectName, Scope, Show, Shown};
 use firn_types::Result;
 
 pub(crate) use self::lifecycle::create_filled;

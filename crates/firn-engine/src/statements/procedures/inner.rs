@@ -125,7 +125,12 @@ impl<'a> Inner<'a> {
     pub fn run_sql(&mut self, script: &str, sql: &script::Sql, binds: Binds) -> Result<Fetched> {
         self.session.binds = binds;
         let Session { variables, binds, .. } = &*self.session;
-        let parsed = sql.parse(script, &|name| variables.text(name), &|name| binds.token(name), self.session.conventions.timestamps)?;
+        let parsed = sql.parse(
+            script,
+            &|name| variables.text(name),
+            &|name| binds.token(name),
+            self.session.conventions.timestamps,
+        )?;
         self.run(script, &parsed)
     }
 

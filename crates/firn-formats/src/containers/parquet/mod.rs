@@ -65,10 +65,12 @@ pub fn open(source: Source, format: &DocumentFormat, mapping: &Mapping) -> Resul
     let chosen = super::lookup::needed(mapping, &columns.iter().map(|(name, ..)| name.as_str()).collect::<Vec<_>>())?;
     let roots: Vec<usize> = chosen.iter().map(|&column| schema.get_column_root_idx(first_leaves[column])).collect();
     accompanied.retain(|column| roots.contains(&column.root));
-    let mask = ProjectionMask::roots(&schema, roots.iter().copied().chain(accompanied.iter().flat_map(|own| own.companion)));
+    let mask =
+        ProjectionMask::roots(&schema, roots.iter().copied().chain(accompanied.iter().flat_map(|own| own.companion)));
     let root_of = |leaf: usize| schema.get_column_root_idx(leaf);
     let with_marks = |leaf: usize| {
-        let ends_group = !schema.get_column_root(leaf).is_primitive() && (leaf + 1 == leaves.len() || root_of(leaf + 1) != root_of(leaf));
+        let ends_group = !schema.get_column_root(leaf).is_primitive()
+            && (leaf + 1 == leaves.len() || root_of(leaf + 1) != root_of(leaf));
         let has_marks = ends_group && accompanied.iter().any(|column| column.root == root_of(leaf));
         std::iter::once(leaves[leaf]).chain(has_marks.then_some(Leaf::Binary))
     };

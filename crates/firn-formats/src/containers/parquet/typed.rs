@@ -100,7 +100,8 @@ impl TypedParquet {
             Some(_) => Zone::Ltz,
             None => Zone::Ntz,
         };
-        (own.is_some() || stored.get_physical_type() == Physical::INT96).then_some(SqlType::Timestamp { zone, precision: 9 })
+        (own.is_some() || stored.get_physical_type() == Physical::INT96)
+            .then_some(SqlType::Timestamp { zone, precision: 9 })
     }
 
     fn accompanied(&self, root: usize) -> Option<&Accompanied> {
@@ -153,7 +154,8 @@ impl TypedParquet {
             let read: BTreeSet<usize> = roots.iter().copied().chain(roots.iter().filter_map(companion)).collect();
             let place = |root: usize| read.range(..root).count();
             let has_offsets = |root: &usize| self.accompanied(*root).is_some_and(|own| own.has_offsets);
-            let places = roots.iter().map(|root| (place(*root), companion(root).map(place), has_offsets(root))).collect();
+            let places =
+                roots.iter().map(|root| (place(*root), companion(root).map(place), has_offsets(root))).collect();
             let mask = ProjectionMask::roots(schema, read.iter().copied());
             let is_int96 = |leaf| mask.leaf_included(leaf) && schema.column(leaf).physical_type() == Physical::INT96;
             let has_int96 = (0..schema.num_columns()).any(is_int96);

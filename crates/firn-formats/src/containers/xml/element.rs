@@ -24,6 +24,10 @@ enum Piece<'a> {
 }
 
 impl Rules {
+    pub fn of_text(converts: bool) -> Rules {
+        Rules { preserves_space: false, converts, replaces_invalid: false }
+    }
+
     pub fn new(format: &DocumentFormat) -> Rules {
         Rules {
             preserves_space: format.preserve_space,

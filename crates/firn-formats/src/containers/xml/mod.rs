@@ -7,9 +7,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use firn_types::convert::excerpt;
-use firn_types::variant::MAX_BYTES;
+use firn_types::variant::{Builder, MAX_BYTES};
 use firn_types::{Code, Error, Result};
 use quick_xml::errors::IllFormedError;
+pub use quick_xml::escape::escape;
 use quick_xml::events::Event;
 
 use self::element::Rules;
@@ -21,6 +22,16 @@ const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
 
 fn bad_xml(cause: impl std::fmt::Display) -> Error {
     Error::data(Code::new(100100, "22P02"), format!("Error parsing XML: {cause}"))
+}
+
+/// Builds the one element of `text`. Blank text has none.
+pub fn parse(text: &str, converts: bool, builder: &mut Builder) -> Result<bool> {
+    let mut elements = Elements::of(text.trim_start_matches('\u{feff}').into(), io::empty(), Rules::of_text(converts));
+    let Some(record) = elements.next_record().map_err(|(_, error)| error)? else { return Ok(false) };
+    if elements.next_record().map_err(|(_, error)| error)?.is_some() {
+        return Err(bad_xml("there is more than one outer element"));
+    }
+    elements.rules.build(&elements.parser.get_ref().text[record], builder).map(|()| true)
 }
 
 /// The position after `text`, which starts at `start`.
@@ -102,11 +113,15 @@ impl<R: Read> Elements<R> {
             locate(&mut error, Position::default(), &[], 0, 0);
             return Err(ReadError::Record(Box::new(error)));
         }
+        let record_depth = format.strip_outer_element.into();
+        Ok(Elements { record_depth, skipped, ..Elements::of(text, source, Rules::new(format)) })
+    }
+
+    fn of(text: Vec<u8>, source: R, rules: Rules) -> Elements<R> {
         let mut parser = quick_xml::Reader::from_reader(Tape { source, text, consumed: 0, mark: 0, failure: None });
         // A bare `&` costs only its record, when the decoder meets it.
         parser.config_mut().allow_dangling_amp = true;
-        let (rules, record_depth) = (Rules::new(format), format.strip_outer_element.into());
-        Ok(Elements { parser, event: Vec::new(), rules, depth: 0, record_depth, skipped, fault: None })
+        Elements { parser, event: Vec::new(), rules, depth: 0, record_depth: 0, skipped: 0, fault: None }
     }
 
     /// The next record's place on the tape, or a fault and its place.

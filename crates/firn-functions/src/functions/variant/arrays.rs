@@ -106,7 +106,6 @@ fn edit(call: &Call<'_>, edit: Edit, types: &[SqlType]) -> Result<Typed> {
     Ok(call.caster.kernel(Kernel::EditArray { edit }, arguments.collect::<Result<Vec<_>>>()?, Array))
 }
 
-
 pub(crate) fn run_edit(batch: &Batch<'_>, edit: Edit) -> Result<ArrayRef> {
     let (mut builder, count) = (Builder::default(), batch.columns.len());
     // The last argument of these is an element, which may be NULL.

@@ -20,7 +20,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .example("select hash(1) = hash(1.0)", "true"),
     Family::Hash
         .scalar(&["MD5", "MD5_HEX"], "value", 1..=1, |call| {
-            Ok(Typed::builtin(crypto::md5().call(vec![call.text_or_bytes(0)?.expr]), SqlType::Varchar { length: 32 }))
+            Ok(Typed::builtin(crypto::md5().call(vec![call.text_or_bytes(0)?.expr]), SqlType::varchar(32)))
         })
         .docs("The MD5 digest as hex digits.")
         .example("select left(md5('a'), 8)", "0cc175b9"),
@@ -68,5 +68,5 @@ fn sha2(call: &Call<'_>) -> Result<Typed> {
 
 fn sha2_digits(call: Call<'_>) -> Result<Typed> {
     let digits = call.caster.cast(sha2(&call)?, TEXT)?;
-    Ok(Typed::builtin(string::lower().call(vec![digits.expr]), SqlType::Varchar { length: 128 }))
+    Ok(Typed::builtin(string::lower().call(vec![digits.expr]), SqlType::varchar(128)))
 }

@@ -22,7 +22,9 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .example("select array_size(array_construct(5, 7))", "2"),
     Family::Variant
         .scalar(&["ARRAY_CONTAINS"], "value, array", 2..=2, array_contains)
-        .docs("Whether an element equals the value. For NULL it is true if the array has a SQL NULL, and otherwise NULL.")
+        .docs(
+            "Whether an element equals the value. For NULL it is true if the array has a SQL NULL, and otherwise NULL.",
+        )
         .example("select array_contains(7, array_construct(5, 7))", "true"),
     Family::Variant
         .scalar(&["ARRAY_TO_STRING"], "array, separator", 2..=2, array_to_string)

@@ -12,7 +12,7 @@ use firn_types::{MAX_BINARY_LENGTH, Result, SqlType, Timestamp};
 
 use crate::kernels::Kernel;
 use crate::typing::decimal::MAX_DIGITS;
-use crate::typing::rows::Batch;
+use crate::typing::rows::{Batch, as_text};
 use crate::typing::{Caster, Typed, kernel, literal};
 
 const KEY: SqlType = SqlType::Binary { length: MAX_BINARY_LENGTH };
@@ -86,12 +86,18 @@ fn as_number(node: Node<'_>) -> Option<Node<'_>> {
 
 /// A value behind its key, for MIN and MAX. Its length comes last, so that [`without_key`] can find it.
 pub fn with_key(value: Typed) -> Typed {
-    kernel(Kernel::WithKey, [value], KEY)
+    let of_text = value.collation().has_effect().then(|| value.clone().into_key());
+    kernel(Kernel::WithKey, [value].into_iter().chain(of_text), KEY)
+}
+
+/// Whether [`with_key`] is needed to find the least of such values.
+pub fn sorts_by_key(sql_type: SqlType) -> bool {
+    sql_type.is_semi_structured() || sql_type.collation().has_effect()
 }
 
 pub(crate) fn run_with_key(batch: &Batch<'_>) -> Result<ArrayRef> {
     batch.write_rows(|row, out| {
-        write(row.variant(0).node(), out);
+        write(if batch.columns.len() > 1 { Node::Binary(row.bytes(1)) } else { row.variant(0).node() }, out);
         out.extend(row.bytes(0));
         out.extend((row.bytes(0).len() as u32).to_le_bytes());
         Ok(true)
@@ -103,10 +109,11 @@ pub fn without_key(keyed: Typed, sql_type: SqlType) -> Typed {
 }
 
 pub(crate) fn run_without_key(batch: &Batch<'_>) -> Result<ArrayRef> {
-    batch.map_rows::<BinaryArray, _>(|row| {
+    let values = batch.map_rows::<BinaryArray, _>(|row| {
         let parts = row.bytes(0).split_last_chunk();
         Ok(parts.map(|(rest, length)| &rest[rest.len() - u32::from_le_bytes(*length) as usize..]))
-    })
+    })?;
+    if batch.result.is_semi_structured() { Ok(values) } else { as_text(&values) }
 }
 
 pub(crate) fn of(node: Node<'_>) -> Vec<u8> {
@@ -141,7 +148,10 @@ pub(super) fn write(node: Node<'_>, out: &mut Vec<u8>) {
         Node::Array(array) => {
             out.push(Rank::Array as u8);
             // Arrays that print alike are equal, since a file of JSON has only the one kind of null.
-            array.iter().map(|element| element.node()).for_each(|node| write(if node.is_null() { Node::Null } else { node }, out));
+            array
+                .iter()
+                .map(|element| element.node())
+                .for_each(|node| write(if node.is_null() { Node::Null } else { node }, out));
             out.push(Rank::End as u8);
         }
     }

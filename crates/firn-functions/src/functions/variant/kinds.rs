@@ -142,7 +142,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .example("select as_timestamp_tz(to_variant(0::timestamp_tz))", "1970-01-01 00:00:00+00:00"),
 ];
 
-fn type_name(node: Node<'_>) -> &'static str {
+pub(super) fn type_name(node: Node<'_>) -> &'static str {
     match node {
         Node::Null | Node::Undefined => "NULL_VALUE",
         Node::Boolean(_) => "BOOLEAN",

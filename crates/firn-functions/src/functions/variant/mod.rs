@@ -19,6 +19,7 @@ pub mod nested;
 pub(crate) mod objects;
 pub mod path;
 pub(crate) mod sets;
+pub(crate) mod xml;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;

@@ -101,7 +101,9 @@ pub(crate) fn run_of_arrays(batch: &Batch<'_>) -> Result<ArrayRef> {
     let mut builder = Builder::default();
     batch.write_rows(|row, out| {
         let [keys, values] = [0, 1].map(|argument| elements(row.variant(argument).node()));
-        if keys.len() != values.len() || !keys.clone().all(|key| matches!(key, Node::Text(_) | Node::Null | Node::Undefined)) {
+        if keys.len() != values.len()
+            || !keys.clone().all(|key| matches!(key, Node::Text(_) | Node::Null | Node::Undefined))
+        {
             return Err(invalid_value("ARRAYS_TO_OBJECT takes keys that are text, and as many values"));
         }
         let member = |(key, value)| if let Node::Text(key) = key { Some((key, value)) } else { None };
