@@ -80,7 +80,9 @@ def test_every_type_goes_both_ways(server, style, form):
         found, rows = ([row[:3] + row[5:] for row in table] for table in (found, rows))
     assert found == [row for row in rows for _ in range(2)]
     assert found[0][-1].utcoffset() == timedelta(hours=-4)
-    assert [row[-2].utcoffset() for row in found[:6:2]] == [moment.utcoffset() for moment in TYPES["timestamp_tz"]]
+    # Version 5 turns what it binds into UTC.
+    sent = [own.astimezone(UTC) if style == "qmark" and not IS_OLD else own for own in TYPES["timestamp_tz"]]
+    assert [row[-2].utcoffset() for row in found[:6:2]] == [own.utcoffset() for own in sent]
 
 
 def test_nanoseconds_reach_the_client(server, cursor):

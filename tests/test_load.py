@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
-from harness import Firn, finish
+from harness import Firn, finish, quoted
 
 CLEAN = 'id,name,day,amount\n1,"Roy, É",2024-01-31,1234.50\n2,"say ""hi""",2024-02-03,-20.00\n3,,2024-11-25,0.75\n'
 TYPES = {"ID": "BIGINT", "NAME": "VARCHAR", "DAY": "DATE", "AMOUNT": "NUMBER(18,2)"}
@@ -66,8 +66,10 @@ SAVED = {
 
 def types(firn):
     """As `--print-sql` spells them."""
-    spelled = {"NUMBER(19,0)": "BIGINT", "VARCHAR(16777216)": "VARCHAR"}
-    return {row["name"]: spelled.get(row["type"], row["type"].removesuffix("(9)")) for row in firn.sql("desc table t")}
+    # Only GET_DDL tells BIGINT from NUMBER(38,0).
+    columns, [ddl] = firn.run("desc table t; select get_ddl('table', 't') ddl").results
+    found = {row["name"]: row["type"].removesuffix("(9)").removesuffix("(16777216)") for row in columns}
+    return found | {name: "BIGINT" for name in found for own in (name, quoted(name)) if f"\t{own} BIGINT" in ddl["DDL"]}
 
 
 def table(firn):

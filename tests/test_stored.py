@@ -103,3 +103,11 @@ def test_a_pipe_of_format_6_leaves_alone_what_came_before_its_baseline(firn, row
         wait_for(lambda: rows("select count(*) from arrivals") != [(4,)])
     assert rows("select count(*), count_if(name = 'after') from arrivals") == [(5, 1)]
     assert rows("alter pipe arriving refresh") == [("before.csv", "SENT")]
+
+
+@pytest.mark.parametrize("rows", HOMES[2:], indirect=True)
+def test_values_and_settings_of_format_8_are_whole(rows):
+    found = rows("""select ts, v[0] is null, v[1]::timestamp_tz, decrypt(sealed, 'kept'), bitmap_count(seen),
+        sketch = (select minhash(2, 'a')), half(3), dayofweek(ts) from exact where name = 'åSE'""")
+    times = ("2024-03-01 23:30:00.123456789-08:00", True, "2024-03-01 23:30:00.000000001+05:30")
+    assert found == [(*times, "61", 9, True, 1.5, 6)]

@@ -54,3 +54,12 @@ def test_an_archive_loses_digits_only_when_told_to(firn):
     assert "--accept-loss" in firn.refusal("archive", "a.parquet", "out")
     assert "times" in firn.command("archive", "a.parquet", "out", "--accept-loss")
     assert READERS[0](firn.inbox / "out")["times"].cast(pa.list_(pa.int64())).to_pylist() == [[MIDNIGHT]]
+
+
+def test_an_archive_of_instants_refuses_offsets_in_text(firn):
+    pq.write_table(pa.table({"N": pa.array([MIDNIGHT], pa.timestamp("us", "UTC"))}), firn.write("a.parquet", ""))
+    firn.write("utc.csv", "N\n2024-01-01 23:00:00Z\n")
+    firn.write("west.csv", "N\n2024-01-01 23:00:00-08:00\n")
+    for name in ("a.parquet", "utc.csv"):
+        firn.command("archive", name, "out")
+    assert "west.csv' does not fit" in firn.refusal("archive", "west.csv", "out")

@@ -8,7 +8,6 @@ from harness import copy
 from values import COLUMNS
 
 DEFINITIONS = ", ".join(["id int", *(f"{column.name} {column.sql_type}" for column in COLUMNS)])
-EXACT = "time_format = 'HH24:MI:SS.FF6' timestamp_format = 'YYYY-MM-DD HH24:MI:SS.FF6'"
 ENCLOSED = "field_optionally_enclosed_by = '\"'"
 CODECS = ["none", "gzip", "bz2", "brotli", "zstd", "deflate", "raw_deflate"]
 
@@ -35,7 +34,7 @@ def assert_loaded_back(firn):
     ],
 )
 def test_csv(firn, options):
-    firn.sql(f"""create file format f {EXACT} {options};
+    firn.sql(f"""create file format f {options};
         copy into @inbox/out/ from t file_format = f max_file_size = 1000; copy into back from @inbox/out/ file_format = f""")
     assert_loaded_back(firn)
 

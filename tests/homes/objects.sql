@@ -43,3 +43,10 @@ execute task nightly await;
 create table arrivals (id varchar, name varchar);
 create pipe arriving as copy into arrivals from @inside;
 alter pipe arriving refresh;
+
+-- From format 8 on.
+create table exact (ts timestamp_tz, name varchar collate 'en-ci', v variant, sealed binary, seen binary, sketch object);
+insert into exact select '2024-03-01 23:30:00.123456789 -08:00', 'Åse', [null, '2024-03-01 23:30:00.000000001 +05:30'::timestamp_tz],
+    encrypt('a', 'kept'), bitmap_construct_agg(seq4()), minhash(2, 'a') from table(generator(rowcount => 9));
+create function half(n float) returns float as 'n / 2';
+alter account set week_start = 7;

@@ -5,7 +5,14 @@ from typing import NamedTuple
 INT, DECIMAL, TEXT, BOOLEAN, DATE, TIMESTAMP = TYPES = ("int", "decimal", "text", "boolean", "date", "timestamp")
 QUERY, SOURCE, CLAUSE, LIST = "query", "source", "clause", "list"
 
-FIRN_TYPES = {INT: "int", DECIMAL: "number(18,2)", TEXT: "varchar", BOOLEAN: "boolean", DATE: "date", TIMESTAMP: "timestamp"}
+FIRN_TYPES = {
+    INT: "int",
+    DECIMAL: "number(18,2)",
+    TEXT: "varchar",
+    BOOLEAN: "boolean",
+    DATE: "date",
+    TIMESTAMP: "timestamp",
+}
 DUCKDB_TYPES = FIRN_TYPES | {INT: "bigint", DECIMAL: "decimal(18,2)"}
 
 # Precedence, loosest first. firn gets no brackets that it does not need, so that its parser is checked too.

@@ -224,11 +224,14 @@ impl<'a> Inputs<'a> {
         let counted = progress.counts();
         let intake = self.intake(files, limits, progress)?;
         let mut batch = Batch { files: files.to_vec(), ..Batch::default() };
-        // The scratch table keeps every digit, so that the packer sees which the archive cannot.
+        // The scratch table keeps every digit and offset, so that the packer sees which the archive cannot.
         let mut known = known.cloned();
         for column in known.iter_mut().flat_map(|known| &mut known.columns) {
             if let SqlType::Time { precision } | SqlType::Timestamp { precision, .. } = &mut column.sql_type {
                 *precision = 9;
+            }
+            if column.sql_type.is_instant() {
+                column.sql_type = SqlType::TIMESTAMP_TZ;
             }
         }
         let (known, mut looks_at_all) = (known.as_ref(), false);
@@ -251,6 +254,11 @@ impl<'a> Inputs<'a> {
                     let table = Arc::new(table);
                     batch.sources =
                         table.data_files()?.iter().map(|file| Source::of_table(&table, file)).collect::<Result<_>>()?;
+                    let name = match files {
+                        [first, .., last] => format!("{}' to '{}", first.name, last.name),
+                        _ => files[0].name.clone(),
+                    };
+                    batch.sources.iter_mut().for_each(|source| source.name.clone_from(&name));
                     (batch.notes, batch._scratch) = (plan.notes, Some(folder));
                 }
             }

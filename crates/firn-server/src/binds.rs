@@ -58,7 +58,8 @@ pub(crate) fn binds(given: Option<BTreeMap<String, Binding>>) -> Result<Binds> {
 fn time(text: &str, sql_type: SqlType) -> Option<Timestamp> {
     let (nanos, offset) = text.split_once(' ').map_or((text, None), |(nanos, offset)| (nanos, Some(offset)));
     let time = Timestamp::of_nanos(nanos.parse().ok()?).filter(|time| sql_type != SqlType::TIME || time.days() == 0)?;
-    let Some(offset) = offset.filter(|_| sql_type.has_offsets()) else { return Some(time) };
+    // Version 5 of the Python connector sends a TIMESTAMP_TZ in UTC, without its offset.
+    let Some(offset) = sql_type.has_offsets().then(|| offset.unwrap_or("1440")) else { return Some(time) };
     let minutes = offset.parse::<i32>().ok().filter(|biased| (0..=2880).contains(biased))? - 1440;
     Some(time.with_offset(Some(minutes * 60)))
 }

@@ -16,7 +16,7 @@ const OF_LOCALES: usize = 4;
 const BINARY: [&str; 2] = ["utf8", "bin"];
 
 /// The default is none, which compares bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Collation {
     /// Such as `en_us`, filled up with zeros.
@@ -116,6 +116,13 @@ impl fmt::Display for Collation {
         let mut parts = Vec::from_iter(self.first());
         own.for_each(|name| parts.push(name));
         f.write_str(&parts.join("-"))
+    }
+}
+
+/// It names a kernel, and so must say no more than a worker is sent.
+impl fmt::Debug for Collation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "'{self}'")
     }
 }
 

@@ -146,7 +146,10 @@ fn clock(civil: &Civil, least_digits: usize, out: &mut Vec<u8>) {
 }
 
 fn timestamp(time: Timestamp, zone: Option<Tz>, out: &mut Vec<u8>) {
-    // The text has no room for the seconds of a local mean time's offset, so the clock makes up for them.
+    if time.offset().is_some_and(|own| own % 60 != 0) {
+        return out.extend_from_slice(firn_types::display::timestamp(time, zone).as_bytes());
+    }
+    // Snowflake's text has no room for the seconds of a local mean time, so the clock of an LTZ makes up for them.
     let civil = Civil::of(time.with_offset(zone.map(|_| time.offset_in(zone) / 60 * 60)), zone);
     date(&civil, out);
     out.push(b' ');

@@ -229,15 +229,16 @@ fn optional(row: Row<'_>, argument: usize) -> &[u8] {
     if row.is_null(argument) { &[] } else { row.bytes(argument) }
 }
 
-/// What `convert` makes of each row whose value and key are there.
+/// What `convert` makes of each row in which none of the first `needed` arguments is NULL.
 fn write_converted<'a>(
     batch: &'a Batch<'_>,
+    needed: usize,
     lenient: bool,
     mut convert: impl FnMut(Row<'a>) -> Result<Vec<u8>>,
 ) -> Result<ArrayRef> {
     batch.write_all_rows(|row, out| {
         batch.check_cancelled()?;
-        match (!row.is_null(0) && !row.is_null(1)).then(|| convert(row)) {
+        match (0..needed).all(|argument| !row.is_null(argument)).then(|| convert(row)) {
             None => Ok(false),
             Some(Err(_)) if lenient => Ok(false),
             Some(bytes) => row.append(out, bytes?).map(|()| true),
@@ -255,7 +256,7 @@ fn derived<'a>(keys: &mut HashMap<&'a [u8], [u8; 32]>, passphrase: &'a [u8]) -> 
 
 pub(crate) fn run_encrypt(batch: &Batch<'_>, mode: Mode) -> Result<ArrayRef> {
     let mut keys = HashMap::new();
-    write_converted(batch, false, |row| {
+    write_converted(batch, 2, false, |row| {
         let (key, iv) = (derived(&mut keys, row.bytes(1)), mode.new_iv()?);
         let sealed = Cipher { mode, key: &key, iv: &iv, data: optional(row, 2) }.encrypt(row.bytes(0))?;
         Ok([iv, sealed].concat())
@@ -264,7 +265,7 @@ pub(crate) fn run_encrypt(batch: &Batch<'_>, mode: Mode) -> Result<ArrayRef> {
 
 pub(crate) fn run_decrypt(batch: &Batch<'_>, mode: Mode, lenient: bool) -> Result<ArrayRef> {
     let mut keys = HashMap::new();
-    write_converted(batch, lenient, |row| {
+    write_converted(batch, 2, lenient, |row| {
         let (iv, sealed) = row.bytes(0).split_at_checked(mode.iv_bytes()).ok_or_else(undecryptable)?;
         Cipher { mode, key: &derived(&mut keys, row.bytes(1)), iv, data: optional(row, 2) }.decrypt(sealed.to_vec())
     })
@@ -272,7 +273,7 @@ pub(crate) fn run_decrypt(batch: &Batch<'_>, mode: Mode, lenient: bool) -> Resul
 
 pub(crate) fn run_encrypt_raw(batch: &Batch<'_>, mode: Mode) -> Result<ArrayRef> {
     let mut builder = Builder::default();
-    write_converted(batch, false, |row| {
+    write_converted(batch, 2, false, |row| {
         let iv = if row.is_null(2) { mode.new_iv()? } else { row.bytes(2).to_vec() };
         let sealed = Cipher { mode, key: row.bytes(1), iv: &iv, data: optional(row, 3) }.encrypt(row.bytes(0))?;
         let (text, tag) = sealed.split_at(sealed.len() - if mode == Mode::Gcm { TAG_BYTES } else { 0 });
@@ -290,7 +291,7 @@ pub(crate) fn run_encrypt_raw(batch: &Batch<'_>, mode: Mode) -> Result<ArrayRef>
 }
 
 pub(crate) fn run_decrypt_raw(batch: &Batch<'_>, mode: Mode, lenient: bool) -> Result<ArrayRef> {
-    write_converted(batch, lenient, |row| {
+    write_converted(batch, if mode.iv_bytes() > 0 { 3 } else { 2 }, lenient, |row| {
         let tag = optional(row, 4);
         if tag.len() != if mode == Mode::Gcm { TAG_BYTES } else { 0 } {
             return Err(invalid_value("AES-GCM needs its tag of 16 bytes, and the other modes have none"));

@@ -5,7 +5,8 @@ use datafusion::logical_expr::lit;
 use firn_types::{Result, SqlType, convert};
 
 use super::Typed;
-use super::decimal::MAX_DIGITS;
+use super::decimal::{MAX_DIGITS, WHOLE};
+use crate::error::out_of_range;
 
 pub fn integer(value: i64) -> Typed {
     Typed::new(lit(value), SqlType::Integer)
@@ -21,14 +22,27 @@ pub fn binary(value: Vec<u8>) -> Typed {
     Typed::new(lit(value), SqlType::Binary { length })
 }
 
-/// A number in the narrowest type that holds it exactly, or a FLOAT if no NUMBER does.
+/// A number as a statement has it. Only an exponent makes a FLOAT of one that is too large.
+pub fn written(text: &str) -> Result<Typed> {
+    match convert::number(text.as_bytes(), MAX_DIGITS, 0) {
+        Err(_) if !text.contains(['e', 'E']) => Err(out_of_range(convert::excerpt(text.as_bytes()), WHOLE)
+            .with_hint("For a FLOAT, write it with an exponent, as in 1e40.")),
+        _ => number(text),
+    }
+}
+
+/// A number in the narrowest type that holds it exactly. Otherwise it is rounded to 38 digits, or to a FLOAT if that
+/// keeps more of it.
 pub fn number(text: &str) -> Result<Typed> {
     if let Ok(value) = text.parse() {
         return Ok(integer(value));
     }
-    let exact =
-        scale_of(text).and_then(|scale| Some((convert::number(text.as_bytes(), MAX_DIGITS, scale).ok()?, scale)));
-    let Some((digits, scale)) = exact else {
+    let scaled = |scale| Some((convert::number(text.as_bytes(), MAX_DIGITS, scale).ok()?, scale));
+    let rounded = || {
+        let nearest = (0..MAX_DIGITS).rev().find_map(scaled).filter(|_| !text.contains(['e', 'E']));
+        nearest.filter(|(digits, _)| u32::from(digit_count(*digits)) > f64::DIGITS + 2)
+    };
+    let Some((digits, scale)) = scale_of(text).and_then(scaled).or_else(rounded) else {
         let rejected = |reject: convert::Reject| reject.to_error(text.as_bytes(), SqlType::Float, &Default::default());
         return Ok(Typed::new(lit(convert::float(text.as_bytes()).map_err(rejected)?), SqlType::Float));
     };

@@ -167,7 +167,7 @@ impl Binder<'_> {
             (UnaryOperator::Not, _) => Ok(negate_if(true, self.condition(operand, scope)?)),
             // The lowest integer has no positive twin.
             (UnaryOperator::Minus, ast::Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), span })) => {
-                Ok(literal::number(&format!("-{digits}"))?.at(byte_span(*span)))
+                Ok(literal::written(&format!("-{digits}"))?.at(byte_span(*span)))
             }
             (UnaryOperator::Minus, _) => arithmetic::negate(&self.caster, self.expression(operand, scope)?),
             (UnaryOperator::Plus, _) => self.caster.number("+", self.expression(operand, scope)?),
@@ -315,7 +315,7 @@ fn constant(constant: &ast::ValueWithSpan) -> Result<Typed> {
     let value = match &constant.value {
         Value::Null => Ok(Typed::null(None)),
         Value::Boolean(value) => Ok(Typed::boolean(lit(*value))),
-        Value::Number(digits, _) => literal::number(digits),
+        Value::Number(digits, _) => literal::written(digits),
         Value::SingleQuotedString(text) => Ok(literal::text(text)),
         Value::HexStringLiteral(digits) => {
             let (formats, mut bytes) = (TextFormats::default(), Vec::new());

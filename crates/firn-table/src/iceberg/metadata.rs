@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use firn_types::{Member, Schema, SqlType, Structure, VariantStorage, Zone};
+use firn_types::{Column, DataFile, Member, Schema, SqlType, Structure, VariantStorage, Zone, companion};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
@@ -309,6 +309,16 @@ impl TableMetadata {
             columns.columns.iter().map(|column| name_mapping(column.id, &column.name, &column.stored())).collect();
         self.properties.insert(NAME_MAPPING.to_owned(), json!(names).to_string());
         self.schemas.push(schema);
+    }
+
+    /// ClickHouse passes over a column that no schema lists only if the table may once have had its id.
+    pub fn count_companions(&mut self, head: &Head, added: &[DataFile]) {
+        let has_marks = |column: &Column| column.is_variant() && head.variant_storage() != VariantStorage::Json;
+        if head.schema.columns.iter().any(|column| column.sql_type.has_offsets() || has_marks(column))
+            || added.iter().flat_map(|file| &file.columns).any(|stats| stats.has_nanos)
+        {
+            self.last_column_id = self.last_column_id.max(companion::id(head.schema.last_id()));
+        }
     }
 
     /// Makes the order of these columns the table's, and adds it if it is new.

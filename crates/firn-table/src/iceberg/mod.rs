@@ -193,6 +193,7 @@ impl Mirror {
             return Ok(written);
         }
         change.added.iter().flat_map(|file| &file.packing).for_each(|packing| self.metadata.sort_by(&packing.order));
+        self.metadata.count_companions(head, change.added);
         let snapshot = SnapshotWriter::new(store, &self.metadata, self.version, &mut written)
             .write(head, change)
             .and_then(|snapshot| store.sync_folder(METADATA).map(|()| snapshot))

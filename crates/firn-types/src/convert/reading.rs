@@ -179,7 +179,10 @@ impl<'a> Cursor<'a> {
             OffsetStyle::Compact => self.digits(2, 2)?,
             OffsetStyle::Colon => self.expect(b':')?.digits(2, 2)?,
         };
-        let seconds = (hours * 3600 + minutes * 60).cast_signed();
+        // A local mean time has seconds too.
+        let has_seconds = matches!((style, self.rest()), (OffsetStyle::Colon, [b':', b'0'..=b'5', b'0'..=b'9', ..]));
+        let seconds = if has_seconds { self.expect(b':')?.digits(2, 2)? } else { 0 };
+        let seconds = (hours * 3600 + minutes * 60 + seconds).cast_signed();
         (hours < 24 && minutes < 60).then_some(if negative { -seconds } else { seconds })
     }
 }

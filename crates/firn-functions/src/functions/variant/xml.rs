@@ -21,7 +21,7 @@ pub(in crate::functions) const FUNCTIONS: &[Function] = &[
         .scalar(&["PARSE_XML"], "text [, disable_auto_convert]", 1..=2, |call| {
             read(call, Kernel::ParseXml, SqlType::Object)
         })
-        .docs("Reads one element, [as COPY does](file-formats.md).")
+        .docs("Reads one element, [as COPY does](file-formats.md) by default, which trims each text.")
         .example("select parse_xml('<a n=\"1\">x</a>')", r#"{"$":"x","@":"a","@n":1}"#),
     Family::Variant
         .scalar(&["CHECK_XML"], "text [, disable_auto_convert]", 1..=2, |call| read(call, Kernel::CheckXml, TEXT))
