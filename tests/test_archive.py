@@ -26,7 +26,9 @@ def files_of(folder):
 
 def duck(folder):
     connection = duckdb.connect(config={"autoinstall_known_extensions": False})
-    return connection.read_parquet(files_of(folder)).to_arrow_table()
+    table = connection.read_parquet(files_of(folder)).to_arrow_table()
+    # It reads the files themselves, and so sees the companion of the one column with offsets.
+    return table.select([name for name in table.column_names if name != "_firn_rest_TZ"])
 
 
 def export(firn, name, table, **options):

@@ -237,6 +237,9 @@ fn add_months(call: Call<'_>) -> Result<Typed> {
 /// Counts the starts of a unit that are passed: from 23:59 to 00:01 is one day.
 fn difference(call: Call<'_>) -> Result<Typed> {
     let unit = unit(&call)?;
+    if matches!(unit, Unit::Days(1)) && call.arguments[1..].iter().all(|end| end.sql_type == Some(SqlType::Date)) {
+        return Ok(kernel(Kernel::DaysBetween, [call.argument(2), call.argument(1)], SqlType::Integer));
+    }
     let ends = call.caster.unify(vec![moment(&call, 1, unit)?, moment(&call, 2, unit)?])?;
     let zone = zone_of(&call, &ends[0]);
     // 64 bits of nanoseconds are only 292 years.

@@ -55,6 +55,9 @@ const MORE_CALLS: &[&str] = &[
     "key(collate('a', 'en-ci'))",
     "replace(collate('Aa', 'upper'), 'a', 'b')",
     "bitmap_construct_agg(5)",
+    "round_trip('a', 'secret')",
+    "encrypt_raw(to_binary('4A'), md5_binary('k'), null, null, 'AES-ECB')",
+    "datediff(week, '2024-01-31'::date, '2024-03-01'::date)",
     "echoed(2::float)",
 ];
 

@@ -80,6 +80,10 @@ fn build(caster: &Caster, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
             )?;
             Ok(javascript::rows(caster, script, rows, true))
         }
+        "ROUND_TRIP" => {
+            let sealed = functions::call(caster, "ENCRYPT", arguments.clone())?;
+            functions::call(caster, "DECRYPT", vec![sealed, argument(1)])
+        }
         "STORED_TIME" => Ok(stored_time::joined(argument(0).expr, Some(argument(1).expr), true, SqlType::TIME)),
         "IN_MICROS" => Ok(Typed::builtin(stored_time::in_micros(argument(0)), SqlType::Integer)),
         "ONLY_VALUE" => Ok(aggregate::only_value(argument(0), argument(1).expr)),

@@ -9,11 +9,11 @@ use firn_syntax::{byte_span, end_of_frame};
 use firn_types::{Code, Error, Result};
 
 use super::scope::{Output, misplaced};
-use super::window::turn_around;
+use super::window::{for_null_keys, turn_around};
 use super::{Binder, Scope, span_of};
 use crate::error::refuse;
 use crate::functions::variant::array_agg;
-use crate::functions::{self, Kind, aggregate, calendar, summaries, window};
+use crate::functions::{self, Kind, aggregate, calendar, conditional, summaries, window};
 use crate::typing::{Typed, cover, literal};
 
 impl Binder<'_> {
@@ -141,7 +141,12 @@ impl Binder<'_> {
             call.params.null_treatment = null_treatment
                 .map(NullTreatment::from)
                 .or(window::fills_gaps(name).then_some(NullTreatment::IgnoreNulls));
-            self.set_aside(name, Typed { expr: call.into(), sql_type, span }, scope)
+            let column =
+                |call: WindowFunction| self.set_aside(name, Typed { expr: call.into(), sql_type, span }, scope);
+            match for_null_keys(&call) {
+                Some((is_null, own)) => Ok(conditional::case(vec![(is_null, column(own)?.expr)], column(call)?)),
+                None => column(call),
+            }
         };
         if is_window {
             return window::call(&self.caster, name, [arguments, implied], &set_aside);

@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use datafusion::common::ScalarValue;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::{Expr, WindowFrame, WindowFrameBound, WindowFrameUnits};
 use firn_syntax::sqlparser::ast::{self, WindowFrameBound as Written};
 use firn_types::{Code, Error, Result, SqlType, Zone};
 
@@ -151,6 +151,22 @@ pub(super) fn turn_around(call: &mut WindowFunction) -> bool {
         call.params.order_by.iter_mut().for_each(|key| *key = key.reverse());
     }
     shrinks
+}
+
+/// A NULL key is at no distance from others, so its RANGE ends with its peers. In a frame that lies to one side of the
+/// row, DataFusion does not wait for the peers in the next batch. This gives the test for such a key, and its call.
+pub(super) fn for_null_keys(call: &WindowFunction) -> Option<(Expr, WindowFunction)> {
+    use WindowFrameBound::{CurrentRow, Following, Preceding};
+    let (WindowFrame { units, start_bound, end_bound, .. }, key) =
+        (&call.params.window_frame, call.params.order_by.first()?);
+    let is_aside = matches!(start_bound, Following(_)) || matches!(end_bound, Preceding(_));
+    (*units == WindowFrameUnits::Range && is_aside).then(|| {
+        let [start, end] =
+            [start_bound, end_bound].map(|bound| if bound.is_unbounded() { bound.clone() } else { CurrentRow });
+        let mut own = call.clone();
+        own.params.window_frame = WindowFrame::new_bounds(*units, start, end);
+        (key.expr.clone().is_null(), own)
+    })
 }
 
 fn bounds(frame: &ast::WindowFrame) -> [&Written; 2] {

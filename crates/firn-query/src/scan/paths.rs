@@ -40,6 +40,15 @@ struct Pusher {
 impl Pusher {
     fn rewrite(&mut self, step: LogicalPlan) -> PlanResult<Transformed<LogicalPlan>> {
         use LogicalPlan::{Aggregate, Filter, Join, Projection, Sort, Window};
+        // DataFusion drops a sort whose keys do not reach its limit.
+        if let LogicalPlan::Limit(limit) = &step
+            && let Projection(choice) = &*limit.input
+            && matches!(*choice.input, Sort(_))
+            && choice.expr.iter().all(|expr| expr.try_as_col().is_some())
+        {
+            let limited = with_inputs(step.clone(), vec![(*choice.input).clone()])?;
+            return with_inputs((*limit.input).clone(), vec![limited]).map(Transformed::yes);
+        }
         if !matches!(step, Aggregate(_) | Filter(_) | Join(_) | Projection(_) | Sort(_) | Window(_)) {
             return Ok(Transformed::no(step));
         }
