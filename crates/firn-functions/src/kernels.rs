@@ -19,13 +19,14 @@ use crate::functions::javascript::{self, Script};
 use crate::functions::numeric::{self, FloatFunction};
 use crate::functions::parts::{self, Part};
 use crate::functions::regexp::{self, Goal, Pattern};
+use crate::functions::search::{self, Wanted};
 use crate::functions::variant::array_agg::{self, Direction};
 use crate::functions::variant::arrays::{self, Edit};
 use crate::functions::variant::{construct, extract, hash, inspect, json, key, kinds, nested, objects, sets, xml};
 use crate::functions::weeks::{self, Weeks};
 use crate::functions::{
-    addresses, aggregate, characters, collated, conversion, digest, like, math, moments, number_format, number_text,
-    random, sketches, statistics, substring, text, words, zones,
+    addresses, aggregate, characters, collated, conversion, digest, estimates, like, math, moments, number_format,
+    number_text, random, sketches, statistics, substring, text, words, zones,
 };
 use crate::typing::arithmetic::{self, Operator};
 use crate::typing::convert::{self, Conversion};
@@ -90,6 +91,8 @@ kernels! {
     BitmapPlace { is_bucket: bool } => sketches::run_place,
     BitmapCount => sketches::run_count,
     BitmapOf => sketches::run_of,
+    HllEstimate => estimates::run_distinct,
+    DigestEstimate => estimates::run_percentile,
     Uniform => random::run_uniform,
     Normal => random::run_normal,
     Zipf => random::run_zipf,
@@ -138,6 +141,7 @@ kernels! {
     Repeat => characters::run_repeat,
     PositionFrom => text::run_position_from,
     SomeBytes { from_end: bool } => substring::run_some_bytes,
+    Search { wanted: Wanted } => search::run,
     Token => words::run_token,
     Tokens => words::run_tokens,
     InitCap => words::run_init_cap,

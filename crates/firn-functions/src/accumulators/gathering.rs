@@ -11,8 +11,9 @@ use firn_types::Result;
 use firn_types::variant::{Builder, Node, Variant};
 use serde::{Deserialize, Serialize};
 
+use super::digest::Digest;
 use super::minhash::MinHash;
-use crate::error::carried;
+use crate::error::{carried, invalid_value};
 use crate::functions::variant::{elements, key};
 
 /// A [`Summary::Percentile`] counts in billionths.
@@ -29,6 +30,10 @@ pub(crate) enum Summary {
     },
     /// So many of the most frequent values, each in an array with its count.
     Frequent(u32),
+    /// The same, of objects whose member `state` is such a result.
+    FrequentOfStates(u32),
+    /// Of numbers or of digests.
+    Digest,
     /// So many of the least or greatest of objects, each as its member `b`.
     First {
         count: u32,
@@ -94,8 +99,14 @@ impl Gathering {
                     percentile(self.nodes().collect(), fraction.into(), is_continuous, is_descending),
                 );
             }
-            Summary::Frequent(count) => {
-                let mut counted: Vec<_> = counted(self.nodes()).into_iter().collect();
+            Summary::Digest => {
+                let mut digest = Digest::default();
+                self.nodes().try_for_each(|node| digest.add(node))?;
+                digest.build(&mut builder);
+            }
+            Summary::Frequent(count) | Summary::FrequentOfStates(count) => {
+                let is_plain = self.summary == Summary::Frequent(count);
+                let mut counted = Vec::from_iter(if is_plain { counted(self.nodes()) } else { summed(self.nodes())? });
                 counted.sort_unstable_by(|(a, (_, of_a)), (b, (_, of_b))| of_b.cmp(of_a).then_with(|| a.cmp(b)));
                 builder.begin_array();
                 for (_, (node, times)) in counted.into_iter().take(count as usize) {
@@ -157,6 +168,21 @@ fn counted<'a>(nodes: impl Iterator<Item = Node<'a>>) -> HashMap<Vec<u8>, (Node<
     let mut counts = HashMap::new();
     nodes.for_each(|node| counts.entry(key::of(node)).or_insert((node, 0)).1 += 1);
     counts
+}
+
+fn summed<'a>(states: impl Iterator<Item = Node<'a>>) -> Result<HashMap<Vec<u8>, (Node<'a>, usize)>> {
+    let (mut counts, invalid) = (HashMap::new(), || invalid_value("This is no state of APPROX_TOP_K_ACCUMULATE"));
+    for state in states {
+        let Node::Object(state) = state else { return Err(invalid()) };
+        for pair in elements(state.get(b"state").ok_or_else(invalid)?.node()) {
+            let [node, Node::Integer(times @ 0..)] = elements(pair).collect::<Vec<_>>()[..] else {
+                return Err(invalid());
+            };
+            let (_, sum) = counts.entry(key::of(node)).or_insert((node, 0_usize));
+            *sum = sum.saturating_add(times as usize).min(i64::MAX as usize);
+        }
+    }
+    Ok(counts)
 }
 
 fn compare_numbers(a: &Node<'_>, b: &Node<'_>) -> std::cmp::Ordering {

@@ -2,7 +2,9 @@
 
 pub(crate) mod bitmap;
 mod changes;
+pub(crate) mod digest;
 pub(crate) mod gathering;
+pub(crate) mod hyperloglog;
 mod minhash;
 mod sliding;
 
@@ -21,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use self::bitmap::Bitmap;
 use self::changes::Changes;
 use self::gathering::{Gathering, Summary};
+use self::hyperloglog::HyperLogLog;
 use self::minhash::MinHash;
 use self::sliding::Sliding;
 use crate::error::carried;
@@ -32,11 +35,17 @@ pub(crate) fn built_in(name: &str) -> Result<Arc<AggregateUDF>> {
     found.ok_or_else(|| Error::internal(format!("the aggregate {name} has no encoding")))
 }
 
+/// The aggregate that a [`Method::Slide`] names.
+fn slid(name: &str) -> PlanResult<Arc<AggregateUDF>> {
+    let own = Some(Method::HyperLogLog.into_function()).filter(|own| own.name() == name);
+    own.map_or_else(|| built_in(name).map_err(carried), Ok)
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Method {
     /// Of packed variants, to one.
     Gather(Summary),
-    /// One of DataFusion's aggregates, worked out afresh for each frame whose start moves. It is never run backwards.
+    /// Another aggregate, worked out afresh for each frame whose start moves. It is never run backwards.
     Slide(String),
     /// Of keys, in a frame that only grows.
     CountChanges,
@@ -44,6 +53,8 @@ pub(crate) enum Method {
     Bitmap,
     /// Of hashes, with so many hash functions.
     MinHash(u16),
+    /// Of hashes or of states, a state.
+    HyperLogLog,
 }
 
 impl Method {
@@ -71,8 +82,8 @@ impl AggregateUDFImpl for OwnAggregate {
 
     fn return_type(&self, arguments: &[DataType]) -> PlanResult<DataType> {
         match &self.method {
-            Method::Gather(_) | Method::Bitmap | Method::MinHash(_) => Ok(DataType::Binary),
-            Method::Slide(name) => built_in(name).map_err(carried)?.return_type(arguments),
+            Method::Gather(_) | Method::Bitmap | Method::MinHash(_) | Method::HyperLogLog => Ok(DataType::Binary),
+            Method::Slide(name) => slid(name)?.return_type(arguments),
             Method::CountChanges => Ok(DataType::Int64),
         }
     }
@@ -88,8 +99,9 @@ impl AggregateUDFImpl for OwnAggregate {
     fn accumulator(&self, arguments: AccumulatorArgs<'_>) -> PlanResult<Box<dyn Accumulator>> {
         Ok(match &self.method {
             Method::Gather(summary) => Box::new(Gathering::new(*summary)),
-            Method::Slide(name) => built_in(name).map_err(carried)?.accumulator(arguments)?,
+            Method::Slide(name) => slid(name)?.accumulator(arguments)?,
             Method::CountChanges => Box::new(Changes::default()),
+            Method::HyperLogLog => Box::new(HyperLogLog::new()),
             Method::Bitmap => Box::new(Bitmap::default()),
             Method::MinHash(count) => Box::new(MinHash::new(*count)),
         })
@@ -97,12 +109,12 @@ impl AggregateUDFImpl for OwnAggregate {
 
     fn create_sliding_accumulator(&self, arguments: AccumulatorArgs<'_>) -> PlanResult<Box<dyn Accumulator>> {
         let Method::Slide(name) = &self.method else { return self.accumulator(arguments) };
-        Ok(Box::new(Sliding::new(built_in(name).map_err(carried)?, &arguments)?))
+        Ok(Box::new(Sliding::new(slid(name)?, &arguments)?))
     }
 
     fn default_value(&self, result: &DataType) -> PlanResult<ScalarValue> {
         let Method::Slide(name) = &self.method else { return ScalarValue::try_from(result) };
-        built_in(name).map_err(carried)?.default_value(result)
+        slid(name)?.default_value(result)
     }
 }
 

@@ -19,15 +19,15 @@ const NOTES: &str = "
 - Medians, percentiles, `MODE`, `SKEW`, `KURTOSIS` and the aggregates that collect values hold a group's values in memory. In a window they
   take no `ORDER BY`, but for `ARRAY_AGG` and `LISTAGG`.
 - `RANGE` with an offset needs an order of numbers, or with an `INTERVAL` one of dates or timestamps.
-- Formats work for dates, times, timestamps, binary and numbers (`$9,999.99`).
-- Formats, scales, and the offset and default of `LAG` and `LEAD` must be constants.
+- Formats work for dates, times, timestamps, binary and numbers (`$9,999.99`, `S9.99EEEE`, `0XXX`, `TM9`).
+- Formats, scales, and the offset of `LAG` and `LEAD` must be constants.
 - Regular expressions are POSIX's extended ones, with Perl's `\\d`, `\\w`, `\\s` and `\\b`, which know only ASCII. Of two alternatives
   that both match, the first is taken. The parameters are letters: `c` or `i` to
   mind or ignore case, `m` for `^` and `$` at each line, `s` for `.` to match a line break, and `e` to take the first group.
 - Positions in text count characters from 1. Indexes of arrays count from 0.
 - A lambda gets either kind of null in an array as NULL.
 - `EDITDISTANCE` and `JAROWINKLER_SIMILARITY` take texts whose sizes have a product of up to 400 million.
-- The values of `RANDOM` with a seed, of the distributions and of `MINHASH` are not Snowflake's.
+- The values of `RANDOM` with a seed, of the distributions and of `MINHASH` are not Snowflake's, nor are the states of `_ACCUMULATE`.
 - The units of time are YEAR, QUARTER, MONTH, WEEK, DAY, HOUR, MINUTE, SECOND, MILLISECOND, MICROSECOND and NANOSECOND. Weeks are ISO's, from
   Monday, unless [WEEK_START or WEEK_OF_YEAR_POLICY](sql.md#parameters) is set.
 - The methods of encryption are `AES-GCM`, which is the default, `AES-CBC`, `AES-ECB`, `AES-CTR`, `AES-CFB` and `AES-OFB`. CBC and ECB pad by

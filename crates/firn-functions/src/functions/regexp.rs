@@ -22,7 +22,9 @@ use crate::typing::{TEXT, Typed, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Family::Pattern
-        .scalar(&["REGEXP_LIKE", "RLIKE"], "subject, pattern [, parameters]", 2..=3, |call| search(call, Goal::Like))
+        .scalar(&["REGEXP_LIKE", "RLIKE", "REGEXP"], "subject, pattern [, parameters]", 2..=3, |call| {
+            search(call, Goal::Like)
+        })
         .docs("Whether the pattern matches the whole subject.")
         .example("select regexp_like('Firn', 'f.*', 'i')", "true"),
     Family::Pattern

@@ -10,8 +10,8 @@ use firn_types::{Error, Result};
 
 use super::{
     Call, addresses, aggregate, bits, calendar, characters, collated, conditional, conversion, digest, encoding,
-    encryption, lambda, math, moments, numeric, parts, random, regexp, session, sketches, statistics, substring,
-    summaries, table, text, time, variant, weeks, window, words, zones,
+    encryption, estimates, lambda, math, moments, numeric, parts, random, regexp, search, session, sketches,
+    statistics, substring, summaries, table, text, time, variant, weeks, window, words, zones,
 };
 use crate::error::UNKNOWN_FUNCTION;
 use crate::typing::Typed;
@@ -38,6 +38,8 @@ const TABLES: &[&[Function]] = &[
     encoding::FUNCTIONS,
     encryption::FUNCTIONS,
     sketches::FUNCTIONS,
+    estimates::FUNCTIONS,
+    search::FUNCTIONS,
     variant::hash::FUNCTIONS,
     time::FUNCTIONS,
     calendar::FUNCTIONS,

@@ -27,7 +27,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .example("select bitmap_bit_position(32770)", "1"),
     Family::Bits
         .scalar(&["BITMAP_COUNT"], "bitmap", 1..=1, |call| {
-            Ok(kernel(Kernel::BitmapCount, [bitmap(&call)?], SqlType::Integer))
+            Ok(kernel(Kernel::BitmapCount, [stored_bytes(&call)?], SqlType::Integer))
         })
         .docs("The number of positions that are set.")
         .example("select bitmap_count(to_binary('00020000010000000000'))", "2"),
@@ -40,7 +40,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .example("select bitmap_construct_agg($1) from values (0), (1), (1)", "00020000010000000000"),
     Family::Aggregate
         .aggregate(&["BITMAP_OR_AGG"], "bitmap", 1..=1, |call, calculate| {
-            calculate(Method::Bitmap.into_function(), vec![bitmap(&call)?.expr], Some(BYTES))
+            calculate(Method::Bitmap.into_function(), vec![stored_bytes(&call)?.expr], Some(BYTES))
         })
         .docs("A bitmap with the positions of all.")
         .example("select bitmap_count(bitmap_or_agg(to_binary($1))) from values ('00010500000000000000')", "1"),
@@ -81,7 +81,7 @@ pub(crate) fn run_place(batch: &Batch<'_>, is_bucket: bool) -> Result<ArrayRef> 
     })
 }
 
-fn bitmap(call: &Call<'_>) -> Result<Typed> {
+pub(super) fn stored_bytes(call: &Call<'_>) -> Result<Typed> {
     if call.arguments[0].sql_type.is_none() || is_binary(&call.arguments[0]) {
         call.cast(0, BYTES)
     } else {

@@ -1,14 +1,12 @@
 //! Aggregates that pick among a group's values, or collect them.
 
-use datafusion::functions_aggregate::approx_distinct::approx_distinct_udaf;
 use datafusion::logical_expr::{Expr, lit};
 use firn_types::{Result, SqlType};
 
 use super::aggregate::{self, Calculate};
 use super::collated::refuse_collation;
 use super::conditional::{case, choose};
-use super::variant::hash::hash;
-use super::{Build, Call, Family, Function, MANY, call, needs_constant};
+use super::{Build, Call, Family, Function, call, needs_constant};
 use crate::accumulators::Method;
 use crate::accumulators::gathering::{FRACTION_DIGITS, Summary};
 use crate::typing::arithmetic::{Operator, apply};
@@ -54,10 +52,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
         .docs("The most frequent values, each with its count. In firn they are exact.")
         .example("select approx_top_k($1, 2) from values (5), (7), (7)", "[[7,2],[5,1]]"),
-    Family::Aggregate
-        .aggregate(&["APPROX_COUNT_DISTINCT", "HLL"], "value, ...", 1..=MANY, estimate_distinct)
-        .docs("An estimate of COUNT(DISTINCT ...), by HyperLogLog.")
-        .example("select approx_count_distinct($1) from values (5), (7), (7)", "2"),
     Family::Aggregate
         .aggregate(&["MAX_BY"], "value, key [, count]", 2..=3, |call, calculate| by_key(&call, "MAX", calculate))
         .docs("The value in the row with the greatest key, or an ARRAY of those in so many rows.")
@@ -169,12 +163,6 @@ fn percentile(call: &Call<'_>, is_descending: bool, calculate: &Calculate<'_>) -
         // The distance between two equal infinities is not a number.
         None => choose(caster, vec![(end(0)?.expr.eq(end(1)?.expr), end(0)?)], between(step)?),
     }
-}
-
-fn estimate_distinct(call: Call<'_>, calculate: &Calculate<'_>) -> Result<Typed> {
-    let hashes = unless_null(&call.arguments, hash(call.arguments.iter().cloned().map(Typed::into_collated).collect()));
-    let estimate = Typed::builtin(calculate(approx_distinct_udaf(), vec![hashes.expr], None)?.expr, SqlType::Integer);
-    super::call(call.caster, "ZEROIFNULL", vec![estimate])
 }
 
 /// Objects sort by their first member, which here is the key.

@@ -36,7 +36,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         )
         .example("select sys_connect_by_path($1, '/') from values ('a') connect by level = 1", "/a"),
     Family::Text
-        .scalar(&["LENGTH", "LEN"], "text", 1..=1, |call| length(&call, unicode::character_length()))
+        .scalar(&["LENGTH", "LEN", "CHAR_LENGTH", "CHARACTER_LENGTH"], "text", 1..=1, |call| {
+            length(&call, unicode::character_length())
+        })
         .docs("The number of characters, or of a binary value's bytes.")
         .example("select length('né')", "2"),
     Family::Text

@@ -10,7 +10,6 @@ use super::conditional::{case, first_not_null};
 
 use super::{Build, Call, Family, Function, constant_in};
 use crate::accumulators::{Method, OwnAggregate};
-use crate::error::refuse;
 use crate::typing::{Caster, Typed, arithmetic, literal};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -172,7 +171,7 @@ pub fn needs_partition(function: &AggregateUDF) -> bool {
     function
         .inner()
         .downcast_ref::<OwnAggregate>()
-        .is_some_and(|own| !matches!(own.method, Method::Slide(_) | Method::CountChanges))
+        .is_some_and(|own| !matches!(own.method, Method::Slide(_) | Method::CountChanges | Method::HyperLogLog))
 }
 
 /// Has a function calculated over the window, and gives its result that type.
@@ -270,8 +269,15 @@ fn other_row(function: Arc<WindowUDF>, call: &Call<'_>, calculate: &Calculate<'_
     };
     let offset = lit(constant_in(name, offset, -MAX_OFFSET..=MAX_OFFSET)?);
     let values = call.caster.unify([value].into_iter().chain(default.iter().cloned()).collect())?;
-    let varies = values[1..].iter().any(|default| default.constant().is_none());
-    refuse(&[(varies, &format!("{name} with a default that is not a constant"))])?;
+    if let [value, default] = &values[..]
+        && default.constant().is_none()
+    {
+        // DataFusion takes only a constant. The mark is NULL where the value is, for IGNORE NULLS.
+        let mark = case(vec![(value.expr.clone().is_not_null(), lit(false))], Typed::null(Some(SqlType::Boolean)));
+        let is_outside = calculate(function.clone().into(), vec![mark.expr, offset.clone(), lit(true)], mark.sql_type)?;
+        let found = calculate(function.into(), vec![value.expr.clone(), offset], value.sql_type)?;
+        return Ok(case(vec![(is_outside.expr, default.expr.clone())], found));
+    }
     let mut arguments: Vec<Expr> = values.iter().map(|value| value.expr.clone()).collect();
     arguments.insert(1, offset);
     calculate(function.into(), arguments, values[0].sql_type)

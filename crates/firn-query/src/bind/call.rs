@@ -6,7 +6,7 @@ use firn_syntax::sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
 };
 use firn_syntax::{byte_span, end_of_frame};
-use firn_types::{Code, Error, Result};
+use firn_types::{Code, Error, Result, SqlType};
 
 use super::scope::{Output, misplaced};
 use super::window::{for_null_keys, turn_around};
@@ -64,6 +64,9 @@ impl Binder<'_> {
         }
         if kind == Kind::Lambda {
             return self.lambda_call(name, written_arguments, scope);
+        }
+        if name == "SEARCH" {
+            return self.search(written_arguments, scope);
         }
         if kind == Kind::Session {
             return self.session_call(name, self.arguments(name, &function.args, scope)?);
@@ -179,7 +182,7 @@ impl Binder<'_> {
         {
             return Ok(columns.into_iter().flat_map(|column| [literal::text(&column.name), column.value]).collect());
         }
-        if let ([only], "HASH" | "HASH_AGG" | "ARRAY_CONSTRUCT" | "HLL" | "APPROX_COUNT_DISTINCT") =
+        if let ([only], "HASH" | "HASH_AGG" | "ARRAY_CONSTRUCT" | "HLL" | "HLL_ACCUMULATE" | "APPROX_COUNT_DISTINCT") =
             (&list.args[..], name)
             && let Some(columns) = self.wildcard_columns(only, scope)?
         {
@@ -207,6 +210,44 @@ impl Binder<'_> {
             _ => Err(Error::unsupported(format!("{name}({list})"))),
         };
         list.args.iter().enumerate().map(argument).collect()
+    }
+
+    /// SEARCH takes options by name, and several texts, of which one must match.
+    fn search(&self, arguments: &[FunctionArg], scope: &Scope<'_>) -> Result<Typed> {
+        let (mut texts, mut rest) =
+            (Vec::new(), vec![Typed::null(None), literal::text("DEFAULT_ANALYZER"), literal::text("OR")]);
+        let misused = || {
+            Error::compilation(
+                Code::SYNTAX,
+                "the form is SEARCH(text, words [, ANALYZER => ...] [, SEARCH_MODE => ...])",
+            )
+        };
+        for (place, argument) in arguments.iter().enumerate() {
+            match (argument, self.wildcard_columns(argument, scope)?) {
+                (_, Some(columns)) if place == 0 => {
+                    let is_text =
+                        |own: &Typed| own.is_semi_structured() || matches!(own.sql_type, Some(SqlType::Varchar { .. }));
+                    texts.extend(columns.into_iter().map(|column| column.value).filter(is_text));
+                }
+                (FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)), _) if place == 0 => {
+                    texts = self.row(expr, scope)?
+                }
+                (FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)), _) if place <= 3 => {
+                    rest[place - 1] = self.expression(expr, scope)?
+                }
+                (FunctionArg::Named { name, arg: FunctionArgExpr::Expr(expr), .. }, _) if place > 1 => {
+                    let option = ["ANALYZER", "SEARCH_MODE"].iter().position(|known| *known == name.value);
+                    rest[1 + option.ok_or_else(misused)?] = self.expression(expr, scope)?;
+                }
+                _ => return Err(misused()),
+            }
+        }
+        let search = |text| functions::call(&self.caster, "SEARCH", [vec![text], rest.clone()].concat());
+        let found = texts.into_iter().map(search).collect::<Result<Vec<_>>>()?;
+        if found.is_empty() || arguments.len() < 2 {
+            return Err(misused());
+        }
+        functions::call(&self.caster, "GREATEST_IGNORE_NULLS", found)
     }
 
     /// The columns that an argument stands for, if it is `*` or `table.*`.
