@@ -322,6 +322,10 @@ class Expressions:
         one, other = self.pick(pairs)
         self.compared += [one.template, other.template]
         sides = [self.around(one, Scope(left)), self.around(other, Scope(right))]
+        if one.kind == INT and self.chance(0.1):
+            # A key of two columns may span two tables.
+            side = self.pick((0, 1))
+            sides[side] = Node(INT, "{0} + {1}", (sides[side], self.value(INT, Scope((left, right)[side]))), None, SUM)
         self.random.shuffle(sides)
         return self.compare(*sides, "=" if self.chance(equal_share) else None)
 

@@ -7,13 +7,14 @@ mod filters;
 mod simplify;
 mod times;
 
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::common::NullEquality;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result as PlanResult;
-use datafusion::logical_expr::{JoinType, LogicalPlan};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 pub(crate) use self::constants::{Veil, hide_constants};
@@ -85,10 +86,29 @@ fn extract_keys(rule: &dyn OptimizerRule, step: LogicalPlan, config: &dyn Optimi
     if matches_nulls(&step).is_some() { Ok(Transformed::no(step)) } else { rule.rewrite(step, config) }
 }
 
-/// It would give a whole run of inner joins the rule about NULL that the topmost has.
+/// It would give a whole run of inner joins the rule about NULL that the topmost has. It also drops a key for which its
+/// new order has no place, such as one with a side that has become a constant, or that spans two tables.
 fn order_joins(rule: &dyn OptimizerRule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
     let is_mixed = plan.exists(|step| Ok(matches_nulls(step) == Some(JoinType::Inner)))?;
-    if is_mixed { Ok(Transformed::no(plan)) } else { rule.rewrite(plan, config) }
+    if is_mixed {
+        return Ok(Transformed::no(plan));
+    }
+    let ordered = rule.rewrite(plan.clone(), config)?;
+    let kept = join_keys(&ordered.data)?;
+    let is_whole =
+        join_keys(&plan)?.into_iter().all(|(a, b)| kept.contains(&(a.clone(), b.clone())) || kept.contains(&(b, a)));
+    Ok(if is_whole { ordered } else { Transformed::no(plan) })
+}
+
+fn join_keys(plan: &LogicalPlan) -> PlanResult<HashSet<(Expr, Expr)>> {
+    let mut keys = HashSet::new();
+    plan.apply_with_subqueries(|step| {
+        if let LogicalPlan::Join(join) = step {
+            keys.extend(join.on.iter().cloned());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(keys)
 }
 
 fn matches_nulls(step: &LogicalPlan) -> Option<JoinType> {
