@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from harness import Firn, copy
+from pyarrow import orc
 from readers import READERS, Filter, delta_rs_pyarrow, rows
 from values import Column
 
@@ -63,3 +64,10 @@ def test_an_archive_of_instants_refuses_offsets_in_text(firn):
     for name in ("a.parquet", "utc.csv"):
         firn.command("archive", name, "out")
     assert "west.csv' does not fit" in firn.refusal("archive", "west.csv", "out")
+
+
+@pytest.mark.parametrize("nanos", [-1, -1_500_000_000])
+def test_a_negative_fraction_in_orc_is_not_misread(firn, nanos):
+    orc.write_table(pa.table({"T": pa.array([1, nanos], pa.timestamp("ns"))}), firn.write("a.orc", ""))
+    load = "create table t (v variant); copy into t from @inbox/a.orc file_format = (type = orc)"
+    assert "column T has negative fractions" in firn.error(load)

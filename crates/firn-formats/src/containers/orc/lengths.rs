@@ -66,7 +66,9 @@ impl Lengths {
 
     fn patched(&mut self, stream: &mut impl Read, count: u64, bits: u32) -> io::Result<()> {
         let (third, fourth, mut base) = (byte(stream)?, byte(stream)?, 0);
-        unpack(stream, 1, 8 * (u32::from(third >> 5) + 1), |value| base = value)?;
+        // The base starts with its sign. A negative one counts as huge, as in the other kinds of run.
+        let base_bits = 8 * (u32::from(third >> 5) + 1);
+        unpack(stream, 1, base_bits, |value| base = if value >> (base_bits - 1) == 1 { u64::MAX } else { value })?;
         unpack(stream, count, bits, |length| self.add(length.saturating_add(base)))?;
         let (patch_bits, unpatched) = (width(third & 31), self.longest);
         let entry_bits = (0..32).map(width).find(|&bits| bits > patch_bits + u32::from(fourth >> 5));

@@ -142,9 +142,22 @@ impl Parts for File {
         let (mut bytes, mut largest_row) = (0_u64, 0_u64);
         while let Some((column, mut values, mut most)) = unweighed.pop() {
             let (encoding, children) = (column.encoding().kind(), column.children());
-            let stream = BufReader::new(stripe.stream_map().get(&column, stream::Kind::Length));
-            let lengths = Lengths::read(stream, matches!(encoding, Encoding::DirectV2 | Encoding::DictionaryV2));
-            let Lengths { count, total, longest } = lengths.map_err(|_| DAMAGED)?;
+            let numbers = |kind| {
+                let stream = BufReader::new(stripe.stream_map().get(&column, kind));
+                Lengths::read(stream, matches!(encoding, Encoding::DirectV2 | Encoding::DictionaryV2))
+                    .map_err(|_| DAMAGED)
+            };
+            // Arrow writes the fraction of a time before 1970 as a negative number, which the library would add as a huge one.
+            let is_time =
+                matches!(leaf(&self.tail.footer.types[column.column_id() as usize]), Some(Leaf::Timestamp { .. }));
+            if is_time && numbers(stream::Kind::Secondary)?.longest.cast_signed() < 0 {
+                let name = column.name();
+                return Err(format!(
+                    "column {name} has negative fractions of seconds, which are not supported. Export it as Parquet"
+                )
+                .into());
+            }
+            let Lengths { count, total, longest } = numbers(stream::Kind::Length)?;
             if longest > MAX_BYTES as u64 {
                 return Err(format!("in column {}, a {}", column.name(), Fault::TooLarge).into());
             } else if has_dictionary(encoding) && column.dictionary_size() as u64 > count.min(values) {
