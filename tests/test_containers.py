@@ -161,10 +161,24 @@ def test_parquet_options(firn):
         return firn.sql(script)[0]["$1"]
 
     entries = {"key_value": [{"key": "k", "value": 1}, {"key": "none"}]}
-    assert read("") == {"m": entries, "b": "abc", "t": 3723 * 10**9, "big": 2**64 - 1}
+    plain = {"m": entries, "b": "abc", "t": "01:02:03", "big": 2**64 - 1}
+    assert read("") == plain
+    assert read("use_logical_type = false") == plain | {"t": 3723 * 10**9}
     exact = {"b": "616263", "t": "01:02:03", "big": 2**64 - 1}
     assert read("binary_as_text = false use_logical_type = true") == exact | {"m": entries}
     assert read("use_vectorized_scanner = true") == exact | {"m": {"k": 1, "none": None}, "null": None}
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_a_parquet_timestamp_is_the_same_by_every_way_in(firn, unit):
+    pq.write_table(pa.table({"n": pa.array([datetime(1970, 2, 3, 4, 5, 6)], pa.timestamp(unit))}), firn.inbox / "a")
+    rows = firn.sql(
+        "alter session set timezone = 'America/Los_Angeles'; create file format f type = parquet;"
+        " create table t (a timestamp_ntz, b timestamp_ntz);"
+        " copy into t from (select $1:n::timestamp_ntz, coalesce($1:n, null) from @inbox) file_format = f;"
+        " select a, b, c from t, (select $1:n::timestamp_ntz c from @inbox (file_format => f))"
+    )
+    assert rows == [dict.fromkeys("ABC", "1970-02-03 04:05:06")]
 
 
 def test_int96_outside_the_range_of_nanoseconds(firn):

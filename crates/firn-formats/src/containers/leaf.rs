@@ -147,7 +147,10 @@ impl Leaf {
                 Leaf::Timestamp { unit, is_loose: true, .. },
                 SqlType::Timestamp { .. } | SqlType::Date | SqlType::Time { .. },
             ) => settled(unit, Clock::Reading),
-            (Leaf::Timestamp { clock: Clock::Integer, .. }, _) => Leaf::Integer,
+            (Leaf::Timestamp { clock: Clock::Integer, .. }, _)
+            | (Leaf::Timestamp { unit: Unit::Nanos, is_loose: true, .. }, SqlType::Integer | SqlType::Number { .. }) => {
+                Leaf::Integer
+            }
             _ => self,
         }
     }

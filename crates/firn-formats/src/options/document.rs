@@ -87,7 +87,8 @@ pub struct DocumentFormat {
     pub page_compression: String,
     pub snappy_compression: bool,
     pub binary_as_text: bool,
-    pub use_logical_type: bool,
+    /// Left out, it differs from FALSE where Snowflake would lose a time's unit or give it a zone.
+    pub use_logical_type: Option<bool>,
     pub use_vectorized_scanner: bool,
 
     pub strip_outer_element: bool,
@@ -118,7 +119,7 @@ impl DocumentFormat {
             page_compression: "AUTO".to_owned(),
             snappy_compression: true,
             binary_as_text: true,
-            use_logical_type: false,
+            use_logical_type: None,
             use_vectorized_scanner: false,
             strip_outer_element: false,
             preserve_space: false,
@@ -184,7 +185,7 @@ impl DocumentFormat {
             "ENABLE_OCTAL" => &mut self.enable_octal,
             "SNAPPY_COMPRESSION" => &mut self.snappy_compression,
             "BINARY_AS_TEXT" => &mut self.binary_as_text,
-            "USE_LOGICAL_TYPE" => &mut self.use_logical_type,
+            "USE_LOGICAL_TYPE" => self.use_logical_type.get_or_insert(false),
             "USE_VECTORIZED_SCANNER" => &mut self.use_vectorized_scanner,
             "STRIP_OUTER_ELEMENT" => &mut self.strip_outer_element,
             "PRESERVE_SPACE" => &mut self.preserve_space,

@@ -47,7 +47,7 @@ fn each_document_option_sets_its_own_field() {
         (Parquet, "COMPRESSION=SNAPPY", |f| f.page_compression = "SNAPPY".to_owned()),
         (Parquet, "SNAPPY_COMPRESSION=FALSE", |f| f.snappy_compression = false),
         (Parquet, "BINARY_AS_TEXT=FALSE", |f| f.binary_as_text = false),
-        (Parquet, "USE_LOGICAL_TYPE=TRUE", |f| f.use_logical_type = true),
+        (Parquet, "USE_LOGICAL_TYPE=TRUE", |f| f.use_logical_type = Some(true)),
         (Parquet, "USE_VECTORIZED_SCANNER=TRUE", |f| f.use_vectorized_scanner = true),
         (Xml, "STRIP_OUTER_ELEMENT=TRUE", |f| f.strip_outer_element = true),
         (Xml, "PRESERVE_SPACE=TRUE", |f| f.preserve_space = true),

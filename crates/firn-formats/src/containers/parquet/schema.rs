@@ -15,12 +15,12 @@ use crate::containers::leaf::{Clock, Leaf, Unit};
 #[derive(Clone, Copy)]
 pub struct Rules {
     binary_as_text: bool,
-    uses_logical_types: bool,
+    uses_logical_types: Option<bool>,
     is_vectorized: bool,
 }
 
 impl Rules {
-    const EXACT: Rules = Rules { binary_as_text: false, uses_logical_types: true, is_vectorized: true };
+    const EXACT: Rules = Rules { binary_as_text: false, uses_logical_types: Some(true), is_vectorized: true };
 
     pub fn new(format: &DocumentFormat) -> Rules {
         let DocumentFormat { binary_as_text, use_logical_type: uses_logical_types, .. } = *format;
@@ -65,7 +65,7 @@ impl Rules {
             TimeUnit::MICROS => Unit::Micros,
             TimeUnit::NANOS => Unit::Nanos,
         };
-        let time = |unit| Leaf::Time { unit, is_loose: unit == Unit::Nanos && !self.uses_logical_types };
+        let time = |unit| Leaf::Time { unit, is_loose: unit == Unit::Nanos && self.uses_logical_types == Some(false) };
         match (info.logical_type_ref(), info.converted_type(), physical) {
             (Some(LogicalType::Timestamp(stamp)), ..) => self.timestamp(unit(&stamp.unit), stamp.is_adjusted_to_u_t_c),
             (Some(LogicalType::Time(of_day)), ..) => time(unit(&of_day.unit)),
@@ -94,11 +94,11 @@ impl Rules {
 
     fn timestamp(self, unit: Unit, is_utc: bool) -> Leaf {
         let clock = match (self.uses_logical_types, is_utc) {
-            (false, _) if unit == Unit::Nanos => Clock::Integer,
+            (Some(false), _) if unit == Unit::Nanos => Clock::Integer,
             // Without logical types, Snowflake has the two the other way round.
-            (true, true) | (false, false) => Clock::Instant,
-            (true, false) | (false, true) => Clock::Reading,
+            (Some(true), true) | (Some(false), false) => Clock::Instant,
+            _ => Clock::Reading,
         };
-        Leaf::Timestamp { unit, clock, is_loose: !self.uses_logical_types }
+        Leaf::Timestamp { unit, clock, is_loose: self.uses_logical_types != Some(true) }
     }
 }
