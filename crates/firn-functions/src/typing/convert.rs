@@ -8,7 +8,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Date32Array, Float64Array, Int64Array, StringArray,
 };
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float64Type, TimestampMicrosecondType};
 use firn_types::convert::{self, Reject, TextFormats};
 use firn_types::{Error, Result, SqlType, Timestamp, display};
 use serde::{Deserialize, Serialize};
@@ -73,6 +73,9 @@ pub(crate) fn run_cast(batch: &Batch<'_>, conversion: Arc<Conversion>) -> Result
 
 /// The date of a timestamp's stored value.
 pub(crate) fn run_day_of(batch: &Batch<'_>) -> Result<ArrayRef> {
+    if let Some(stored) = batch.array(0).as_primitive_opt::<TimestampMicrosecondType>() {
+        return Ok(Arc::new(stored.unary::<_, Date32Type>(|micros| micros.div_euclid(DAY) as i32)));
+    }
     let times = batch.primitive::<Decimal128Type>(0)?;
     Ok(Arc::new(times.unary::<_, Date32Type>(|packed| Timestamp::unpack(packed).days() as i32)))
 }

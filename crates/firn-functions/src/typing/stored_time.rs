@@ -68,6 +68,16 @@ fn call_of(expr: &Expr) -> Option<(&KernelFunction, &[Expr])> {
     Some((KernelFunction::of(expr)?, &call.args))
 }
 
+/// The timestamp, if `expr` is its date.
+pub fn day_operand(expr: &Expr) -> Option<&Expr> {
+    call_of(expr).filter(|(own, _)| matches!(own.call.kernel, Kernel::DayOf))?.1.first()
+}
+
+/// The date of a timestamp that is given by its stored microseconds.
+pub fn day_of_micros(micros: Expr) -> Expr {
+    kernel(Kernel::DayOf, [Typed::new(micros, SqlType::TIMESTAMP_NTZ)], SqlType::Date).expr
+}
+
 /// An expression that is a stored time, without an offset.
 pub struct StoredTime<'a> {
     whole: &'a Expr,
@@ -135,10 +145,8 @@ pub fn in_stored_terms(test: &Expr) -> Option<Expr> {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
             let (value, operator, other) =
                 if left.as_literal().is_some() { (right, op.swap()?, left) } else { (left, *op, right) };
-            match (call_of(value)?, other.as_literal()?) {
-                ((day_of, [time]), ScalarValue::Date32(day)) if matches!(day_of.call.kernel, Kernel::DayOf) => {
-                    StoredTime::of(time)?.on_day(operator, (*day)?)
-                }
+            match (day_operand(value), other.as_literal()?) {
+                (Some(time), ScalarValue::Date32(day)) => StoredTime::of(time)?.on_day(operator, (*day)?),
                 _ => StoredTime::of(value)?.compared(operator, constant(other)?),
             }
         }

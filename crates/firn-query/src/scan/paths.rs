@@ -54,10 +54,14 @@ impl Pusher {
         }
         let (schema, names) = (step.schema().clone(), NamePreserver::new(&step));
         let mut inputs: Vec<LogicalPlan> = step.inputs().into_iter().cloned().collect();
+        let is_aggregate = matches!(step, Aggregate(_));
         let step = step.map_expressions(|expr| {
             let name = names.save(&expr);
             let pushed = expr.transform_up(|part| {
-                Ok(self.push(&part, &mut inputs)?.map_or(Transformed::no(part), Transformed::yes))
+                // A filter's dates become ranges later, by which scans skip.
+                let day = if is_aggregate { self.push_day(&part, &mut inputs)? } else { None };
+                let pushed = day.map_or_else(|| self.push(&part, &mut inputs), |day| Ok(Some(day)))?;
+                Ok(pushed.map_or(Transformed::no(part), Transformed::yes))
             });
             Ok(pushed?.update_data(|expr| name.restore(expr)))
         })?;
@@ -99,6 +103,11 @@ impl Pusher {
         let Some(read) = self.provide_from(inputs, column, Part::Path(&get.path, cast))? else { return Ok(None) };
         let (rest, read) = (get.with_path(Vec::new()), Expr::Column(read));
         Ok(Some(if cast.is_some() { cast_others(rest, read) } else { rest.call(read) }))
+    }
+
+    fn push_day(&mut self, expr: &Expr, inputs: &mut [LogicalPlan]) -> PlanResult<Option<Expr>> {
+        let Some(Expr::Column(time)) = stored_time::day_operand(expr) else { return Ok(None) };
+        Ok(self.provide_from(inputs, time, Part::Micros)?.map(Expr::Column).map(stored_time::day_of_micros))
     }
 
     fn provide_from(
