@@ -1,5 +1,6 @@
 """A `firn serve` on loopback, and the settings that keep Snowflake's clients there."""
 
+import base64
 import datetime
 import http.client
 import ipaddress
@@ -29,6 +30,10 @@ os.environ |= {
     "DO_NOT_TRACK": "1",
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
 }
+
+
+def basic(user="admin", password=PASSWORD):
+    return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
 
 
 def new_key():

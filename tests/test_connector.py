@@ -182,7 +182,8 @@ def test_files_go_through_the_server(cursor, tmp_path):
 
 def test_tls_and_a_key_pair(firn, tmp_path, monkeypatch):
     key = new_key()
-    firn.sql(f"create user robot rsa_public_key = '{public_text(key).decode()}'")
+    firn.sql(f"""create user robot rsa_public_key = '{public_text(key).decode()}' default_role = sysadmin;
+        grant role sysadmin to user robot""")
     with Server(firn, *certify(tmp_path)) as server:
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "authority.pem"))
         login = {"user": "robot", "password": None} | (
@@ -249,7 +250,9 @@ def test_the_ingest_client(firn):
 
     key = new_key()
     firn.sql(f"""create table t (id int); create pipe p as copy into t from @inbox/in/;
-        create user feeder rsa_public_key = '{public_text(key).decode()}'""")
+        create user feeder rsa_public_key = '{public_text(key).decode()}' default_role = feeding;
+        create role feeding; grant role feeding to user feeder; grant operate on pipe p to feeding;
+        grant usage on database firn to feeding; grant usage on schema public to feeding""")
     for name, text in {"a": "1\n2\n", "bad": "x\n", "unnamed": "3\n", "late": "4\n"}.items():
         firn.write(f"in/{name}.csv", text)
     with Server(firn, "--allow-location", f"file://{firn.inbox}/") as server:

@@ -14,9 +14,9 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from harness import finish, wait_for
 from pyiceberg import exceptions
 from pyiceberg.catalog.rest import RestCatalog
-from serving import PASSWORD, Server, new_key, public_text
+from serving import PASSWORD, Server, basic, new_key, public_text
 
-BASIC = {"Authorization": "Basic " + base64.b64encode(f"admin:{PASSWORD}".encode()).decode()}
+BASIC = basic()
 MANY_ROWS = "select seq4(), uuid_string() from table(generator(rowcount => 50000))"
 WAIT = "select system$wait(600)"
 
@@ -65,15 +65,11 @@ def test_the_first_password_is_shown_once_and_stored_as_a_hash(firn):
     assert "--allow-plain-http" in firn.refusal("serve", "--listen", "0.0.0.0:0")
 
 
-def test_only_admin_manages_users(server, admin, ann):
-    for text in [
-        "create user b",
-        "drop user admin",
-        "alter user admin set password = 'x'",
-        "alter user ann set disabled = true",
-        "desc user admin",
-    ]:
+def test_a_new_user_manages_only_their_own_password(server, admin, ann):
+    for text in ["create user b", "drop user admin", "alter user ann set disabled = true"]:
         assert "003001" in ann.error(text)
+    for text in ["alter user admin set password = 'x'", "desc user admin"]:
+        assert "does not exist or not authorized" in ann.error(text)
     assert [row[0] for row in ann.rows("show users")] == ["ANN"]
     for text in [
         "drop user admin",
@@ -86,8 +82,7 @@ def test_only_admin_manages_users(server, admin, ann):
     assert "hunter" not in admin.error("create user c password = hunter2") + admin.error(
         "create user c password 'hunter2'"
     )
-    for text in ["use role sysadmin", "grant all on schema public to role x"]:
-        assert "no roles" in ann.rows(text)[0][0]
+    assert "not granted" in ann.error("use role sysadmin")
     ann.rows("alter user ann set password = 'second secret'")
     assert server.log_in("ann", "first secret")["code"] == "390100"
     admin.rows("alter user ann set disabled = true")
@@ -300,7 +295,9 @@ def signed(key, user, age=0):
 def test_the_sql_api(server, admin):
     key, path = new_key(), "/api/v2/statements"
     admin.rows(
-        f"create user robot rsa_public_key_2 = '{public_text(key).decode()}'",
+        f"create user robot rsa_public_key_2 = '{public_text(key).decode()}' default_role = sysadmin",
+        "grant role sysadmin to user robot",
+        "use role sysadmin",
         "create database d",
         "create table t (n int, b boolean)",
     )

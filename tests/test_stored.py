@@ -79,6 +79,42 @@ def test_work_goes_on_from_where_it_was(firn, rows):
         wait_for(lambda: rows("select count(*) from arrivals") == [(4,)])
 
 
+@pytest.mark.parametrize("rows", HOMES[:3], indirect=True)
+def test_users_from_before_roles_keep_their_access_and_later_ones_have_none(firn, rows):
+    rows("create user later password = 'x'; create or replace table log as select 'replaced' note")
+    with Server(firn) as server:
+        reader, later = server.session("reader", "correct horse"), server.session("later", "x")
+        reader.rows(
+            "use schema shop.sales", "execute task nightly await", "drop table days", "create table own (n int)"
+        )
+        assert reader.rows("select count(*), current_role() from log") == [["3", "EXISTING_USERS"]]
+        assert "003001" in reader.error("create user b")
+        assert later.rows("show databases") == []
+        rows("revoke role existing_users from user reader")
+        assert "does not exist" in reader.error("select * from people")
+
+
+@pytest.mark.parametrize("rows", HOMES[:1], indirect=True)
+def test_the_upgrade_leaves_no_key_in_the_clear(firn, rows):
+    secret = {"name": "AWS_SECRET_KEY", "value": {"text": "TOPSECRET"}}
+    access = [{"name": "CREDENTIALS", "value": {"nested": [secret]}}]
+    with contextlib.closing(sqlite3.connect(firn.home / "catalog.sqlite")) as catalog, catalog:
+        change = "update objects set definition = json_set(definition, '$.access', json(?)) where name = 'OUTSIDE'"
+        catalog.execute(change, [json.dumps(access)])
+    assert b"TOPSECRET" in (firn.home / "catalog.sqlite").read_bytes()
+    assert rows("""show stages like 'outside' ->> select "has_credentials" from $1""") == [("Y",)]
+    assert not any(b"TOPSECRET" in path.read_bytes() for path in firn.home.glob("catalog.sqlite*"))
+
+
+@pytest.mark.parametrize("rows", HOMES[3:], indirect=True)
+def test_grants_tags_and_keys_of_format_9_are_whole(firn, rows):
+    assert rows("call recall()") == [("credentials",)]
+    assert rows("select system$get_tag('pii', 'people.name', 'column')") == [("name",)]
+    assert rows("use role analyst; select count(*) from adults") == [(2,)]
+    assert "does not exist" in firn.error("use role analyst; select * from shop.sales.people")
+    assert rows("""show user pats for user reader ->> select "name" from $1""") == [("NIGHTLY",)]
+
+
 @pytest.mark.parametrize("rebuild", ["select 1", "create or replace table arrivals as select * from arrivals"])
 def test_a_pipe_remembers_its_files(firn, rows, rebuild):
     rows(rebuild)

@@ -106,7 +106,9 @@ def test_the_node_driver(firn, server):
 
 
 def test_dbt(firn, server):
-    firn.sql("create warehouse transforming; create database analytics")
+    firn.sql("""create warehouse transforming; create database analytics; create role transformer; create role reporter;
+        grant usage on warehouse transforming to transformer; grant usage, create schema on database analytics to transformer;
+        grant role transformer to role sysadmin""")
     output = {
         "type": "snowflake",
         "account": "any",
@@ -130,7 +132,7 @@ def test_dbt(firn, server):
         ),
         "seeds/orders.csv": "id,customer,amount,day,paid\n1,O'Neil,1.50,2024-01-01,true\n2,Bo,2.25,2024-01-02,false\n",
         "models/paid.sql": "select * from {{ ref('orders') }} where paid",
-        "models/totals.sql": "{{ config(materialized='table', cluster_by='customer') }} select customer, sum(amount) total from {{ ref('paid') }} group by 1",
+        "models/totals.sql": "{{ config(materialized='table', cluster_by='customer', grants={'select': ['reporter']}) }} select customer, sum(amount) total from {{ ref('paid') }} group by 1",
         "models/latest.sql": """{{ config(materialized='incremental', unique_key='id', on_schema_change='sync_all_columns') }}
             select id, customer, day from {{ ref('orders') }}
             {% if is_incremental() %} where day >= (select max(day) from {{ this }}) {% endif %}""",

@@ -50,3 +50,18 @@ insert into exact select '2024-03-01 23:30:00.123456789 -08:00', 'Åse', [null, 
     encrypt('a', 'kept'), bitmap_construct_agg(seq4()), minhash(2, 'a') from table(generator(rowcount => 9));
 create function half(n float) returns float as 'n / 2';
 alter account set week_start = 7;
+
+-- From format 9 on.
+create role analyst;
+create database role shop.viewer;
+create secure view adults as select name from people where id > 1;
+grant usage on schema sales to database role viewer;
+grant select on view adults to database role viewer;
+grant database role viewer to role analyst;
+grant usage on warehouse compute_wh to role analyst;
+grant role analyst to role sysadmin;
+grant role analyst to user reader;
+alter user reader add programmatic access token nightly role_restriction = 'analyst';
+create tag pii allowed_values 'name';
+alter table people alter column name set tag pii = 'name';
+create procedure recall() returns varchar as begin return 'credentials'; end;

@@ -7,8 +7,9 @@ use uuid::Uuid;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
-    /// The user as whom it runs.
-    pub owner: Uuid,
+    /// The user who last defined it, whose parameters it runs with.
+    #[serde(rename = "owner")]
+    pub author: Uuid,
     pub options: Options,
     /// Names in the same schema, so that a link outlasts OR REPLACE.
     pub after: Vec<String>,
@@ -28,7 +29,8 @@ pub struct Task {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pipe {
-    pub owner: Uuid,
+    #[serde(rename = "owner")]
+    pub author: Uuid,
     pub copy: String,
     pub auto_ingests: bool,
     pub is_paused: bool,

@@ -13,6 +13,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row, TransactionBehavior, 
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
+use crate::object::SYSADMIN;
 use crate::{Definition, Kind, Object, ROOT, database};
 
 /// One session's view of a home. Any number of them, in any processes, may share it.
@@ -20,6 +21,8 @@ pub struct Catalog {
     pub(crate) connection: Connection,
     pub(crate) path: PathBuf,
     pub(crate) host: Host,
+    /// Its temporary objects are another connection's, which outlives it.
+    pub(crate) is_fork: bool,
 }
 
 impl Catalog {
@@ -47,24 +50,26 @@ impl Catalog {
         if path.metadata().is_ok_and(|file| file.len() == 0) {
             return Err(Error::storage(format!("read the catalog '{}'", path.display()), "the file is empty"));
         }
-        let catalog = Catalog { connection: connect(&path, true)?, path, host: host.clone() };
-        catalog.check_site(home).map(|()| catalog)
+        let catalog = Catalog { connection: connect(&path, true)?, path, host: host.clone(), is_fork: false };
+        catalog.check_site(home)?;
+        catalog.encrypt_plain_keys().map(|()| catalog)
     }
 
     /// Another connection, which starts with this one's temporary objects.
     pub fn fork(&self) -> Result<Catalog> {
-        let fork =
-            Catalog { connection: database::open(&self.path, true)?, path: self.path.clone(), host: self.host.clone() };
+        let connection = database::open(&self.path, true)?;
+        let fork = Catalog { connection, path: self.path.clone(), host: self.host.clone(), is_fork: true };
         let temporary = self.select("temporary AND dropped_on IS NULL", [])?;
         temporary.iter().try_for_each(|object| Transaction(&fork).insert(object)).map(|()| fork)
     }
 
     fn fill_new(path: &Path) -> Result<()> {
-        let draft = Catalog { connection: database::open(path, false)?, path: path.to_owned(), host: Host::default() };
+        let connection = database::open(path, false)?;
+        let draft = Catalog { connection, path: path.to_owned(), host: Host::default(), is_fork: false };
         draft.write(|transaction| {
-            let database = Object::new(ROOT, "FIRN", Definition::Database);
+            let database = Object::new(ROOT, "FIRN", SYSADMIN, Definition::Database);
             transaction.insert(&database)?;
-            transaction.insert(&Object::new(database.id, "PUBLIC", Definition::Schema))
+            transaction.insert(&Object::new(database.id, "PUBLIC", SYSADMIN, Definition::Schema { is_managed: false }))
         })?;
         // With a write-ahead log, a commit costs one sync and readers never wait for a writer.
         draft.connection.pragma_update(None, "journal_mode", "WAL").map_err(|cause| draft.failed("write", cause))
@@ -151,6 +156,11 @@ impl Catalog {
                 transaction.execute("DELETE FROM graph_runs WHERE root = ? AND stage = 0", [object.id.to_string()])?;
                 transaction.execute("DELETE FROM pipe_files WHERE pipe = ?", [object.id.to_string()])?;
                 transaction.execute("DELETE FROM pipe_states WHERE pipe = ?", [object.id.to_string()])?;
+                transaction.execute("DELETE FROM grants WHERE object = ?1 OR grantee = ?1", [object.id.to_string()])?;
+                transaction.execute("DELETE FROM tags WHERE object = ?", [object.id.to_string()])?;
+                if object.kind() == Kind::Tag {
+                    transaction.execute("DELETE FROM tags WHERE tag = ?", [object.id.to_string()])?;
+                }
                 transaction.execute("DELETE FROM counters WHERE object = ?", [object.id.to_string()])
             })
         })
@@ -175,19 +185,44 @@ impl Catalog {
         Ok(outcome)
     }
 
-    fn named(&self, parent: Uuid, kind: Kind, name: &str) -> Result<Vec<Object>> {
+    /// The permanent object with a name, and then the temporary one.
+    pub fn named(&self, parent: Uuid, kind: Kind, name: &str) -> Result<Vec<Object>> {
         let condition = "parent = ? AND kind = ? AND name = ? AND dropped_on IS NULL";
         self.select(condition, params![parent.to_string(), kind.stored_name(), name])
     }
 
     pub(crate) fn select(&self, condition: &str, values: impl Params) -> Result<Vec<Object>> {
         let sql = format!(
-            "SELECT id, parent, name, created_on, comment, temporary, transient, definition, retention_days
+            "SELECT id, parent, name, created_on, comment, temporary, transient, definition, retention_days, owner
              FROM all_objects WHERE {condition} ORDER BY name, temporary"
         );
-        let failed = |cause| self.failed("read", cause);
-        let mut statement = self.connection.prepare_cached(&sql).map_err(failed)?;
-        statement.query_map(values, read_object).and_then(Iterator::collect).map_err(failed)
+        self.rows(&sql, values, |row| self.read_object(row))
+    }
+
+    fn read_object(&self, row: &Row) -> rusqlite::Result<Object> {
+        let id = id_in(row, 0)?;
+        Ok(Object {
+            id,
+            parent: id_in(row, 1)?,
+            name: row.get(2)?,
+            owner: id_in(row, 9)?,
+            created_on: DateTime::from_timestamp_millis(row.get(3)?).unwrap_or_default(),
+            comment: row.get(4)?,
+            temporary: row.get(5)?,
+            transient: row.get(6)?,
+            retention_days: row.get(8)?,
+            definition: self.decrypted(id, &row.get::<_, String>(7)?).map_err(|cause| damaged(7, cause.into()))?,
+        })
+    }
+
+    pub(crate) fn rows<T, All: FromIterator<T>>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<All> {
+        let rows = self.connection.prepare_cached(sql).and_then(|mut query| query.query_map(values, read)?.collect());
+        rows.map_err(|cause| self.failed("read", cause))
     }
 
     pub(crate) fn number(&self, sql: &str, values: impl Params) -> Result<i64> {
@@ -235,8 +270,8 @@ impl Transaction<'_> {
     /// Adds an object whose parent exists and which has no [rival](Catalog::rival).
     pub fn insert(&self, object: &Object) -> Result<()> {
         let sql = format!(
-            "INSERT INTO {} (id, parent, kind, name, created_on, comment, transient, definition, retention_days)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO {} (id, parent, kind, name, created_on, comment, transient, definition, retention_days, owner)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             table_of(object)
         );
         let values = params![
@@ -247,8 +282,9 @@ impl Transaction<'_> {
             object.created_on.timestamp_millis(),
             object.comment,
             object.transient,
-            serde_json::to_string(&object.definition).map_err(Error::internal)?,
+            self.encrypted(object)?,
             object.retention_days,
+            object.owner.to_string(),
         ];
         self.execute(&sql, values)
     }
@@ -281,15 +317,17 @@ impl Transaction<'_> {
         self.execute(&sql, params![dropped_on, (!object.temporary).then_some(expires_on), object.id.to_string()])
     }
 
-    /// Restores the object of this name that was dropped last, with all that went with it. False if there is none.
-    pub fn undrop(&self, parent: Uuid, kind: Kind, name: &str) -> Result<bool> {
-        let sql = "UPDATE objects SET dropped_on = NULL, expires_on = NULL WHERE dropped_on = (
-                SELECT max(dropped_on) FROM objects WHERE parent = ? AND kind = ? AND name = ? AND expires_on > ?)";
-        self.execute(
-            sql,
-            params![parent.to_string(), kind.stored_name(), name, self.time_span().0.timestamp_millis()],
-        )?;
-        Ok(self.connection.changes() > 0)
+    /// Of the objects of this name whose owner passes, restores the one that was dropped last, with all that went with
+    /// it. False if there is none.
+    pub fn undrop(&self, parent: Uuid, kind: Kind, name: &str, is_own: impl Fn(Uuid) -> bool) -> Result<bool> {
+        let sql = "SELECT owner, dropped_on FROM objects WHERE parent = ? AND kind = ? AND name = ? AND expires_on > ?";
+        let values = params![parent.to_string(), kind.stored_name(), name, self.time_span().0.timestamp_millis()];
+        let drops: Vec<(Uuid, i64)> = self.rows(sql, values, |row| Ok((id_in(row, 0)?, row.get(1)?)))?;
+        let Some(last) = drops.into_iter().filter(|(owner, _)| is_own(*owner)).map(|(_, time)| time).max() else {
+            return Ok(false);
+        };
+        self.execute("UPDATE objects SET dropped_on = NULL, expires_on = NULL WHERE dropped_on = ?", [last])
+            .map(|()| true)
     }
 
     /// Ends the time in which a dropped object can be restored.
@@ -311,21 +349,10 @@ fn damaged(column: usize, cause: Box<dyn std::error::Error + Send + Sync>) -> ru
     rusqlite::Error::FromSqlConversionFailure(column, Type::Text, cause)
 }
 
-fn document<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
+pub(crate) fn document<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
     serde_json::from_str(&row.get::<_, String>(column)?).map_err(|cause| damaged(column, cause.into()))
 }
 
-fn read_object(row: &Row) -> rusqlite::Result<Object> {
-    let id = |column| Uuid::parse_str(&row.get::<_, String>(column)?).map_err(|cause| damaged(column, cause.into()));
-    Ok(Object {
-        id: id(0)?,
-        parent: id(1)?,
-        name: row.get(2)?,
-        created_on: DateTime::from_timestamp_millis(row.get(3)?).unwrap_or_default(),
-        comment: row.get(4)?,
-        temporary: row.get(5)?,
-        transient: row.get(6)?,
-        retention_days: row.get(8)?,
-        definition: document(row, 7)?,
-    })
+pub(crate) fn id_in(row: &Row, column: usize) -> rusqlite::Result<Uuid> {
+    Uuid::parse_str(&row.get::<_, String>(column)?).map_err(|cause| damaged(column, cause.into()))
 }

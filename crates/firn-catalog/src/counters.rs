@@ -68,13 +68,19 @@ impl StoredCounter {
     }
 }
 
-/// The counts of temporary tables end with their session. One that stays only takes up a row.
+/// The counts, grants and tags of temporary objects end with their session. One that stays only takes up a row.
 impl Drop for Catalog {
     fn drop(&mut self) {
-        let rows = "FROM counters WHERE object IN (SELECT id FROM temporary_objects)";
         // Looking first spares most sessions the lock.
-        if self.connection.query_row(&format!("SELECT 1 {rows}"), [], |_| Ok(())).is_ok() {
-            let _ = self.connection.execute(&format!("DELETE {rows}"), []);
+        let has = |rows: &str| self.connection.query_row(&format!("SELECT 1 {rows}"), [], |_| Ok(())).is_ok();
+        if self.is_fork || !has("FROM temporary_objects") {
+            return;
+        }
+        for table in ["counters", "grants", "tags"] {
+            let rows = format!("FROM {table} WHERE object IN (SELECT id FROM temporary_objects)");
+            if has(&rows) {
+                let _ = self.connection.execute(&format!("DELETE {rows}"), []);
+            }
         }
     }
 }

@@ -16,6 +16,7 @@ const MIGRATIONS: &[(u32, &str)] = &[
     (6, include_str!("formats/6.sql")),
     (7, concat!(include_str!("formats/7.sql"), include_str!("formats/7-pipes.sql"))),
     (8, include_str!("formats/8.sql")),
+    (9, include_str!("formats/9.sql")),
 ];
 
 /// The format that this firn writes, kept in SQLite's `user_version`.
@@ -77,6 +78,10 @@ fn prepare(mut connection: Connection, path: &Path, durable: bool) -> Result<Con
     let failed = |cause| cannot_open(path, cause);
     connection.pragma_update(None, "synchronous", if durable { "FULL" } else { "OFF" }).map_err(failed)?;
     connection.pragma_update(None, "fullfsync", durable).map_err(failed)?;
+    // A dropped stage must not leave its keys in free pages.
+    connection.pragma_update(None, "secure_delete", true).map_err(failed)?;
+    // Each statement asks more than the 16 different questions that are cached by default.
+    connection.set_prepared_statement_cache_capacity(64);
     if format_version(&connection, path)? < FORMAT_VERSION {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
         // Another process may have upgraded the file while this one waited for the lock.

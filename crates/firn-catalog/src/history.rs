@@ -11,7 +11,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row, params};
 use uuid::Uuid;
 
-use crate::database;
+use crate::{database, logins};
 
 const FILE_NAME: &str = "history.sqlite";
 const KEPT_STATEMENTS: i64 = 1_000_000;
@@ -77,10 +77,11 @@ impl History {
             open().map_err(|cause| failed(path, cause))
         };
         if !path.exists() {
-            let setup = format!("PRAGMA synchronous = OFF; {TABLES}");
+            let setup = format!("PRAGMA synchronous = OFF; {}\n{TABLES}", logins::TABLE);
             database::create(home, FILE_NAME, |draft| connect(draft, &setup).map(drop))?;
         }
-        let connection = connect(&path, "PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 250")?;
+        let setup = format!("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 250; {}", logins::TABLE);
+        let connection = connect(&path, &setup)?;
         // A checkpoint syncs, which would be most of a short process's time.
         connection
             .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)
@@ -99,7 +100,7 @@ impl History {
         let values =
             params![id.to_string(), Utc::now().timestamp_millis(), user.to_string(), session, warehouse, details];
         self.execute("INSERT INTO statements VALUES (?, ?, ?, ?, ?, ?)", values)?;
-        let number = self.connection.last_insert_rowid();
+        let number = self.last_row();
         if number % 1000 == 0 {
             let sql =
                 "DELETE FROM statements WHERE rowid < max(?, (SELECT rowid FROM statements WHERE ended > ? LIMIT 1))";
@@ -146,12 +147,21 @@ impl History {
         self.execute(sql, params![uptime.until, uptime.is_stopped, uptime.number])
     }
 
-    fn execute(&self, sql: &str, values: impl Params) -> Result<()> {
+    pub(crate) fn last_row(&self) -> i64 {
+        self.connection.last_insert_rowid()
+    }
+
+    pub(crate) fn execute(&self, sql: &str, values: impl Params) -> Result<()> {
         let done = self.connection.prepare_cached(sql).and_then(|mut statement| statement.execute(values));
         done.map(drop).map_err(|cause| failed(&self.path, cause))
     }
 
-    fn select<T>(&self, sql: &str, values: impl Params, read: fn(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn select<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
         let rows = self.connection.prepare_cached(sql).and_then(|mut query| query.query_map(values, read)?.collect());
         rows.map_err(|cause| failed(&self.path, cause))
     }
@@ -169,7 +179,7 @@ fn uptime(row: &Row) -> rusqlite::Result<Uptime> {
     })
 }
 
-fn days_ago(days: i64) -> i64 {
+pub(crate) fn days_ago(days: i64) -> i64 {
     (Utc::now() - TimeDelta::days(days)).timestamp_millis()
 }
 

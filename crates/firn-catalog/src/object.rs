@@ -7,12 +7,16 @@ use uuid::Uuid;
 
 use crate::{Pipe, Storage, Stream, Task};
 
-/// The parent of every database, integration, volume, warehouse and user.
+/// The account: the parent of every database, integration, volume, warehouse, user and role. It owns the system roles.
 pub const ROOT: Uuid = Uuid::nil();
 /// The user that every home has.
 pub const ADMIN: Uuid = Uuid::from_u128(1);
 /// The warehouse that every home starts with.
 pub const FIRST_WAREHOUSE: Uuid = Uuid::from_u128(2);
+pub const ACCOUNTADMIN: Uuid = Uuid::from_u128(3);
+pub(crate) const SYSADMIN: Uuid = Uuid::from_u128(6);
+/// The role that everyone has.
+pub const PUBLIC: Uuid = Uuid::from_u128(7);
 
 /// Objects of one kind and parent have distinct names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +36,9 @@ pub enum Kind {
     Task,
     Pipe,
     Stream,
+    Role,
+    DatabaseRole,
+    Tag,
 }
 
 impl Kind {
@@ -52,6 +59,9 @@ impl Kind {
             Kind::Task => "task",
             Kind::Pipe => "pipe",
             Kind::Stream => "stream",
+            Kind::Role => "role",
+            Kind::DatabaseRole => "database_role",
+            Kind::Tag => "tag",
         }
     }
 }
@@ -86,11 +96,33 @@ pub struct Keys {
     pub unique: Vec<i32>,
 }
 
+/// A programmatic access token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token {
+    pub name: String,
+    /// The SHA-256 of its secret, in hex.
+    pub hash: String,
+    /// ROLE_RESTRICTION.
+    pub role: Option<Uuid>,
+    pub days: u32,
+    pub created_on: DateTime<Utc>,
+    pub created_by: String,
+    pub expires_on: DateTime<Utc>,
+    pub is_disabled: bool,
+    pub comment: Option<String>,
+    /// The name of the token that has taken its place.
+    pub rotated_to: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Definition {
     Database,
-    Schema,
+    Schema {
+        /// WITH MANAGED ACCESS.
+        #[serde(default)]
+        is_managed: bool,
+    },
     Table {
         defaults: LoadDefaults,
         keys: Keys,
@@ -132,20 +164,32 @@ pub enum Definition {
     User {
         password: Option<String>,
         options: Options,
+        #[serde(default)]
+        tokens: Vec<Token>,
     },
     /// The object's name has the arguments' types. `header` is the SQL from the arguments up to AS.
     Procedure {
         header: String,
         body: String,
+        #[serde(default)]
+        is_secure: bool,
     },
     /// Likewise.
     Function {
         header: String,
         body: String,
+        #[serde(default)]
+        is_secure: bool,
     },
     Task(Box<Task>),
     Pipe(Pipe),
     Stream(Stream),
+    Role,
+    DatabaseRole,
+    /// With no values listed, it takes any.
+    Tag {
+        allowed_values: Vec<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -154,6 +198,8 @@ pub struct Object {
     pub id: Uuid,
     pub parent: Uuid,
     pub name: String,
+    /// A role.
+    pub owner: Uuid,
     pub created_on: DateTime<Utc>,
     pub comment: Option<String>,
     /// Seen by one connection only, where it hides a permanent object of the same name.
@@ -166,11 +212,12 @@ pub struct Object {
 
 impl Object {
     /// A permanent object with a new id, not yet in any catalog.
-    pub fn new(parent: Uuid, name: impl Into<String>, definition: Definition) -> Object {
+    pub fn new(parent: Uuid, name: impl Into<String>, owner: Uuid, definition: Definition) -> Object {
         Object {
             id: Uuid::now_v7(),
             parent,
             name: name.into(),
+            owner,
             created_on: Utc::now().trunc_subsecs(3),
             comment: None,
             temporary: false,
@@ -183,7 +230,7 @@ impl Object {
     pub fn kind(&self) -> Kind {
         match self.definition {
             Definition::Database => Kind::Database,
-            Definition::Schema => Kind::Schema,
+            Definition::Schema { .. } => Kind::Schema,
             Definition::Table { .. } => Kind::Table,
             Definition::Stage { .. } => Kind::Stage,
             Definition::FileFormat { .. } => Kind::FileFormat,
@@ -197,6 +244,9 @@ impl Object {
             Definition::Task(_) => Kind::Task,
             Definition::Pipe(_) => Kind::Pipe,
             Definition::Stream(_) => Kind::Stream,
+            Definition::Role => Kind::Role,
+            Definition::DatabaseRole => Kind::DatabaseRole,
+            Definition::Tag { .. } => Kind::Tag,
         }
     }
 }

@@ -40,6 +40,8 @@ pub struct View {
     pub query: String,
     /// With the types that they had then.
     pub columns: Vec<Column>,
+    #[serde(default)]
+    pub is_secure: bool,
 }
 
 /// Someone else's Iceberg or Delta table.

@@ -4,7 +4,7 @@ use firn_types::{Error, Host, OptionValue, Options, Setting};
 use tempfile::TempDir;
 
 use crate::database::{FILE_NAME, FORMAT_VERSION};
-use crate::{Catalog, Definition, FormatChoice, FormatName, Keys, Kind, LoadDefaults, Object, ROOT};
+use crate::{Catalog, Definition, FormatChoice, FormatName, Keys, Kind, LoadDefaults, Object, PUBLIC, ROOT};
 
 /// A new home, a connection to it, and its schema PUBLIC.
 fn new_home() -> (TempDir, Catalog, Object) {
@@ -19,6 +19,7 @@ fn table(schema: &Object, name: &str) -> Object {
     Object::new(
         schema.id,
         name,
+        PUBLIC,
         Definition::Table {
             defaults: LoadDefaults::default(),
             keys: Keys::default(),
@@ -67,7 +68,7 @@ fn a_dropped_tree_frees_its_names_and_is_remembered_until_forgotten() {
     let (home, catalog, schema) = new_home();
     let (old, database) = (table(&schema, "T"), catalog.get(schema.parent).unwrap().unwrap());
     catalog.write(|transaction| transaction.insert(&old).and(transaction.drop_tree(&database, 0))).unwrap();
-    catalog.write(|transaction| transaction.insert(&Object::new(ROOT, "FIRN", Definition::Database))).unwrap();
+    catalog.write(|transaction| transaction.insert(&Object::new(ROOT, "FIRN", PUBLIC, Definition::Database))).unwrap();
 
     let catalog = Catalog::open(home.path(), &Host::default()).unwrap();
     assert_eq!(catalog.get(old.id), Ok(None));
@@ -83,7 +84,10 @@ fn racers_agree_on_one_new_home() {
     let home = scratch.path().join("deep/home");
     let first_objects = || Catalog::open(&home, &Host::default()).unwrap().children(ROOT).unwrap();
     let seen = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(first_objects)).map(|t| t.join().unwrap()));
-    assert_eq!(seen[0].iter().map(|object| &object.name).collect::<Vec<_>>(), ["ADMIN", "COMPUTE_WH", "FIRN"]);
+    assert_eq!(
+        seen[0].iter().map(|object| &object.name).collect::<Vec<_>>(),
+        ["ACCOUNTADMIN", "ADMIN", "COMPUTE_WH", "FIRN", "PUBLIC", "SECURITYADMIN", "SYSADMIN", "USERADMIN"]
+    );
     assert!(seen.iter().all(|objects| *objects == seen[0]));
 }
 

@@ -21,8 +21,9 @@ pub use entry::backup::{Amount, BackedUp, Backup, BackupOptions, OutsideTable, R
 pub use entry::load::{LoadRequest, Loaded};
 pub use entry::remote::{Reply, Request};
 pub use entry::workers::perform;
+pub use firn_catalog::Login as LoginAttempt;
 pub use state::bound::{Access, Privilege, Securable};
-pub use state::credentials::{Claimed, Users};
+pub use state::credentials::{Claimed, Proof, Users};
 pub use state::home::check_home_exists;
 pub use state::parameters::parameter_from_client;
 pub use state::permissions::Readers;

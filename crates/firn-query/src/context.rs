@@ -55,6 +55,37 @@ pub trait Sources {
 
     /// The rows of a built-in view, if the name is that of one.
     fn built_in_view(&self, name: &ObjectName) -> Result<Option<SuppliedRows>>;
+
+    /// Has what follows use the rights of `owner`, or with none those of the session. It gives the one it replaces.
+    fn act_as(&self, owner: Option<Owner>) -> Option<Owner>;
+
+    /// What [`Sources::act_as`] was last given.
+    fn acting_owner(&self) -> Option<Owner>;
+
+    /// Whose rights the defaults of the table that is being written have.
+    fn target_owner(&self) -> Option<Owner>;
+}
+
+/// The id of the role that owns a view, a function or a table. The SQL that is stored with it has that role's rights.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Owner(pub u128);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Secrecy {
+    Plain,
+    /// SECURE: no condition from outside meets a row that it leaves out.
+    Secure,
+    /// That, and the session may not see its definition, so no error tells of it.
+    Hidden,
+}
+
+impl dyn Sources + '_ {
+    pub fn as_owner<T>(&self, owner: Option<Owner>, work: impl FnOnce() -> T) -> T {
+        let outer = self.act_as(owner);
+        let outcome = work();
+        self.act_as(outer);
+        outcome
+    }
 }
 
 pub struct StreamRows {
@@ -71,6 +102,8 @@ pub struct StoredView {
     /// Where it is, and so where the names in its query count from.
     pub database: String,
     pub schema: String,
+    pub owner: Owner,
+    pub secrecy: Secrecy,
 }
 
 #[derive(Clone)]
@@ -81,6 +114,8 @@ pub struct StoredFunction {
     /// Where it is, and so where the names in its body count from.
     pub database: String,
     pub schema: String,
+    pub owner: Owner,
+    pub secrecy: Secrecy,
 }
 
 /// The session's parameters that change what a statement means. The default is Snowflake's.
@@ -114,6 +149,8 @@ pub struct StagedFiles {
 pub struct FileTable {
     pub staged: StagedFiles,
     pub columns: FileColumns,
+    /// Missing while the table is being made.
+    pub owner: Option<Owner>,
 }
 
 pub enum FileColumns {
@@ -245,5 +282,17 @@ impl Sources for NoSources {
 
     fn built_in_view(&self, _: &ObjectName) -> Result<Option<SuppliedRows>> {
         no_session()
+    }
+
+    fn act_as(&self, _: Option<Owner>) -> Option<Owner> {
+        None
+    }
+
+    fn acting_owner(&self) -> Option<Owner> {
+        None
+    }
+
+    fn target_owner(&self) -> Option<Owner> {
+        None
     }
 }

@@ -192,7 +192,8 @@ pub(crate) fn assign(binder: &Binder<'_>, value: Typed, column: &Column, failure
 
 pub(crate) fn default(binder: &Binder<'_>, column: &Column) -> Result<Typed> {
     let bind = |text: &String| binder.expression(&parse_expression(text)?, &Scope::default());
-    column.default.as_ref().map_or(Ok(Typed::null(None)), bind)
+    let sources = binder.context.sources;
+    sources.as_owner(sources.target_owner(), || column.default.as_ref().map_or(Ok(Typed::null(None)), bind))
 }
 
 pub(crate) fn default_failure(column: &Column) -> String {

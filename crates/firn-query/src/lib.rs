@@ -26,6 +26,7 @@ mod recursion;
 mod remote;
 mod rewrite;
 mod scan;
+mod secure;
 mod shared;
 mod tally;
 mod target;
@@ -40,8 +41,8 @@ pub use change::{BoundChange, bind_change, bind_merge};
 pub use clustering::ClusterKeys;
 pub use compact::{compact, due_for_compaction};
 pub use context::{
-    Context, Conventions, FileColumns, FileTable, Sources, StagedFiles, StoredFunction, StoredView, StreamRows,
-    SuppliedRows,
+    Context, Conventions, FileColumns, FileTable, Owner, Secrecy, Sources, StagedFiles, StoredFunction, StoredView,
+    StreamRows, SuppliedRows,
 };
 pub use execute::{BATCH_ROWS, Reservation, Rows, runtime_env};
 use firn_functions::{error, functions, numbering, typing};

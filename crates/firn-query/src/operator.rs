@@ -58,6 +58,11 @@ pub(crate) trait Operator: Any + Send + Sync {
         false
     }
 
+    /// Whether it only hands its input on, so that columns which nothing reads may be left out below it.
+    fn ignores_columns(&self) -> bool {
+        false
+    }
+
     /// Whether it has rows that its input lacks, and so perhaps NULLs where that has none.
     fn adds_rows(&self) -> bool {
         false
@@ -252,7 +257,10 @@ impl UserDefinedLogicalNodeCore for Opaque {
         Vec::new()
     }
 
-    fn necessary_children_exprs(&self, _: &[usize]) -> Option<Vec<Vec<usize>>> {
+    fn necessary_children_exprs(&self, read: &[usize]) -> Option<Vec<Vec<usize>>> {
+        if self.operator.ignores_columns() {
+            return Some(vec![read.to_vec()]);
+        }
         Some(self.input.iter().map(|input| (0..input.schema().fields().len()).collect()).collect())
     }
 

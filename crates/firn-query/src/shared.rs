@@ -23,11 +23,12 @@ use tokio::sync::OnceCell;
 
 use crate::flatten::reads_sequence;
 use crate::operator::{Opaque, Operator, Step, all_nullable, relabelled, unordered};
+use crate::secure::Barrier;
 
 /// Whether `plan` gives the same rows each time, whatever their order on the way.
 pub(crate) fn is_repeatable(plan: &LogicalPlan) -> bool {
     let look = |step: &LogicalPlan| {
-        Ok(match Opaque::of(step) {
+        Ok(match Opaque::of(step).filter(|_| !Barrier::is(step)) {
             Some(_) => TreeNodeRecursion::Jump,
             None if may_differ(step) => TreeNodeRecursion::Stop,
             None => TreeNodeRecursion::Continue,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use firn_engine::{Account, Allowed, Remote, Session, User, Users};
+use firn_engine::{Account, Allowed, Place, Remote, Session, User, Users};
 use firn_types::{Error, Limits, Result};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -38,8 +38,8 @@ pub(crate) struct App {
     pub account: Arc<Account>,
     pub remote: Arc<Remote>,
     pub users: Mutex<Users>,
-    /// The server's own session, which lists tables and owns the folder of the spools.
-    pub browser: Mutex<Session>,
+    /// The session that the folder of the spools goes with.
+    _spooler: Mutex<Session>,
     pub spool_folder: PathBuf,
     pub tokens: Tokens,
     pub throttle: Throttle,
@@ -59,14 +59,14 @@ impl App {
         let statements = Arc::new(Statements::default());
         let allowed = Allowed::new(&settings.allowed_locations, &home)?;
         let remote = Arc::new(Remote { allowed, results: statements.clone() });
-        let browser = Session::start(&account, User::admin(), Some(remote.clone()))?;
+        let spooler = Session::start(&account, User::admin(), Some(remote.clone()))?;
         settings.public_url.iter_mut().for_each(|url| url.truncate(url.trim_end_matches('/').len()));
         Ok(App {
             account,
             remote,
             users: Mutex::new(users),
-            spool_folder: browser.scratch_folder()?,
-            browser: Mutex::new(browser),
+            spool_folder: spooler.scratch_folder()?,
+            _spooler: Mutex::new(spooler),
             tokens: Tokens::new()?,
             throttle: Throttle::default(),
             password_checks: Arc::new(Semaphore::new(settings.limits.threads.min(4))),
@@ -77,7 +77,8 @@ impl App {
         })
     }
 
-    pub fn start_session(&self, user: User) -> Result<Session> {
-        Session::start(&self.account, user, Some(self.remote.clone()))
+    pub fn start_session(&self, user: User, place: &Place) -> Result<Session> {
+        let mut session = Session::start(&self.account, user, Some(self.remote.clone()))?;
+        session.enter(place).map(|()| session)
     }
 }

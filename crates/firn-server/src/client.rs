@@ -86,7 +86,7 @@ impl Client {
             .take();
         let info = &data["sessionInfo"];
         let place =
-            Place { database: field(info, "databaseName")?, schema: field(info, "schemaName")?, warehouse: None };
+            Place { database: field(info, "databaseName")?, schema: field(info, "schemaName")?, ..Place::default() };
         Ok(Client {
             http,
             url,

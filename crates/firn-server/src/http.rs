@@ -51,9 +51,15 @@ impl Refusal {
     }
 }
 
+/// Whether it is for want of a privilege or a role.
+pub(crate) fn is_denial(error: &Error) -> bool {
+    error.code().sqlstate == "42501"
+}
+
 impl From<Error> for Refusal {
     fn from(error: Error) -> Refusal {
-        Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, error.code().number, error.with_its_hint())
+        let status = if is_denial(&error) { StatusCode::FORBIDDEN } else { StatusCode::UNPROCESSABLE_ENTITY };
+        Refusal::new(status, error.code().number, error.with_its_hint())
     }
 }
 

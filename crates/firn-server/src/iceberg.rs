@@ -30,7 +30,7 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/iceberg/v1/{*path}", any(browse))
 }
 
-/// OAuth's client credentials, which are a user's name and password.
+/// OAuth's client credentials, which are a user's name and password. A scope may name a role, as Snowflake's does.
 async fn token(
     State(app): State<Arc<App>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
@@ -41,7 +41,7 @@ async fn token(
     let field = |name| form.get(name).unwrap_or_default().to_owned();
     let given = basic_credentials(&headers)
         .unwrap_or_else(|| Credentials::Password { name: field("client_id"), password: field("client_secret") });
-    let user = match app.authenticate(given, peer.ip()).await {
+    let user = match app.authenticate(given, peer.ip(), None).await {
         Ok(user) => user,
         Err(refusal) => {
             return Ok(http::json(
@@ -50,9 +50,10 @@ async fn token(
             ));
         }
     };
+    let role = field("scope").split(' ').find_map(|scope| scope.strip_prefix("session:role:")).map(str::to_owned);
     let lifetime = app.settings.token_lifetime;
     let body = json!({
-        "access_token": app.tokens.sign(Claim::User(user.id), lifetime)?,
+        "access_token": app.tokens.sign(Claim::User { id: user.id, proof: user.proof, role }, lifetime)?,
         "token_type": "bearer",
         "expires_in": lifetime.as_secs(),
         "issued_token_type": "urn:ietf:params:oauth:token-type:access_token",
@@ -60,13 +61,13 @@ async fn token(
     Ok(http::json(StatusCode::OK, &body))
 }
 
-async fn config(State(app): State<Arc<App>>, _: Caller, url: Parameters) -> Reply {
+async fn config(State(app): State<Arc<App>>, caller: Caller, url: Parameters) -> Reply {
     let database = url.get("warehouse").filter(|name| !name.is_empty()).map(str::to_owned);
     let mut overrides = json!({});
     if let Some(database) = database {
         // In hex, any name passes through a client's URL building unchanged.
         overrides["prefix"] = hex::encode(&database).into();
-        blocking(move || names(&app.browser.lock(), &[database])).await?;
+        blocking(move || names(&caller.session(&app)?, &[database])).await?;
     }
     let paths = [
         "namespaces",
@@ -90,7 +91,7 @@ fn names(session: &Session, namespace: &[String]) -> Result<Vec<String>, Refusal
         .ok_or_else(|| not_found("NoSuchNamespaceException", namespace))
 }
 
-async fn browse(State(app): State<Arc<App>>, _: Caller, method: Method, uri: Uri, url: Parameters) -> Reply {
+async fn browse(State(app): State<Arc<App>>, caller: Caller, method: Method, uri: Uri, url: Parameters) -> Reply {
     if method != Method::GET && method != Method::HEAD {
         let refusal =
             Refusal::new(StatusCode::FORBIDDEN, 2, "This catalog is read-only. Change tables with firn's SQL.");
@@ -101,7 +102,7 @@ async fn browse(State(app): State<Arc<App>>, _: Caller, method: Method, uri: Uri
     let body = blocking(move || {
         let database = parts.first().and_then(|prefix| String::from_utf8(hex::decode(prefix).ok()?).ok());
         let parts: Vec<&str> = parts[database.iter().len()..].iter().map(String::as_str).collect();
-        describe(&mut app.browser.lock(), database, &parts, url.get("parent").unwrap_or_default())
+        describe(&mut caller.session(&app)?, database, &parts, url.get("parent").unwrap_or_default())
     });
     let body = body.await?;
     Ok(if method == Method::HEAD { StatusCode::NO_CONTENT.into_response() } else { http::json(StatusCode::OK, &body) })

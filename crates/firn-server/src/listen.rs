@@ -126,6 +126,9 @@ fn give_first_password(app: &App, announce: &dyn Fn(&str)) -> Result<()> {
 fn sweep(app: &Arc<App>) {
     let app = app.clone();
     tokio::task::spawn_blocking(move || {
+        for user in app.statements.busy_users().into_iter().filter(|user| app.has_lost(*user)) {
+            app.statements.cancel_where(|statement| statement.user == user);
+        }
         app.logins.close_where(|login| login.is_abandoned(&app));
         app.statements.sweep();
         app.throttle.sweep();

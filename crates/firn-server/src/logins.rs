@@ -57,11 +57,7 @@ impl Login {
     /// It also forgets the transfers whose time is up.
     pub fn is_abandoned(&self, app: &App) -> bool {
         self.transfers.lock().retain(|_, (until, _)| Instant::now() < *until);
-        let has_lost_user = matches!(app.users.lock().active(self.user.id), Ok(None));
-        if has_lost_user {
-            app.statements.cancel_where(|statement| statement.user == self.user.id);
-        }
-        has_lost_user || self.last_seen.lock().elapsed() > app.renewal_lifetime()
+        app.has_lost(self.user.id) || self.last_seen.lock().elapsed() > app.renewal_lifetime()
     }
 }
 

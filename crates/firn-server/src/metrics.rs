@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::app::App;
 use crate::callers::Caller;
+use crate::http::{Refusal, Reply, blocking};
 
 const BUCKET_SECONDS: [f64; 8] = [0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 600.0];
 
@@ -50,7 +51,9 @@ fn label(name: &str, value: impl ToString) -> String {
     format!("{{{name}=\"{}\"}}", value.to_string().replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
 }
 
-pub(crate) async fn show(State(app): State<Arc<App>>, _: Caller) -> impl IntoResponse {
+pub(crate) async fn show(State(app): State<Arc<App>>, caller: Caller) -> Reply {
+    let own = app.clone();
+    blocking(move || Ok::<_, Refusal>(caller.session(&own)?.authorise_monitoring()?)).await?;
     let (counts, load, mut text) = (app.metrics.0.lock().clone(), app.account.load(), String::new());
     let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, f64)>| {
         text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
@@ -84,5 +87,5 @@ pub(crate) async fn show(State(app): State<Arc<App>>, _: Caller) -> impl IntoRes
     let responses = counts.responses.iter().map(|(status, count)| (label("status", status), *count as f64)).collect();
     family("firn_http_responses_total", "counter", "Responses, by status.", responses);
     family("firn_result_bytes", "gauge", "The size of the results that are kept.", one(app.statements.kept_bytes()));
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
+    Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }

@@ -43,7 +43,7 @@ pub(crate) fn submit(
     request: Option<RequestKey>,
     job: Job,
 ) -> Result<Arc<Statement>> {
-    let (statement, is_new) = app.statements.begin(Statement::new(login.user.id, login.id, request, job.is_async))?;
+    let (statement, is_new) = app.statements.begin(Statement::new(&login.user, login.id, request, job.is_async))?;
     if is_new {
         tokio::spawn(Run { app: app.clone(), login, statement: statement.clone(), job }.start());
     }
@@ -134,7 +134,7 @@ impl Run {
     fn several(&self, session: &mut Session, outlines: &[Outline]) -> Ending {
         let (mut children, mut warnings) = (Vec::new(), Vec::new());
         for outline in outlines {
-            let child = Statement::new(self.login.user.id, self.login.id, None, false);
+            let child = Statement::new(&self.login.user, self.login.id, None, false);
             let request = self.request(&child, &self.job.text[outline.span.start..outline.span.end], outline);
             let answer = self.one(&mut *session, &request).map_err(|error| error.moved_by(outline.span.start))?;
             if answer.spool().is_none() {

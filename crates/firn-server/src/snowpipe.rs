@@ -9,7 +9,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
-use firn_engine::{PipeReport, User};
+use firn_engine::PipeReport;
 use firn_table::{LoadStatus, LoadedFile};
 use firn_types::{Error, ErrorKind, Reason};
 use serde::Deserialize;
@@ -46,6 +46,7 @@ struct File {
 fn refusal(error: Error) -> Refusal {
     let status = match error.kind() {
         _ if error.is(Reason::NotFound) || error.is(Reason::TableNotFound) => StatusCode::NOT_FOUND,
+        _ if http::is_denial(&error) => StatusCode::FORBIDDEN,
         ErrorKind::Statement | ErrorKind::Data => StatusCode::BAD_REQUEST,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     };
@@ -54,7 +55,7 @@ fn refusal(error: Error) -> Refusal {
 
 async fn insert_files(
     State(app): State<Arc<App>>,
-    Caller(user): Caller,
+    caller: Caller,
     Path(pipe): Path<String>,
     url: Parameters,
     headers: HeaderMap,
@@ -81,8 +82,7 @@ async fn insert_files(
             "it may name {MOST_FILES} files, in {MOST_PATH_BYTES} bytes each."
         )));
     }
-    blocking(move || app.start_session(user).and_then(|session| session.insert_files(&pipe, &paths)).map_err(refusal))
-        .await?;
+    blocking(move || caller.session(&app)?.insert_files(&pipe, &paths).map_err(refusal)).await?;
     Ok(http::json(StatusCode::OK, &json!({ "requestId": url.get("requestId"), "responseCode": "SUCCESS" })))
 }
 
@@ -114,8 +114,8 @@ fn entry(location: &str, (path, load): &(String, LoadedFile)) -> Value {
     entry
 }
 
-async fn report(app: Arc<App>, user: User, pipe: String) -> Result<PipeReport, Refusal> {
-    blocking(move || app.start_session(user).and_then(|session| session.pipe_report(&pipe)).map_err(refusal)).await
+async fn report(app: Arc<App>, caller: Caller, pipe: String) -> Result<PipeReport, Refusal> {
+    blocking(move || caller.session(&app)?.pipe_report(&pipe).map_err(refusal)).await
 }
 
 /// A mark names the last load that was reported, by its time and by how many up to it have that time.
@@ -135,13 +135,13 @@ fn covered(loads: &[(String, LoadedFile)], mark: &str) -> Option<usize> {
 
 async fn insert_report(
     State(app): State<Arc<App>>,
-    Caller(user): Caller,
+    caller: Caller,
     Path(pipe): Path<String>,
     url: Parameters,
 ) -> Reply {
     let seconds = url.get("recentSeconds").map_or(Ok(REPORT_SECONDS), |text| text.parse::<u32>().map(i64::from));
     let recent = TimeDelta::seconds(seconds.map_err(|_| Refusal::malformed("recentSeconds is not a count."))?);
-    let PipeReport { location, loads, time: now } = report(app, user, pipe.clone()).await?;
+    let PipeReport { location, loads, time: now } = report(app, caller, pipe.clone()).await?;
     let first = match url.get("beginMark") {
         Some(mark) => {
             covered(&loads, mark).ok_or_else(|| Refusal::malformed("beginMark is not from an earlier report."))?
@@ -157,7 +157,7 @@ async fn insert_report(
 
 async fn load_history_scan(
     State(app): State<Arc<App>>,
-    Caller(user): Caller,
+    caller: Caller,
     Path(pipe): Path<String>,
     url: Parameters,
 ) -> Reply {
@@ -166,7 +166,7 @@ async fn load_history_scan(
         given.ok_or_else(|| Refusal::malformed(format_args!("{name} takes a time such as 2026-01-31T13:00:00Z.")))
     };
     let start = instant("startTimeInclusive", None)?;
-    let PipeReport { location, mut loads, time: now } = report(app, user, pipe.clone()).await?;
+    let PipeReport { location, mut loads, time: now } = report(app, caller, pipe.clone()).await?;
     let end = instant("endTimeExclusive", Some(now))?;
     loads.retain(|(_, load)| (start..end).contains(&load.loaded_at));
     loads.sort_by_key(|(_, load)| load.loaded_at);

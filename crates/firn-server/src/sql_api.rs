@@ -37,25 +37,29 @@ struct Submission {
     database: Option<String>,
     schema: Option<String>,
     warehouse: Option<String>,
+    role: Option<String>,
     bindings: Option<BTreeMap<String, Binding>>,
     parameters: Option<Map<String, Value>>,
 }
 
 async fn start(
     State(app): State<Arc<App>>,
-    Caller(user): Caller,
+    Caller { user, role: of_caller }: Caller,
     url: Parameters,
     Body(request): Body<Submission, LARGE>,
 ) -> Reply {
-    let Submission { statement: text, timeout, database, schema, warehouse, bindings, mut parameters } = request;
+    let Submission { statement: text, timeout, database, schema, warehouse, role, bindings, mut parameters } = request;
     parameters
         .get_or_insert_default()
         .extend(timeout.map(|seconds| ("statement_timeout_in_seconds".into(), seconds.into())));
-    let (own, key, is_async) =
-        (app.clone(), url.get("requestId").map(|id| (0, user.id, id.to_owned())), is_true(&url, "async", false));
+    let (own, key, is_async) = (
+        app.clone(),
+        url.get("requestId").map(|id| (0, user.id, format!("{:?} {id}", user.restriction()))),
+        is_true(&url, "async", false),
+    );
     let prepare = move || {
-        let mut session = own.start_session(user.clone())?;
-        session.enter(&Place { database, schema, warehouse });
+        let mut session =
+            own.start_session(user.clone(), &Place { database, schema, warehouse, role: role.or(of_caller) })?;
         session.set_parameters(&binds::parameters(parameters))?;
         let (binds, parameters) = (binds::binds(bindings)?, Default::default());
         let job = Job { text, binds, parameters, describes: false, is_async: false, may_move_files: false };
@@ -67,14 +71,19 @@ async fn start(
     answer(statement, ending, &url).await
 }
 
-async fn poll(State(app): State<Arc<App>>, Caller(user): Caller, url: Parameters, Path(handle): Path<String>) -> Reply {
-    let statement = app.statements.get(user.id, &handle)?;
+async fn poll(
+    State(app): State<Arc<App>>,
+    Caller { user, .. }: Caller,
+    url: Parameters,
+    Path(handle): Path<String>,
+) -> Reply {
+    let statement = app.statements.get(&user, &handle)?;
     let ending = if statement.ending().is_some() { statement.collect().await } else { None };
     answer(statement, ending, &url).await
 }
 
-async fn cancel(State(app): State<Arc<App>>, Caller(user): Caller, Path(handle): Path<String>) -> Reply {
-    let statement = app.statements.get(user.id, &handle)?;
+async fn cancel(State(app): State<Arc<App>>, Caller { user, .. }: Caller, Path(handle): Path<String>) -> Reply {
+    let statement = app.statements.get(&user, &handle)?;
     statement.cancel();
     Ok(respond(StatusCode::OK, &statement, &Code::CANCELLED, "SQL execution canceled", json!({})))
 }

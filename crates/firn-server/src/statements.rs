@@ -1,13 +1,13 @@
 //! The statements that run or have lately ended, by id and by the id of their request.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
-use firn_engine::{KeptResults, Place, ResultSet};
+use firn_engine::{KeptResults, Place, ResultSet, User};
 use firn_load::stage::UploadOrder;
 use firn_load::{Stage, StagedFile};
 use firn_types::{Code, Error, ErrorKind, Progress, Result, Setting};
@@ -68,6 +68,7 @@ pub(crate) type RequestKey = (i64, Uuid, String);
 pub(crate) struct Statement {
     pub id: Uuid,
     pub user: Uuid,
+    restriction: Option<Uuid>,
     pub session: i64,
     pub is_async: bool,
     pub created: DateTime<Utc>,
@@ -79,11 +80,12 @@ pub(crate) struct Statement {
 }
 
 impl Statement {
-    pub fn new(user: Uuid, session: i64, request: Option<RequestKey>, is_async: bool) -> Statement {
+    pub fn new(user: &User, session: i64, request: Option<RequestKey>, is_async: bool) -> Statement {
         let (control, ending, is_collected) = Default::default();
         Statement {
             id: Uuid::now_v7(),
-            user,
+            user: user.id,
+            restriction: user.restriction(),
             session,
             is_async,
             created: Utc::now(),
@@ -92,6 +94,11 @@ impl Statement {
             ending,
             is_collected,
         }
+    }
+
+    /// A token that is restricted to a role does not reach what its user ran with others.
+    fn is_of(&self, user: &User) -> bool {
+        self.user == user.id && user.restriction().is_none_or(|role| self.restriction == Some(role))
     }
 
     pub fn cancel(&self) {
@@ -173,8 +180,8 @@ impl Statements {
     }
 
     /// Another user's is as good as missing.
-    pub fn get(&self, user: Uuid, id: &str) -> Result<Arc<Statement>> {
-        let found = id.parse().ok().and_then(|id| self.any(id)).filter(|statement| statement.user == user);
+    pub fn get(&self, user: &User, id: &str) -> Result<Arc<Statement>> {
+        let found = id.parse().ok().and_then(|id| self.any(id)).filter(|statement| statement.is_of(user));
         found.ok_or_else(|| {
             Error::new(ErrorKind::Statement, Code::new(709, "02000"), format!("Statement {id} not found"))
         })
@@ -196,6 +203,15 @@ impl Statements {
             .values()
             .filter(|statement| is_chosen(statement))
             .for_each(|statement| statement.cancel());
+    }
+
+    /// Whose statements run or wait, with or without a session that is still open.
+    pub fn busy_users(&self) -> HashSet<Uuid> {
+        self.all()
+            .iter()
+            .filter(|statement| statement.ending.borrow().is_none())
+            .map(|statement| statement.user)
+            .collect()
     }
 
     pub fn running(&self) -> usize {
@@ -245,8 +261,8 @@ impl Statements {
 }
 
 impl KeptResults for Statements {
-    fn rows(&self, user: Uuid, statement: Uuid) -> Option<Result<ResultSet>> {
-        let statement = self.any(statement).filter(|statement| statement.user == user)?;
+    fn rows(&self, user: &User, statement: Uuid) -> Option<Result<ResultSet>> {
+        let statement = self.any(statement).filter(|statement| statement.is_of(user))?;
         statement.is_collected.store(true, SeqCst);
         match statement.ending()? {
             Ok(answer) => answer.spool().map(|spool| Ok(spool.rows())),

@@ -22,7 +22,11 @@ pub(crate) enum Claim {
     /// Gets new tokens for the session.
     Renewal(i64),
     /// The routes that need no session.
-    User(Uuid),
+    User {
+        id: Uuid,
+        proof: firn_engine::Proof,
+        role: Option<String>,
+    },
     Chunk {
         statement: Uuid,
         number: usize,

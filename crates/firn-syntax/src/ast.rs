@@ -6,8 +6,9 @@ use firn_types::{Options, Setting, Span, SqlType};
 use sqlparser::ast::{Expr, Query};
 
 use crate::{
-    Call, Change, ExecuteTask, FormatSpec, Identifier, Identity, Insert, Merge, MultiInsert, ObjectName, Parsed,
-    StageRef, TaskChange, Transformation,
+    Call, Change, ExecuteTask, FormatSpec, Governance, Grant, Identifier, Identity, Insert, Merge, MultiInsert,
+    ObjectName, Parsed, SecondaryRoles, ShownGrants, StageRef, Tagging, TaskChange, TokenAction, Transfer,
+    Transformation,
 };
 
 impl Statement {
@@ -62,8 +63,14 @@ pub enum Statement {
     /// `USE SCHEMA [d.]s`, or `USE d.s`.
     UseSchema(ObjectName),
     UseWarehouse(ObjectName),
-    /// USE ROLE, USE SECONDARY ROLES or GRANT.
-    AboutRoles,
+    UseRole(ObjectName),
+    UseSecondaryRoles(SecondaryRoles),
+    Grant(Box<Grant>),
+    Transfer(Box<Transfer>),
+    /// With its LIMIT.
+    ShowGrants(ShownGrants, Option<u64>),
+    /// Those of a user, or else of the session's.
+    ShowTokens(Option<ObjectName>),
     /// `ALTER SESSION SET`.
     SetSession(Options),
     /// `ALTER SESSION UNSET`.
@@ -133,6 +140,9 @@ pub enum ObjectKind {
     Task,
     Pipe,
     Stream,
+    Role,
+    DatabaseRole,
+    Tag,
 }
 
 impl ObjectKind {
@@ -145,7 +155,7 @@ impl ObjectKind {
         use ObjectKind::*;
         matches!(
             self,
-            Database | Integration | StorageIntegration | CatalogIntegration | ExternalVolume | Warehouse | User
+            Database | Integration | StorageIntegration | CatalogIntegration | ExternalVolume | Warehouse | User | Role
         )
     }
 }
@@ -174,6 +184,9 @@ impl fmt::Display for ObjectKind {
             ObjectKind::Task => "TASK",
             ObjectKind::Pipe => "PIPE",
             ObjectKind::Stream => "STREAM",
+            ObjectKind::Role => "ROLE",
+            ObjectKind::DatabaseRole => "DATABASE ROLE",
+            ObjectKind::Tag => "TAG",
         })
     }
 }
@@ -210,6 +223,7 @@ pub struct Create {
     pub cluster_by: Vec<Expression>,
     /// TBLPROPERTIES, whose names are as typed.
     pub properties: Vec<Setting>,
+    pub governance: Governance,
     /// Everything else, COMMENT included. [`FormatSpec::from_setting`] reads FILE_FORMAT and STAGE_FILE_FORMAT.
     pub options: Options,
 }
@@ -250,6 +264,8 @@ pub enum Content {
     },
     /// The table.
     Stream(ObjectName),
+    /// ALLOWED_VALUES.
+    Tag(Vec<String>),
 }
 
 /// What CREATE does when the name is taken.
@@ -286,6 +302,7 @@ pub struct ColumnDefinition {
     /// Keys are informational, as in Snowflake: nothing enforces them.
     pub primary_key: bool,
     pub unique: bool,
+    pub tags: Vec<Tagging>,
 }
 
 /// An expression, and the text from which [`parse_expression`](crate::parse_expression) gives it again.
@@ -317,6 +334,18 @@ pub enum AlterAction {
     AbortQueries,
     Task(TaskChange),
     RefreshPipe(Options),
+    Tags(Vec<Tagging>),
+    /// Only for tags: ADD or DROP of these. To drop none is UNSET.
+    AllowedValues {
+        adds: bool,
+        values: Vec<String>,
+    },
+    /// Only for users.
+    Token(Identifier, TokenAction),
+    /// Only for views, functions and procedures.
+    Secure(bool),
+    /// Only for schemas.
+    ManagedAccess(bool),
     /// Only for tables. The text is a path.
     Refresh(Option<String>),
     /// Only for tables.

@@ -36,7 +36,7 @@ pub enum Returns {
 
 impl Header {
     pub fn parse(text: &str) -> Result<Header> {
-        Parser::whole(text, |parser| parser.header(&mut Default::default()))
+        Parser::whole(text, |parser| parser.header(&mut Default::default(), &mut Default::default()))
     }
 
     pub fn signature(&self, name: &str) -> String {

@@ -1,11 +1,17 @@
 //! `IDENTIFIER('name')` and `IDENTIFIER($variable)`, which give way to the name before a statement is parsed.
 
-use firn_types::{Code, Error, Result, Span};
+use firn_types::{Code, Error, OptionValue, Result, Span};
 
 use crate::lexer::{Kind, Lexer, Token};
 
-/// Gives the text of a session variable, by its name in upper case.
-pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+/// Gives a session variable as an option would hold it, by its name in upper case.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OptionValue>;
+
+/// That of a `$name` in `script`.
+pub(crate) fn value_of(script: &str, token: &Token, variables: Variables<'_>) -> Result<OptionValue> {
+    let name = script[token.span.start + 1..token.span.end].to_uppercase();
+    variables(&name).ok_or_else(|| unknown_variable(&name).at(token.span))
+}
 
 pub fn unknown_variable(name: &str) -> Error {
     Error::compilation(Code::new(2211, "02000"), format!("Session variable '${name}' does not exist"))
@@ -20,10 +26,10 @@ pub(crate) fn expand_names(script: &str, tokens: Vec<Token>, variables: Variable
         let text = match &argument.kind {
             _ if !(close.is(")") && open.is("(") && (is_table || word.is("IDENTIFIER"))) => continue,
             Kind::Text(literal) => literal.as_text(),
-            Kind::Variable => {
-                let name = script[argument.span.start + 1..argument.span.end].to_uppercase();
-                variables(&name).ok_or_else(|| unknown_variable(&name).at(argument.span))?
-            }
+            Kind::Variable => match value_of(script, argument, variables)? {
+                OptionValue::Text(text) => text,
+                other => other.to_string(),
+            },
             _ => continue,
         };
         let span = Span { start: word.span.start, end: close.span.end };

@@ -14,6 +14,7 @@
 //!
 //! A Scripting block is one token, which `block_end` measures. [`script`] reads what is inside.
 
+mod access;
 mod ast;
 mod automation;
 mod binds;
@@ -34,6 +35,7 @@ mod secrets;
 mod tests;
 mod transformation;
 
+pub use access::*;
 pub use ast::*;
 pub use automation::*;
 pub use binds::{BOUND_ROWS, Bind, Binds};
@@ -43,6 +45,7 @@ pub use identity::Identity;
 pub use indirect::{Variables, unknown_variable};
 pub use literal::quote_text;
 pub use name::{FormatSpec, Identifier, ObjectName, StageKind, StageRef, quote_identifier};
+pub use parser::ABSENT_CLASSES;
 pub use query::{StagedSource, byte_span, end_of_frame, parse_expression, parse_query, sql_type, staged_source};
 pub use secrets::{is_near_secret, may_hold_secret, without_secrets};
 pub use sqlparser;
@@ -113,7 +116,9 @@ impl Statements<'_> {
         let tokens = self.lexer.as_mut()?.statement().transpose()?;
         let tokens = tokens.and_then(|tokens| binds::fill(tokens, binds, &mut self.marks));
         let tokens = tokens.and_then(|tokens| indirect::expand_names(self.script, tokens, variables));
-        let parsed = tokens.and_then(|tokens| Parser::new(self.script, tokens).with_timestamps(timestamps).statement());
+        let parsed = tokens.and_then(|tokens| {
+            Parser::new(self.script, tokens).with_timestamps(timestamps).with_variables(variables).statement()
+        });
         if parsed.is_err() {
             self.lexer = None;
         }

@@ -135,6 +135,7 @@ impl Sql {
         }
         Parser::new(text, indirect::expand_names(text, binds::fill(tokens, binds, &mut 0)?, variables)?)
             .with_timestamps(timestamps)
+            .with_variables(variables)
             .statement()
     }
 }

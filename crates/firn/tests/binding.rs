@@ -49,15 +49,15 @@ fn binding_lists_the_objects_and_has_no_effects() {
         ("copy into t from @s", "Insert T, Read S"),
         ("copy into @s from changes", "Select CHANGES, Write S"),
         ("put file://missing.csv @s", "Write S"),
-        ("create or replace table t as select * from u", "Create(Table) PUBLIC, Drop T, Select U"),
-        ("drop table u", "Drop U"),
+        ("create or replace table t as select * from u", "Create(Table) PUBLIC, Ownership T, Select U"),
+        ("drop table u", "Ownership U"),
         ("select system$wait(1, 'DAYS'), get_ddl('table', 'missing')", ""),
     ] {
         let parsed = session.parse(&mut firn_syntax::statements(sql)).unwrap().unwrap();
         let mut found = Vec::new();
         for access in session.accesses(sql, &parsed, &Arc::default()).unwrap() {
-            if let Securable::Object { name, .. } = access.on {
-                found.push(format!("{:?} {name}", access.privilege));
+            if let Securable::Object(object) = access.on {
+                found.push(format!("{:?} {}", access.privilege, object.name));
             }
         }
         found.sort();

@@ -12,6 +12,7 @@ const OBJECTS: &str = "
     create table t (a int);
     create stream changes on table t append_only = true;
     create file format f type = csv;
+    create tag pii;
     create stage s url = 'file://{dir}/';
     create pipe p as copy into t from @s;
     create task nightly schedule = '1440 minutes' as select 1;";

@@ -7,7 +7,9 @@ use firn_types::{Progress, Result};
 
 use crate::objects::table;
 use crate::state::Session;
+use crate::state::activity::Activity;
 use crate::state::bound::{Access, Privilege};
+use crate::state::execution::Execution;
 use crate::state::runner::Invocation;
 
 const LEVELS: [Kind; 3] = [Kind::Database, Kind::Schema, Kind::Table];
@@ -19,13 +21,19 @@ fn is_shown(object: &Object, depth: usize) -> bool {
 }
 
 impl Session {
+    fn may_browse(&self, object: &Object) -> bool {
+        let privilege = if object.kind() == Kind::Table { Privilege::Select } else { Privilege::Usage };
+        self.may(&Access::of(object, privilege)) == Ok(true)
+    }
+
     /// A name that nothing has is tried in upper case, as SQL would read it.
     fn at_path(&self, path: &[String]) -> Result<Option<Object>> {
         let mut found: Option<Object> = None;
         for (depth, (name, kind)) in path.iter().zip(LEVELS).enumerate() {
-            let find = |name: &str| self.catalog.find(found.as_ref().map_or(ROOT, |parent| parent.id), kind, name);
+            let find = |name: &str| self.find(found.as_ref().map_or(ROOT, |parent| parent.id), kind, name);
             let child = find(name)?.map_or_else(|| find(&name.to_uppercase()), |child| Ok(Some(child)))?;
-            let Some(child) = child.filter(|child| is_shown(child, depth)) else { return Ok(None) };
+            let child = child.filter(|child| is_shown(child, depth) && self.may_browse(child));
+            let Some(child) = child else { return Ok(None) };
             found = Some(child);
         }
         Ok(found.filter(|_| path.len() <= LEVELS.len()))
@@ -36,16 +44,24 @@ impl Session {
         let parent = if path.is_empty() { Some(ROOT) } else { self.at_path(path)?.map(|parent| parent.id) };
         let Some(parent) = parent else { return Ok(None) };
         let children = self.catalog.children(parent)?.into_iter();
-        Ok(Some(children.filter(|child| is_shown(child, path.len())).map(|child| child.name).collect()))
+        Ok(Some(
+            children
+                .filter(|child| is_shown(child, path.len()) && self.may_browse(child))
+                .map(|child| child.name)
+                .collect(),
+        ))
     }
 
     /// The address and the content of a table's newest metadata file.
     pub fn iceberg_metadata(&mut self, path: &[String]) -> Result<Option<(String, Vec<u8>)>> {
         let Some(object) = self.at_path(path)?.filter(|object| object.kind() == Kind::Table) else { return Ok(None) };
         let progress = Arc::new(Progress::default());
-        let table = self.run_with(Invocation::of("", &progress), Access::of(&object, Privilege::Select), |run| {
-            table::open_unless_dropped(run, &object)
-        })?;
+        let invocation = Invocation::of("", &progress);
+        let activity = Activity::begin(self, invocation.id, "LOAD_TABLE".into(), &path.join("."), &progress);
+        let invocation = Invocation { activity: Some(&activity), ..invocation };
+        let open = |run: &mut Execution| table::open_unless_dropped(run, &object);
+        let table = self.run_with(invocation, Access::of(&object, Privilege::Select), open);
+        let table = activity.end(table, 0)?;
         table.map(|table| Ok((table.metadata_location(), table.iceberg_metadata()?.into()))).transpose()
     }
 }

@@ -95,6 +95,10 @@ impl Session {
             let (_, target) = self.look(invocation, |run| table::bind_target(run, &insert.table, Writing::Append))?;
             self.binds.suit(insert, target.schema());
         }
+        let moves_files =
+            !request.describes && matches!(parsed.statement, Statement::Put { .. } | Statement::Get { .. });
+        let activity = moves_files.then(|| Activity::begin(self, id, kind_of(&parsed.statement), text, progress));
+        let invocation = Invocation { activity: activity.as_ref(), ..invocation };
         let transfer = match &parsed.statement {
             Statement::Query(query) if request.describes => {
                 let columns = self.look(invocation, |run| {
@@ -130,7 +134,7 @@ impl Session {
             _ => return self.execute_as(id, text, parsed, progress).map(Reply::Done),
         };
         self.results.note(id);
-        Activity::begin(self, id, kind_of(&parsed.statement), text, progress).end(transfer, 0)
+        activity.into_iter().fold(transfer, |transfer, activity| activity.end(transfer, 0))
     }
 
     /// Runs DML once for each row of the binds, in one transaction, and adds up the counts.

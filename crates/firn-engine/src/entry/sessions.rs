@@ -11,6 +11,7 @@ use crate::execute::Executor;
 use crate::objects::{database, holds, schema, table};
 use crate::state::bound::{Access, Privilege};
 use crate::state::locks::Writing;
+use crate::state::privileges::MONITOR_USAGE;
 use crate::state::runner::Invocation;
 use crate::state::{Account, Place, Session, User};
 use crate::statements::bind::bind;
@@ -36,12 +37,14 @@ impl Session {
 
     /// Moves to what a client names when it logs in, as typed. A database or schema that does not exist leaves the session
     /// without one, as in Snowflake. Such a warehouse is passed over, since every one would give the same results.
-    pub fn enter(&mut self, place: &Place) {
+    /// A role that the user lacks is an error, since the client may mean to have fewer rights than its default gives.
+    pub fn enter(&mut self, place: &Place) -> Result<()> {
         let name = |kind, typed: &str| {
             let literal = ObjectName { database: None, schema: None, name: typed.to_uppercase(), span: None };
             ObjectName::parse_as(kind, typed, None).unwrap_or(literal)
         };
         let given = |typed: &Option<String>| typed.clone().filter(|typed| !typed.is_empty());
+        given(&place.role).map_or(Ok(()), |typed| self.use_role(&name(ObjectKind::Role, &typed)))?;
         if given(&place.database)
             .is_some_and(|typed| database::switch_to(self, &name(ObjectKind::Database, &typed)).is_err())
         {
@@ -54,6 +57,7 @@ impl Session {
         given(&place.warehouse)
             .into_iter()
             .for_each(|typed| drop(warehouse::switch_to(self, &name(ObjectKind::Warehouse, &typed))));
+        Ok(())
     }
 
     /// The objects that a statement of `script` would use, and how. It is bound, and not run.
@@ -61,13 +65,19 @@ impl Session {
         let script = script.get(..parsed.span.end).unwrap_or(script);
         self.look(Invocation { start: parsed.span.start, ..Invocation::of(script, progress) }, |run| {
             let needs = bind(run, &parsed.statement)?.needs;
-            Ok(needs.accesses().chain(run.met.borrow().iter().flatten()).cloned().collect())
+            run.uses(needs.subject)?;
+            Ok(run.met.borrow().iter().flatten().cloned().collect())
         })
+    }
+
+    /// For the server's figures.
+    pub fn authorise_monitoring(&self) -> Result<()> {
+        self.authorise(&Access::account(Privilege::Global(MONITOR_USAGE)))
     }
 
     /// Makes the tables outside a copied home its own, and gives the names of those that were not.
     pub fn adopt(&mut self, progress: &Arc<Progress>) -> Result<Vec<String>> {
-        self.run_with(Invocation::of("", progress), Access::account(Privilege::Modify), |run| {
+        self.run_with(Invocation::of("", progress), Access::account(Privilege::Administer), |run| {
             let adopted = run.session.catalog.adopt()?;
             for object in &adopted {
                 // The original's streams may have moved on, and their holds with them.

@@ -22,6 +22,7 @@ use crate::state::activity::{Activity, kind_of};
 use crate::state::bound::{Access, Compute, Needs, StreamUse, TransactionUse};
 use crate::state::execution::Execution;
 use crate::state::locks::Aspect;
+use crate::state::rights::without_values;
 use crate::state::runner::{Invocation, MOST_ATTEMPTS, Runner, out_of_attempts};
 use crate::state::{Outcome, Session, transaction};
 use crate::statements::bind::bind;
@@ -43,7 +44,7 @@ impl Runner for Executor {
                     run.take_share()?;
                 }
                 let needs = bound(&run, bind)?;
-                needs.accesses().try_for_each(|access| authorise(run.session, access))?;
+                run.uses(needs.subject.clone())?;
                 if !prepare(&mut run, &needs, invocation.takes_share)? {
                     continue;
                 }
@@ -54,7 +55,7 @@ impl Runner for Executor {
             }
             Err(out_of_attempts())
         };
-        let outcome = attempts();
+        let outcome = attempts().map_err(|error| if run.has_secrets.get() { without_values(error) } else { error });
         commit::end_statement(&run, outcome).map_err(|error| as_cancellation(run.progress, error))
     }
 
@@ -91,14 +92,13 @@ impl Runner for Executor {
     }
 }
 
-/// Binds, and adds the objects that were met on the way.
+/// A user who may run nothing is told so, and not that some table is missing.
 fn bound(run: &Execution, bind: &mut dyn FnMut(&Execution) -> Result<Needs>) -> Result<Needs> {
     run.streams.take();
     run.met.replace(Some(Vec::new()));
-    let (needs, met) = (bind(run), run.met.take());
-    let mut needs = needs?;
-    needs.others.extend(met.into_iter().flatten());
-    Ok(needs)
+    let needs = bind(run);
+    run.met.take();
+    needs.or_else(|error| authorise(run.session, &Access::session()).and(Err(error)))
 }
 
 /// Admits, locks and pins. Returns false if the statement must be bound again, which it then is with its locks held.

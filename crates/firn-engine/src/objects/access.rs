@@ -6,8 +6,10 @@ use firn_store::{Access, Identity};
 use firn_syntax::{ObjectKind, ObjectName};
 use firn_types::{Code, Error, OptionValue, Options, Result, Setting};
 
+use super::overlap;
 use crate::state::Session;
 use crate::state::allow_list::canonical;
+use crate::state::bound::{self, Privilege};
 
 const INTEGRATION: &str = "STORAGE_INTEGRATION";
 
@@ -15,29 +17,41 @@ pub(crate) fn is_option(name: &str) -> bool {
     name == INTEGRATION || Access::OPTIONS.contains(&name)
 }
 
-/// The integration or volume that a setting names.
-pub(crate) fn named(session: &Session, kind: Kind, setting: &Setting) -> Result<Object> {
+fn name_in(setting: &Setting) -> Result<ObjectName> {
     let (OptionValue::Word(name) | OptionValue::Text(name)) = &setting.value else {
         return Err(setting.invalid("a name"));
     };
-    let name = ObjectName::parse_as(ObjectKind::Integration, name, setting.span)?;
-    session.child(ROOT, kind, &name.name).map_err(|error| error.at(setting.span))
+    ObjectName::parse_as(ObjectKind::Integration, name, setting.span)
+}
+
+/// The integration or volume that a setting of the statement names, which the session must be allowed to use.
+pub(crate) fn named(session: &Session, kind: Kind, setting: &Setting) -> Result<Object> {
+    let object = session.object(kind, &name_in(setting)?)?;
+    session.authorise(&bound::Access::of(&object, Privilege::Usage)).map(|()| object)
+}
+
+/// For a statement that chooses where the integration among `options` is used.
+pub(crate) fn authorise_integration(session: &Session, options: &Options) -> Result<()> {
+    options.get(INTEGRATION).map_or(Ok(()), |setting| named(session, Kind::Integration, setting).map(drop))
 }
 
 /// An external stage over `url`.
 pub(crate) fn stage(session: &Session, url: &str, options: &Options) -> Result<Stage> {
     let stage = session.external_stage(url, &access(session, options)?)?;
-    check_allowed(session, options, &stage, "").map(|()| stage)
+    check_allowed(session, options, &stage, "")?;
+    overlap::close_tables(session, stage, "")
 }
 
 /// A location in a COPY, which takes its own options out of the statement's.
 pub(crate) fn bare_location(session: &Session, url: &str, options: &mut Options) -> Result<(Stage, String)> {
     let names = Access::OPTIONS.into_iter().chain([INTEGRATION]);
     let own: Options = names.filter_map(|name| options.remove(name)).collect();
+    authorise_integration(session, &own)?;
     let access = access(session, &own)?;
     let (stage, prefix) = Stage::at_location(url, &access)?;
     let stage = session.confine(stage, &prefix, &access)?;
-    check_allowed(session, &own, &stage, &prefix).map(|()| (stage, prefix))
+    check_allowed(session, &own, &stage, &prefix)?;
+    overlap::close_tables(session, stage, &prefix).map(|stage| (stage, prefix))
 }
 
 /// Fails if a COPY that names a stage has options that belong to the stage.
@@ -59,7 +73,7 @@ fn access(session: &Session, options: &Options) -> Result<Access> {
 /// The options of the storage integration that `options` name, which must be enabled.
 fn integration(session: &Session, options: &Options) -> Result<Option<Options>> {
     let Some(setting) = options.get(INTEGRATION) else { return Ok(None) };
-    let object = named(session, Kind::Integration, setting)?;
+    let object = session.stored_child(ROOT, Kind::Integration, &name_in(setting)?.name)?;
     let Definition::StorageIntegration { options } = &object.definition else {
         return Err(setting.invalid("the name of a storage integration"));
     };

@@ -4,7 +4,6 @@ use firn_catalog::{Definition, Kind, Object};
 use firn_syntax::ObjectName;
 use firn_types::Result;
 
-use super::OWNER;
 use super::scope::Found;
 use crate::state::names::cannot_perform;
 use crate::state::outcome::Listing;
@@ -14,7 +13,8 @@ const FIRST_SCHEMA: &str = "PUBLIC";
 
 /// The schema that a new database starts with.
 pub(crate) fn first_schema(database: &Object) -> Object {
-    Object { transient: database.transient, ..Object::new(database.id, FIRST_SCHEMA, Definition::Schema) }
+    let schema = Object::new(database.id, FIRST_SCHEMA, database.owner, Definition::Schema { is_managed: false });
+    Object { transient: database.transient, ..schema }
 }
 
 /// USE DATABASE.
@@ -25,7 +25,7 @@ pub(crate) fn switch_to(session: &mut Session, name: &ObjectName) -> Result<()> 
 
 /// Makes a database current, with its schema PUBLIC if it still has one.
 pub(crate) fn enter(session: &mut Session, database: Object) -> Result<()> {
-    session.schema = session.catalog.find(database.id, Kind::Schema, FIRST_SCHEMA)?.map(|schema| schema.name);
+    session.schema = session.find(database.id, Kind::Schema, FIRST_SCHEMA)?.map(|schema| schema.name);
     session.database = Some(database.name);
     Ok(())
 }
@@ -43,7 +43,7 @@ pub(crate) fn show(session: &Session, databases: &[Found]) -> Outcome {
         .fixed("is_default", "N")
         .flag("is_current", |found| session.database.as_ref() == Some(&found.object.name))
         .fixed("origin", "")
-        .fixed("owner", OWNER)
+        .text("owner", |found| &found.owner)
         .text("comment", Found::comment)
         .text("options", |found| if found.object.transient { "TRANSIENT" } else { "" })
         .optional_text("retention_time", |found| Some(super::retention::days(session, &found.object).ok()?.to_string()))

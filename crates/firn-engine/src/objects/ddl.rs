@@ -1,11 +1,11 @@
 //! GET_DDL: the statement that would make an object again.
 
 use firn_catalog::{Definition, Kind, Object};
-use firn_syntax::{Identity, ObjectName, quote_identifier, quote_text};
+use firn_syntax::{Identity, ObjectName, quote_identifier, quote_text, without_secrets};
 use firn_types::{Column, Error, Result, VariantStorage};
 
 use super::{sequence, table, view};
-use crate::state::bound::Privilege;
+use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 
 /// The arguments are a kind, a name, and perhaps whether to write the name in full.
@@ -19,18 +19,19 @@ pub(crate) fn of(run: &Execution, arguments: &[String]) -> Result<String> {
         }
     };
     let name = ObjectName::parse(&arguments[1], None)?;
-    let object = run.object(kind, &name, Privilege::Monitor)?;
+    let object = run.object(kind, &name, Privilege::Describe)?;
     let is_qualified = arguments.get(2).is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
     let shown =
         if is_qualified { run.session.qualified(object.parent, &object.name)? } else { quote_identifier(&object.name) };
     let comment = object.comment.iter().map(|text| format!(" COMMENT={}", quote_text(text))).collect::<String>();
     if let Some(view) = view::of(&object) {
+        if view.is_secure {
+            run.session.authorise(&Access::of(&object, Privilege::Ownership))?;
+        }
         let columns: Vec<_> = view.columns.iter().map(|column| quote_identifier(&column.name)).collect();
-        return Ok(format!(
-            "create or replace view {shown}(\n\t{}\n){comment} as {};",
-            columns.join(",\n\t"),
-            view.query
-        ));
+        let query = if run.session.rights()?.owns(&object) { view.query.clone() } else { without_secrets(&view.query) };
+        let (secure, columns) = (if view.is_secure { "secure " } else { "" }, columns.join(",\n\t"));
+        return Ok(format!("create or replace {secure}view {shown}(\n\t{columns}\n){comment} as {query};"));
     }
     if kind == Kind::Sequence {
         let Identity { start, step, ordered } = sequence::numbering(&object);

@@ -14,6 +14,7 @@ use super::integration::{missing, required};
 use super::template::DerivedColumn;
 use super::{file_format, stage};
 use crate::state::Outcome;
+use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::invalid_identifier;
 use crate::state::outcome::Listing;
@@ -43,7 +44,7 @@ pub(crate) fn define(
     let StageRef { kind: StageKind::Named(name), path, .. } = StageRef::parse(location.text()?, location.span)? else {
         return Err(location.invalid("a named stage, such as @name/folder/"));
     };
-    let stage = run.session.object(Kind::Stage, &name)?;
+    let stage = run.object(Kind::Stage, &name, Privilege::Read)?;
     options.remove("LOCATION");
     let format = FormatSpec::from_setting(&options.remove("FILE_FORMAT").ok_or_else(|| missing("FILE_FORMAT"))?)?;
     let mut flag = |name, default| options.remove(name).as_ref().map_or(Ok(default), Setting::boolean);
@@ -103,8 +104,10 @@ pub(crate) fn schema(external: &External) -> Schema {
 }
 
 fn open_stage(run: &Execution, external: &External) -> Result<Stage> {
-    let stage =
-        stage::of_object(run.session, &run.session.child(external.stage.schema, Kind::Stage, &external.stage.name)?)?;
+    // The stage is known by name, so another may have taken its place.
+    let object = run.session.child(external.stage.schema, Kind::Stage, &external.stage.name)?;
+    run.session.authorise(&Access::of(&object, Privilege::Read))?;
+    let stage = stage::of_object(run.session, &object)?;
     stage.is_external().then_some(stage).ok_or_else(|| Error::unsupported("an external table over an internal stage"))
 }
 
@@ -155,6 +158,7 @@ fn over(run: &Execution, external: &External, files: Vec<StagedFile>) -> Result<
     Ok(FileTable {
         staged: StagedFiles { files, format },
         columns: FileColumns::External { columns, partition_by: external.partition_by.clone() },
+        owner: None,
     })
 }
 

@@ -7,8 +7,8 @@ use firn_types::convert::TextFormats;
 use firn_types::{Code, Error, Options, Result};
 use serde_json::Value;
 
-use super::OWNER;
 use super::scope::Found;
+use crate::state::bound::{Access, Privilege};
 use crate::state::outcome::Listing;
 use crate::state::{Outcome, Session};
 
@@ -38,7 +38,8 @@ fn choose_over(
     if let Some(FormatChoice { named, options: overrides }) = own.as_ref().or(stored) {
         if let Some(FormatName { schema, name }) = named {
             let hint = "The stage or table has it as its default. Create it again, or give another FILE_FORMAT.";
-            merged = options(&session.child(*schema, Kind::FileFormat, name).map_err(|error| error.with_hint(hint))?);
+            merged =
+                options(&session.stored_child(*schema, Kind::FileFormat, name).map_err(|error| error.with_hint(hint))?);
         }
         merged.extend(overrides.iter().cloned());
     }
@@ -50,6 +51,7 @@ fn choose_over(
 /// Pins the name in a FILE_FORMAT clause to a schema, so that it means the same in every session.
 pub(crate) fn resolve(session: &Session, spec: &FormatSpec) -> Result<FormatChoice> {
     let format = spec.name.as_ref().map(|name| session.object(Kind::FileFormat, name)).transpose()?;
+    format.iter().try_for_each(|format| session.authorise(&Access::of(format, Privilege::Usage)))?;
     let named = format.map(|format| FormatName { schema: format.parent, name: format.name });
     Ok(FormatChoice { named, options: spec.options.clone() })
 }
@@ -92,7 +94,7 @@ pub(crate) fn show(formats: &[Found]) -> Result<Outcome> {
         .text("database_name", |(found, _)| &found.database)
         .text("schema_name", |(found, _)| &found.schema)
         .optional_text("type", |(_, options)| options["TYPE"].as_str())
-        .fixed("owner", OWNER)
+        .text("owner", |(found, _)| &found.owner)
         .text("comment", |(found, _)| found.comment())
         .text("format_options", |(_, options)| options.to_string())
         .fixed("owner_role_type", "ROLE")

@@ -8,9 +8,9 @@ use firn_syntax::Create;
 use firn_table::foreign::{ForeignFile, ForeignTable, read_delta, read_iceberg};
 use firn_types::{Code, Error, Options, Result, Setting};
 
-use super::access;
 use super::integration::{missing, required};
 use super::volume::{self, Volume};
+use super::{access, overlap};
 use crate::state::execution::Execution;
 
 /// Reads the table once, so that what firn cannot honour is refused now.
@@ -41,7 +41,7 @@ pub(crate) fn define(
     let follows = auto_refresh.as_ref().map_or(Ok(false), Setting::boolean)?;
     let snapshot = if is_delta {
         let folder = folder.ok_or_else(|| missing("BASE_LOCATION"))?;
-        let version = read_delta(&volume.stage.location(&folder)?, None)?.version;
+        let version = read_delta(&stage_of(run, &volume.name)?.location(&folder)?, None)?.version;
         Snapshot::Delta { folder, version: (!follows).then_some(version) }
     } else if follows {
         return Err(Error::unsupported("AUTO_REFRESH = TRUE over an Iceberg metadata file")
@@ -64,7 +64,7 @@ pub(crate) fn refreshed(run: &Execution, old: &Foreign, path: Option<&str>) -> R
         (Snapshot::Iceberg { .. }, None) => return invalid("REFRESH needs the path of the newer metadata file"),
         (Snapshot::Delta { .. }, Some(_)) => return invalid("REFRESH takes no path for a table over Delta files"),
         (Snapshot::Delta { folder, version }, None) => {
-            let newest = read_delta(&volume::open(run.session, &old.volume)?.stage.location(&folder)?, None)?.version;
+            let newest = read_delta(&stage_of(run, &old.volume)?.location(&folder)?, None)?.version;
             Snapshot::Delta { folder, version: version.map(|_| newest) }
         }
     };
@@ -72,9 +72,13 @@ pub(crate) fn refreshed(run: &Execution, old: &Foreign, path: Option<&str>) -> R
     file_table(run, &foreign).map(|_| foreign)
 }
 
+fn stage_of(run: &Execution, volume: &str) -> Result<Stage> {
+    overlap::close_tables(run.session, volume::open(run.session, volume)?.stage, "")
+}
+
 /// The table, and the URL of its metadata file or its folder.
 pub(crate) fn read(run: &Execution, foreign: &Foreign) -> Result<(ForeignTable, Stage, String)> {
-    let stage = volume::open(run.session, &foreign.volume)?.stage;
+    let stage = stage_of(run, &foreign.volume)?;
     let below = |parts: &[&str]| {
         parts.iter().map(|part| part.trim_matches('/')).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
     };
@@ -108,7 +112,7 @@ pub(crate) fn file_table(run: &Execution, foreign: &Foreign) -> Result<FileTable
         files: table.files.iter().map(file).collect::<Result<_>>()?,
         format: FileFormat::Document(format),
     };
-    Ok(FileTable { staged, columns: FileColumns::Stored(table.columns) })
+    Ok(FileTable { staged, columns: FileColumns::Stored(table.columns), owner: None })
 }
 
 /// A table's metadata names its files, and must not be able to have firn read others.

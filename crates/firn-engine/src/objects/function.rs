@@ -1,7 +1,7 @@
 //! Users' functions. One is kept as text, and read again at each use.
 
 use firn_catalog::{Definition, Kind, Object};
-use firn_query::StoredFunction;
+use firn_query::{Owner, Secrecy, StoredFunction};
 use firn_syntax::{Header, ObjectName};
 use firn_types::{ErrorKind, Result};
 
@@ -23,6 +23,8 @@ pub(crate) fn check(run: &Execution, name: &ObjectName, header: &str, body: &str
         body: body.to_owned(),
         database: run.session.database_or_current(database)?.name,
         schema: run.session.schema_or_current(database, schema)?.name,
+        owner: Owner(run.session.rights()?.creator()?.as_u128()),
+        secrecy: Secrecy::Plain,
     };
     firn_query::check_function(&run.query_context(), &function).map_err(|error| error.at(name.span))
 }
@@ -35,19 +37,26 @@ pub(crate) fn find(run: &Execution, name: &ObjectName) -> Result<Vec<StoredFunct
     };
     let mut named = run.session.catalog.starting_with(parent, Kind::Function, &name.name)?;
     named.retain(|object| plain_name(object) == name.name);
+    let mut named = run.session.visible(named)?;
+    let is_usable = |object: &Object| run.session.may(&Access::of(object, Privilege::Usage)) == Ok(true);
+    if named.iter().any(is_usable) {
+        named.retain(is_usable);
+    }
     // Of two that fit alike the last is taken, and a temporary one hides a permanent one.
     named.sort_by_key(|object| object.temporary);
     let mut functions = Vec::new();
     for object in named {
         run.uses(Access::of(&object, Privilege::Usage))?;
-        let Found { object, database, schema } = scope::found(run.session, object)?;
-        if let Definition::Function { header, body } = object.definition {
+        let Found { object, database, schema, .. } = scope::found(run.session, object)?;
+        if let Definition::Function { header, body, is_secure } = &object.definition {
             functions.push(StoredFunction {
                 name: name.name.clone(),
-                header: Header::parse(&header)?,
-                body,
+                header: Header::parse(header)?,
+                body: body.clone(),
                 database,
                 schema,
+                owner: Owner(object.owner.as_u128()),
+                secrecy: super::view::secrecy(run, &object, *is_secure)?,
             });
         }
     }

@@ -5,10 +5,11 @@ use firn_syntax::{Identity, ObjectName, Scope};
 use firn_types::{Column, Error, Result, SqlType};
 
 use super::scope::{self, Found};
-use super::{OWNER, clustering, retention, sequence, table, view};
+use super::{clustering, retention, sequence, table, view};
 use crate::state::Outcome;
 use crate::state::execution::Execution;
 use crate::state::outcome::Listing;
+use crate::state::rights::is_managed;
 
 pub(crate) fn rows(run: &Execution, name: &ObjectName) -> Result<Outcome> {
     let database = name.database.clone().map(|name| ObjectName { database: None, schema: None, name, span: None });
@@ -23,19 +24,20 @@ pub(crate) fn rows(run: &Execution, name: &ObjectName) -> Result<Outcome> {
         "SCHEMATA" => Ok(Listing::of(&all(Kind::Schema)?)
             .text("CATALOG_NAME", |found| &found.database)
             .text("SCHEMA_NAME", |found| &found.object.name)
-            .fixed("SCHEMA_OWNER", OWNER)
+            .text("SCHEMA_OWNER", |found| &found.owner)
             .text("IS_TRANSIENT", |found| yes_or_no(found.object.transient))
+            .text("IS_MANAGED_ACCESS", |found| yes_or_no(is_managed(&found.object)))
             .about(|found| found)),
         "DATABASES" => Ok(Listing::of(&scope::select(run.session, Kind::Database, None)?)
             .text("DATABASE_NAME", |found| &found.object.name)
-            .fixed("DATABASE_OWNER", OWNER)
+            .text("DATABASE_OWNER", |found| &found.owner)
             .text("IS_TRANSIENT", |found| yes_or_no(found.object.transient))
             .about(|found| found)),
         other => Err(Error::unsupported(format!("INFORMATION_SCHEMA.{other}"))),
     }
 }
 
-fn yes_or_no(holds: bool) -> &'static str {
+pub(crate) fn yes_or_no(holds: bool) -> &'static str {
     if holds { "YES" } else { "NO" }
 }
 
@@ -58,7 +60,7 @@ fn tables(run: &Execution, found: &[Found]) -> Result<Outcome> {
     let tables = found.iter().map(|found| table::inspect(run, found)).collect::<Result<Vec<_>>>()?;
     Ok(Listing::of(&tables)
         .table_names(|table| table.found)
-        .fixed("TABLE_OWNER", OWNER)
+        .text("TABLE_OWNER", |table| &table.found.owner)
         .text("TABLE_TYPE", |table| match table::storage(&table.found.object) {
             Storage::View(_) => "VIEW",
             Storage::External(_) => "EXTERNAL TABLE",
@@ -142,8 +144,9 @@ fn views(tables: &[Found]) -> Outcome {
     let views: Vec<_> = tables.iter().filter_map(|found| Some((found, view::of(&found.object)?))).collect();
     Listing::of(&views)
         .table_names(|(found, _)| found)
-        .fixed("TABLE_OWNER", OWNER)
-        .text("VIEW_DEFINITION", |(_, view)| &view.statement)
+        .text("TABLE_OWNER", |(found, _)| &found.owner)
+        .optional_text("VIEW_DEFINITION", |(found, _)| view::shown_text(found))
+        .text("IS_SECURE", |(_, view)| yes_or_no(view.is_secure))
         .about(|(found, _)| found)
 }
 

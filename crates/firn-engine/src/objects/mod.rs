@@ -7,6 +7,7 @@
 //! - `placement` says where a table is kept, `external` and `foreign` are the tables over other people's files, and
 //!   `access` finds the way in to a bucket.
 //! - `retention` keeps what is dropped, and `holds` tells other homes what this one and its `streams` need.
+//! - `grants` has those that a new object starts with, and `token` is a part of `user`.
 //! - `scope` finds objects for SHOW. `ddl` and `information_schema` describe them to queries.
 
 pub(crate) mod access;
@@ -20,6 +21,7 @@ pub(crate) mod external;
 pub(crate) mod file_format;
 pub(crate) mod foreign;
 pub(crate) mod function;
+pub(crate) mod grants;
 pub(crate) mod holds;
 pub(crate) mod information_schema;
 pub(crate) mod integration;
@@ -31,6 +33,7 @@ pub(crate) mod policy;
 pub(crate) mod properties;
 pub(crate) mod reshape;
 pub(crate) mod retention;
+pub(crate) mod role;
 pub(crate) mod schema;
 pub(crate) mod scope;
 pub(crate) mod sequence;
@@ -38,11 +41,10 @@ pub(crate) mod snapshot;
 pub(crate) mod stage;
 pub(crate) mod streams;
 pub(crate) mod table;
+pub(crate) mod tag;
 pub(crate) mod template;
+pub(crate) mod token;
 pub(crate) mod user;
 pub(crate) mod variant;
 pub(crate) mod view;
 pub(crate) mod volume;
-
-/// There are no privileges, which in Snowflake's terms is to say that the role everyone has owns everything.
-pub(crate) const OWNER: &str = "PUBLIC";

@@ -1,8 +1,10 @@
-//! A table's folder is its own: no other table, and no home, is inside it or around it.
+//! A table's folder is its own: no other table, and no home, is inside it or around it, and only its owner's stages lead
+//! into it.
 
 use std::path::{Path, PathBuf};
 
-use firn_catalog::{Object, Storage};
+use firn_catalog::{ACCOUNTADMIN, Object, Storage};
+use firn_load::Stage;
 use firn_store::{Address, Location};
 use firn_types::{Code, Error, Result};
 
@@ -49,10 +51,33 @@ pub(crate) fn tables_at(session: &Session, url: &str) -> Result<Vec<Object>> {
         if folder == own {
             same.push(other);
         } else if overlaps(&folder) && claims_its_folder(session, &other)? {
-            return Err(refusal(url, format_args!("overlaps the folder of table {}", other.name)));
+            return Err(refusal(url, format_args!("overlaps the folder of {}", mention(session, &other)?)));
         }
     }
     Ok(same)
+}
+
+fn mention(session: &Session, table: &Object) -> Result<String> {
+    let state = if session.catalog.get(table.id)?.is_some() { "" } else { "the dropped " };
+    Ok(if session.rights()?.reaches(table)? { format!("{state}table {}", table.name) } else { "another table".into() })
+}
+
+fn may_open_files(session: &Session, table: &Object) -> Result<bool> {
+    session.rights().map(|rights| rights.owns(table) || rights.has_role(ACCOUNTADMIN))
+}
+
+/// Keeps a stage out of the home, and out of the folders of other roles' tables. It fails if `prefix` is in one.
+pub(crate) fn close_tables(session: &Session, stage: Stage, prefix: &str) -> Result<Stage> {
+    if session.rights()?.has_role(ACCOUNTADMIN) {
+        return Ok(stage);
+    }
+    let mut closed = vec![format!("file://{}", session.account.home.display())];
+    for table in session.catalog.outside_tables()? {
+        if !may_open_files(session, &table)? {
+            closed.extend(url_of(&table).map(str::to_owned));
+        }
+    }
+    stage.closing(&closed, prefix)
 }
 
 /// A dropped table in a volume is yet to be deleted. One at a LOCATION is not.
@@ -64,9 +89,8 @@ fn claims_its_folder(session: &Session, table: &Object) -> Result<bool> {
 pub(crate) fn check(session: &Session, object: &Object) -> Result<()> {
     let Some(url) = url_of(object) else { return Ok(()) };
     for other in tables_at(session, url)? {
-        if other.id != object.id && claims_its_folder(session, &other)? {
-            let state = if session.catalog.get(other.id)?.is_some() { "" } else { "the dropped " };
-            return Err(refusal(url, format_args!("is the folder of {state}table {}", other.name)));
+        if other.id != object.id && (claims_its_folder(session, &other)? || !may_open_files(session, &other)?) {
+            return Err(refusal(url, format_args!("is the folder of {}", mention(session, &other)?)));
         }
     }
     Ok(())

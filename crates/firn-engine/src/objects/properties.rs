@@ -7,7 +7,7 @@ use firn_types::{Error, OptionValue, Options, Result, Setting};
 use super::{file_format, integration, load_defaults, retention, stage, user, variant, volume};
 use crate::state::{Session, warehouse};
 
-const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
+pub(crate) const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
 
 /// Snowflake's properties of tables, schemas and databases, and the value under which each asks for what firn does.
 const FIXED: &[(&str, Option<&str>)] = &[
@@ -35,6 +35,7 @@ const FIXED: &[(&str, Option<&str>)] = &[
 ];
 
 pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> Result<()> {
+    user::note_new_password(session, object, options)?;
     for setting in options.iter() {
         match (&mut object.definition, setting.name.as_str()) {
             (_, "COMMENT") => object.comment = Some(setting.text()?.to_owned()),
@@ -46,12 +47,15 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
                 | Definition::Function { .. }
                 | Definition::Task(_)
                 | Definition::Pipe(_)
-                | Definition::Stream(_),
+                | Definition::Stream(_)
+                | Definition::Role
+                | Definition::DatabaseRole
+                | Definition::Tag { .. },
                 _,
             ) => {
                 return Err(setting.unsupported());
             }
-            (Definition::Database | Definition::Schema | Definition::Table { .. }, retention::SETTING) => {
+            (Definition::Database | Definition::Schema { .. } | Definition::Table { .. }, retention::SETTING) => {
                 retention::set(object, setting)?
             }
             (Definition::Table { storage: Storage::External(external), .. }, "AUTO_REFRESH") => {
@@ -74,7 +78,7 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
             (Definition::Table { .. }, name) if variant::is_setting(name) => setting.boolean().map(drop)?,
             (Definition::Table { .. }, super::policy::SETTING) => super::policy::chosen(options).map(drop)?,
             (Definition::Warehouse { options }, _) => warehouse::set_property(options, setting),
-            (Definition::User { password, options }, _) => user::set_property(password, options, setting)?,
+            (Definition::User { password, options, .. }, _) => user::set_property(password, options, setting)?,
             (Definition::Stage { url, access, .. }, _) => stage::set_property(url, access, setting)?,
             (
                 Definition::FileFormat { options }
@@ -83,7 +87,7 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
                 | Definition::Volume { options },
                 _,
             ) => options.set(setting.clone()),
-            (Definition::Database | Definition::Schema | Definition::Table { .. }, _) => check_fixed(setting)?,
+            (Definition::Database | Definition::Schema { .. } | Definition::Table { .. }, _) => check_fixed(setting)?,
         }
     }
     match &mut object.definition {
@@ -102,7 +106,7 @@ pub(crate) fn unset(object: &mut Object, names: &[Identifier]) -> Result<()> {
     for Identifier { name, span } in names {
         match (&mut object.definition, name.as_str()) {
             (_, "COMMENT") => object.comment = None,
-            (Definition::Database | Definition::Schema | Definition::Table { .. }, retention::SETTING) => {
+            (Definition::Database | Definition::Schema { .. } | Definition::Table { .. }, retention::SETTING) => {
                 object.retention_days = None
             }
             (Definition::Table { defaults, .. }, "STAGE_FILE_FORMAT")

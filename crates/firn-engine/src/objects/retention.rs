@@ -48,7 +48,10 @@ pub(crate) fn undrop(run: &Execution, kind: ObjectKind, name: &ObjectName) -> Re
             || Error::compilation(Code::NOT_FOUND, format!("{} {name} did not exist or was purged.", label(kind)));
         let mut outside = catalog.dropped()?;
         outside.retain(placement::is_outside);
-        catalog.undrop(parent, kind, &name.name)?.then_some(()).ok_or_else(|| missing().at(name.span))?;
+        let rights = run.session.rights()?;
+        if !catalog.undrop(parent, kind, &name.name, |owner| rights.has_role(owner))? {
+            return Err(missing().with_hint("A role restores only what it owns.").at(name.span));
+        }
         // Another table may have been attached to a LOCATION meanwhile.
         outside
             .iter()

@@ -4,10 +4,11 @@ use firn_catalog::{Kind, Object};
 use firn_syntax::ObjectName;
 use firn_types::Result;
 
+use super::database;
 use super::scope::Found;
-use super::{OWNER, database};
 use crate::state::names::cannot_perform;
 use crate::state::outcome::Listing;
+use crate::state::rights::is_managed;
 use crate::state::{Outcome, Session};
 
 /// USE SCHEMA.
@@ -32,9 +33,12 @@ pub(crate) fn show(session: &Session, schemas: &[Found]) -> Outcome {
         .fixed("is_default", "N")
         .flag("is_current", |found| is_current(session, &found.database, &found.object.name))
         .text("database_name", |found| &found.database)
-        .fixed("owner", OWNER)
+        .text("owner", |found| &found.owner)
         .text("comment", Found::comment)
-        .text("options", |found| if found.object.transient { "TRANSIENT" } else { "" })
+        .text("options", |found| {
+            let flags = [(found.object.transient, "TRANSIENT"), (is_managed(&found.object), "MANAGED ACCESS")];
+            flags.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)).collect::<Vec<_>>().join(", ")
+        })
         .optional_text("retention_time", |found| Some(super::retention::days(session, &found.object).ok()?.to_string()))
         .fixed("owner_role_type", "ROLE")
         .finish()

@@ -1,18 +1,26 @@
 //! Which objects a SHOW statement covers.
 
+use std::collections::HashMap;
+
 use firn_catalog::{Kind, Object, ROOT};
 use firn_syntax::Scope;
 use firn_types::{Code, Error, Result};
 use regex::{Regex, RegexBuilder};
+use uuid::Uuid;
 
 use crate::state::Session;
-use crate::state::names::cannot_perform;
+use crate::state::names::{cannot_perform, is_of_account};
+use crate::state::rights::Rights;
 
 /// An object, and the names of the database and schema that hold it, where they do.
 pub(crate) struct Found {
     pub object: Object,
     pub database: String,
     pub schema: String,
+    /// The name of the role. A system role has none.
+    pub owner: String,
+    /// Whether the session has that role.
+    pub is_owned: bool,
 }
 
 impl Found {
@@ -21,15 +29,14 @@ impl Found {
     }
 }
 
-/// The objects of one kind, ordered by database, schema and name. With no IN, the session's place is the scope.
+/// The objects of one kind that the session may see, ordered by database, schema and name. With no IN, the session's
+/// place is the scope.
 pub(crate) fn select(session: &Session, kind: Kind, scope: Option<&Scope>) -> Result<Vec<Found>> {
     let current_database = || session.database_or_current(None);
     let current_schema = || session.schema_or_current(None, None);
     let within = match scope {
-        None if matches!(kind, Kind::Database | Kind::Integration | Kind::Volume | Kind::Warehouse | Kind::User) => {
-            Ok(None)
-        }
-        None if kind == Kind::Schema => Ok(current_database().ok()),
+        None if is_of_account(kind) => Ok(None),
+        None if matches!(kind, Kind::Schema | Kind::DatabaseRole) => Ok(current_database().ok()),
         None => Ok(current_schema().or_else(|_| current_database()).ok()),
         Some(Scope::Account | Scope::User(_)) => Ok(None),
         Some(Scope::Database(None)) => current_database().map(Some),
@@ -38,21 +45,33 @@ pub(crate) fn select(session: &Session, kind: Kind, scope: Option<&Scope>) -> Re
         Some(Scope::Schema(Some(name))) => session.object(Kind::Schema, name).map(Some),
         Some(Scope::Table(name)) => session.object(Kind::Table, name).map(Some),
     };
-    let mut found = Vec::new();
-    let starts = match within.map_err(cannot_perform)? {
-        Some(object) => vec![object],
-        None => session.catalog.children(ROOT)?,
-    };
-    for start in starts {
-        let holders = holders(session, &start)?;
-        collect(session, kind, start, &holders, &mut found)?;
+    walk(session, within.map_err(cannot_perform)?, Some(kind), false)
+}
+
+/// Those of one kind, or of all, from `start` down or else in the whole account.
+pub(crate) fn walk(
+    session: &Session,
+    start: Option<Object>,
+    kind: Option<Kind>,
+    shows_hidden: bool,
+) -> Result<Vec<Found>> {
+    let mut walk =
+        Walk { session, rights: session.rights()?, kind, shows_hidden, owners: HashMap::new(), found: Vec::new() };
+    for start in start.map_or_else(|| session.catalog.children(ROOT), |start| Ok(vec![start]))? {
+        walk.visit(&holders(session, &start)?, start)?;
     }
-    Ok(found)
+    Ok(walk.found)
 }
 
 pub(crate) fn found(session: &Session, object: Object) -> Result<Found> {
     let mut holders = holders(session, &object)?.into_iter();
-    Ok(Found { database: holders.next().unwrap_or_default(), schema: holders.next().unwrap_or_default(), object })
+    let (database, schema) = (holders.next().unwrap_or_default(), holders.next().unwrap_or_default());
+    let (owner, is_owned) = (role_name(session, object.owner)?, session.rights()?.owns(&object));
+    Ok(Found { object, database, schema, owner, is_owned })
+}
+
+pub(crate) fn role_name(session: &Session, role: Uuid) -> Result<String> {
+    Ok(session.catalog.get(role)?.map(|role| role.name).unwrap_or_default())
 }
 
 /// The names of what holds an object, outermost first.
@@ -61,17 +80,33 @@ fn holders(session: &Session, object: &Object) -> Result<Vec<String>> {
     Ok([holders(session, &parent)?, vec![parent.name]].concat())
 }
 
-fn collect(session: &Session, kind: Kind, object: Object, holders: &[String], found: &mut Vec<Found>) -> Result<()> {
-    if object.kind() == kind {
-        let holder = |depth| holders.get(depth).cloned().unwrap_or_default();
-        found.push(Found { object, database: holder(0), schema: holder(1) });
-    } else if matches!(object.kind(), Kind::Database | Kind::Schema) {
-        let holders = [holders, &[object.name]].concat();
-        for child in session.catalog.children(object.id)? {
-            collect(session, kind, child, &holders, found)?;
+struct Walk<'a> {
+    session: &'a Session,
+    rights: Rights<'a>,
+    kind: Option<Kind>,
+    shows_hidden: bool,
+    owners: HashMap<Uuid, String>,
+    found: Vec<Found>,
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, holders: &[String], object: Object) -> Result<()> {
+        let is_wanted = self.kind.is_none_or(|kind| kind == object.kind());
+        let descends = matches!(object.kind(), Kind::Database | Kind::Schema)
+            && self.kind.is_none_or(|kind| !is_wanted && !is_of_account(kind))
+            && (self.shows_hidden || self.rights.looks_into(&object)?);
+        let inside = descends.then(|| ([holders, std::slice::from_ref(&object.name)].concat(), object.id));
+        if is_wanted && (self.shows_hidden || self.rights.sees(&object)?) {
+            let known = self.owners.get(&object.owner).cloned();
+            let owner = known.map_or_else(|| role_name(self.session, object.owner), Ok)?;
+            self.owners.insert(object.owner, owner.clone());
+            let (holder, is_owned) =
+                (|depth| holders.get(depth).cloned().unwrap_or_default(), self.rights.owns(&object));
+            self.found.push(Found { object, database: holder(0), schema: holder(1), owner, is_owned });
         }
+        let Some((holders, id)) = inside else { return Ok(()) };
+        self.session.catalog.children(id)?.into_iter().try_for_each(|child| self.visit(&holders, child))
     }
-    Ok(())
 }
 
 /// The LIKE of a SHOW statement, which ignores case. A backslash makes the next character literal.

@@ -4,8 +4,8 @@ use firn_catalog::{Definition, Object};
 use firn_syntax::Identity;
 use firn_types::Result;
 
+use super::counter;
 use super::scope::Found;
-use super::{OWNER, counter};
 use crate::state::outcome::Listing;
 use crate::state::{Outcome, Session};
 
@@ -28,7 +28,7 @@ pub(crate) fn show(session: &Session, sequences: &[Found]) -> Result<Outcome> {
         .integer("next_value", |(_, next)| *next)
         .integer("interval", |(found, _)| numbering(&found.object).step)
         .instant("created_on", |(found, _)| found.object.created_on)
-        .fixed("owner", OWNER)
+        .text("owner", |(found, _)| &found.owner)
         .text("comment", |(found, _)| found.comment())
         .flag("ordered", |(found, _)| numbering(&found.object).ordered)
         .finish())

@@ -25,6 +25,17 @@ pub(crate) fn table_named(run: &Execution, name: &ObjectName, is_read: bool) -> 
         pin.is_named && pin.snapshot.is_some() && (pin.object.parent, &pin.object.name) == (parent, &name.name)
     };
     let mut known = run.pins.borrow().all.iter().find(has_name).map(|pin| pin.object.clone());
+    // A view around the name may have other rights, and so see another table under it, or none.
+    if let Some(object) = known.clone() {
+        let is_shadowed = |now: Object| now.temporary != object.temporary;
+        if run.session.visible(vec![object.clone()])?.is_empty()
+            || run.session.find(parent, Kind::Table, &name.name)?.is_some_and(is_shadowed)
+        {
+            let is_other = |pin: &&Pin| has_name(pin) && pin.object.temporary != object.temporary;
+            known = run.pins.borrow().all.iter().find(is_other).map(|pin| pin.object.clone());
+            known = run.session.visible(known.into_iter().collect())?.pop();
+        }
+    }
     // Another session may replace the table between the two steps. Then the name is looked up again.
     for _ in 0..MOST_ATTEMPTS {
         let object = known.take().map_or_else(|| run.session.child(parent, Kind::Table, &name.name), Ok);
@@ -116,7 +127,7 @@ pub(crate) fn mirror(run: &Execution, targets: &[Uuid]) -> Result<()> {
 /// What the pin's name stands for now.
 fn successor(run: &Execution, Pin { object, is_named, .. }: &Pin) -> Result<Option<Object>> {
     let catalog = &run.session.catalog;
-    if *is_named { catalog.find(object.parent, object.kind(), &object.name) } else { catalog.get(object.id) }
+    if *is_named { catalog.rival(object) } else { catalog.get(object.id) }
 }
 
 /// In doubt it is not, and opening it again gives the error.

@@ -8,7 +8,7 @@ use firn_syntax::{StageKind, StageRef};
 use firn_types::{OptionValue, Options, Result, Setting};
 
 use super::scope::Found;
-use super::{OWNER, access, load_defaults};
+use super::{access, load_defaults};
 use crate::state::bound::{Access, Privilege, Securable};
 use crate::state::execution::Execution;
 use crate::state::outcome::Listing;
@@ -36,11 +36,11 @@ pub(crate) fn open(session: &Session, reference: &StageRef) -> Result<OpenStage>
 
 impl OpenStage {
     pub fn access(&self, privilege: Privilege) -> Access {
-        self.owner.as_ref().map_or(Access { on: Securable::Session, privilege }, |owner| Access::of(owner, privilege))
+        self.owner.as_ref().map_or(Access { on: Securable::UserStage, privilege }, |owner| Access::of(owner, privilege))
     }
 }
 
-/// Opens a stage that the statement uses in this way.
+/// Opens a stage that the statement uses in this way. [`open`] leaves that to its caller.
 pub(crate) fn bind(run: &Execution, reference: &StageRef, privilege: Privilege) -> Result<OpenStage> {
     let opened = open(run.session, reference)?;
     run.uses(opened.access(privilege)).map(|()| opened)
@@ -59,6 +59,9 @@ pub(crate) fn of_object(session: &Session, owner: &Object) -> Result<Stage> {
 pub(crate) fn settle(session: &Session, url: &mut Option<String>, access: &Options, typed: &Options) -> Result<()> {
     match (url, access.iter().next()) {
         (Some(url), _) => {
+            if typed.iter().any(|setting| setting.name == "URL" || access::is_option(&setting.name)) {
+                access::authorise_integration(session, access)?;
+            }
             let stage = access::stage(session, url, access)
                 .map_err(|error| error.at(typed.get("URL").and_then(|url| url.span)))?;
             stage.url().clone_into(url);
@@ -122,7 +125,7 @@ pub(crate) fn show(stages: &[Found]) -> Outcome {
         .text("url", |found| url(&found.object).unwrap_or_default())
         .flag("has_credentials", |found| shown(&found.object, "CREDENTIALS").is_some())
         .fixed("has_encryption_key", "N")
-        .fixed("owner", OWNER)
+        .text("owner", |found| &found.owner)
         .text("comment", Found::comment)
         .optional_text("region", |found| shown(&found.object, "REGION"))
         .text("type", |found| {

@@ -11,11 +11,13 @@ use firn_types::{Code, DataFile, Error, ErrorKind, Options, Result};
 use uuid::Uuid;
 
 use super::scope::Found;
-use super::{OWNER, intents, placement, snapshot, table};
+use super::{intents, placement, snapshot, table};
+use crate::state::activity::Touch;
 use crate::state::bound::{Access, Privilege, StreamUse};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
 use crate::state::outcome::Listing;
+use crate::state::rights::refusal;
 use crate::state::transaction::{self, Window};
 use crate::state::{Outcome, Session};
 
@@ -81,6 +83,14 @@ fn source(run: &Execution, object: &Object, open: impl FnOnce(&Object) -> Result
     })
 }
 
+/// To read a stream takes SELECT on its table too.
+fn authorise_source(run: &Execution, stream: &Object, table: &Object) -> Result<()> {
+    if !run.session.may(&Access::of(table, Privilege::Select))? {
+        return Err(refusal(&format!("Stream '{}' needs SELECT on its table.", stream.name)));
+    }
+    run.touches(table, Touch::ReadBelow)
+}
+
 /// Binds a stream, if the name is that of one.
 pub(crate) fn rows(run: &Execution, name: &ObjectName) -> Result<Option<StreamRows>> {
     let session = &*run.session;
@@ -91,7 +101,9 @@ pub(crate) fn rows(run: &Execution, name: &ObjectName) -> Result<Option<StreamRo
     // It may have been replaced just now.
     let Some(object) = snapshot::stream(run, found.id)? else { return rows(run, name) };
     run.uses(Access::of(&object, Privilege::Select))?;
-    let table = source(run, &object, |source| snapshot::table(run, source, false, true))?;
+    let table = source(run, &object, |source| {
+        authorise_source(run, &object, source).and_then(|()| snapshot::table(run, source, false, true))
+    })?;
     let window =
         transaction::window(session, object.id).unwrap_or(Window { stream: of(&object), last: table.version() });
     let files = window.all_files(&table)?;
@@ -138,7 +150,9 @@ pub(crate) fn advance(catalog: &Transaction, read: impl IntoIterator<Item = (Uui
 pub(crate) fn has_data(run: &Execution, object: &Object) -> Result<bool> {
     intents::settle(run, object.id)?;
     let Some(object) = run.session.catalog.get(object.id)? else { return Ok(false) };
-    let table = source(run, &object, |source| table::open_unless_dropped(run, source))?;
+    let table = source(run, &object, |source| {
+        authorise_source(run, &object, source).and_then(|()| table::open_unless_dropped(run, source))
+    })?;
     transaction::pin(run.session, object.id, Window { stream: of(&object), last: table.version() }).has_rows(&table)
 }
 
@@ -160,7 +174,9 @@ pub(crate) fn check_consumed(run: &Execution, object: &Object, table: &Table) ->
                 Some(_) => "Consume the stream first, or drop it.",
                 None => "It is in a dropped schema. UNDROP that, and consume or drop the stream.",
             };
-            return Err(refusal(&format!("stream {}", quote_identifier(&stream.name))).with_hint(hint));
+            let name = format!("stream {}", quote_identifier(&stream.name));
+            let is_seen = run.session.rights()?.sees(&stream)?;
+            return Err(refusal(if is_seen { &name } else { "another role's stream" }).with_hint(hint));
         }
     }
     if let Some((offset, file)) = table.oldest_hold(run.session.catalog.lineage()?)?
@@ -175,7 +191,11 @@ pub(crate) fn check_consumed(run: &Execution, object: &Object, table: &Table) ->
 pub(crate) fn show(session: &Session, streams: &[Found]) -> Result<Outcome> {
     let table_name = |found: &Found| {
         let table = session.catalog.get(of(&found.object).table)?;
-        table.map(|table| session.qualified(table.parent, &table.name)).transpose()
+        let name = |table: Object| match session.rights()?.reaches(&table)? {
+            true => session.qualified(table.parent, &table.name),
+            false => Ok("No privilege".to_owned()),
+        };
+        table.map(name).transpose()
     };
     let rows = streams.iter().map(|found| Ok((found, table_name(found)?))).collect::<Result<Vec<_>>>()?;
     Ok(Listing::of(&rows)
@@ -183,7 +203,7 @@ pub(crate) fn show(session: &Session, streams: &[Found]) -> Result<Outcome> {
         .text("name", |(found, _)| &found.object.name)
         .text("database_name", |(found, _)| &found.database)
         .text("schema_name", |(found, _)| &found.schema)
-        .fixed("owner", OWNER)
+        .text("owner", |(found, _)| &found.owner)
         .text("comment", |(found, _)| found.comment())
         .optional_text("table_name", |(_, table)| table.as_ref())
         .fixed("source_type", "Table")

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use firn_catalog::{Definition, Kind, Object, Storage};
-use firn_query::{ClusterKeys, FileTable};
+use firn_query::{ClusterKeys, FileTable, Owner};
 use firn_syntax::{ObjectKind, ObjectName};
 use firn_table::{Design, Snapshot, Table, Totals};
 use firn_types::{Code, DataFile, Error, Result, Schema};
 
 pub(crate) use super::placement::check_writable;
 use super::scope::Found;
-use super::{OWNER, clustering, external, foreign, intents, placement, properties, retention, snapshot, variant};
+use super::{clustering, external, foreign, intents, placement, properties, retention, snapshot, variant};
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
@@ -34,6 +34,7 @@ pub(crate) fn bind_target(run: &Execution, name: &ObjectName, writing: Writing) 
     check_writable(run.session, &object)
         .and_then(|()| check_plain_types(&table))
         .map_err(|error| error.at(name.span))?;
+    run.targets(&object);
     Ok((object, table))
 }
 
@@ -63,6 +64,7 @@ pub(crate) fn open(run: &Execution, name: &ObjectName, writing: Writing) -> Resu
             if !matches!(writing, Writing::Optimize | Writing::Vacuum) {
                 check_plain_types(&table).map_err(|error| error.at(name.span))?;
             }
+            run.targets(&object);
             transaction::join(run.session, &object, &mut table, true);
             return make_ready(run, &mut table).map(|()| (object, table));
         }
@@ -82,7 +84,9 @@ pub(crate) fn make_ready(run: &Execution, table: &mut Table) -> Result<()> {
     table.write_as(run.session.lease()?);
     let keys = table.design().cluster_by;
     if !keys.is_empty() {
-        table.sort_by(Arc::new(ClusterKeys::new(&run.query_context(), table.schema(), &keys)?));
+        let context = run.query_context();
+        let bind = || ClusterKeys::new(&context, table.schema(), &keys);
+        table.sort_by(Arc::new(context.sources.as_owner(context.sources.target_owner(), bind)?));
     }
     Ok(())
 }
@@ -155,11 +159,12 @@ pub(crate) fn over_files(run: &Execution, name: &ObjectName) -> Result<Option<Fi
     if matches!(storage(&object), Storage::External(_) | Storage::Foreign(_)) {
         run.uses(Access::of(&object, Privilege::Select))?;
     }
-    match storage(&object) {
+    let table = run.as_owner_of(&object, || match storage(&object) {
         Storage::External(external) => external::file_table(run, &object, external).map(Some),
         Storage::Foreign(foreign) => foreign::file_table(run, foreign).map(Some),
         _ => Ok(None),
-    }
+    })?;
+    Ok(table.map(|table| FileTable { owner: Some(Owner(object.owner.as_u128())), ..table }))
 }
 
 /// The columns of a table of any kind, unless it has been dropped.
@@ -168,7 +173,9 @@ pub(crate) fn columns(run: &Execution, object: &Object) -> Result<Option<Schema>
         Storage::External(external) => Some(external::schema(external)),
         Storage::View(view) => Some(Schema { columns: view.columns.clone() }),
         Storage::Foreign(foreign) => Some(Schema {
-            columns: foreign::read(run, foreign)?.0.columns.into_iter().map(|(column, _)| column).collect(),
+            columns: (run.as_owner_of(object, || foreign::read(run, foreign))?.0.columns.into_iter())
+                .map(|(column, _)| column)
+                .collect(),
         }),
         _ => open_unless_dropped(run, object)?.map(|table| table.schema().clone()),
     })
@@ -269,7 +276,7 @@ pub(crate) fn inspect<'a>(run: &Execution, found: &'a Found) -> Result<ShownTabl
     let retention_days = retention::days(run.session, &found.object)?;
     let mut shown =
         ShownTable { found, retention_days, location, rows, bytes, metadata_location, design, last_changed, sorted_by };
-    let outcome = shown.inspect(run);
+    let outcome = run.as_owner_of(&found.object, || shown.inspect(run));
     run.progress.check_cancelled()?;
     // One damaged table must not hide the others, nor its own location.
     outcome.unwrap_or_else(|error| run.progress.warn(format!("Table {}: {}", found.object.name, error.message())));
@@ -294,7 +301,7 @@ pub(crate) fn show(run: &Execution, tables: &[Found]) -> Result<Outcome> {
         })
         .count("rows", |table| table.rows)
         .count("bytes", |table| table.bytes)
-        .fixed("owner", OWNER)
+        .text("owner", |table| &table.found.owner)
         .text("retention_time", |table| table.retention_days.to_string())
         .fixed("automatic_clustering", "OFF")
         .fixed("change_tracking", "OFF")

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use firn_catalog::{Kind, Object, Storage, View};
-use firn_query::StoredView;
+use firn_query::{Owner, Secrecy, StoredView};
 use firn_syntax::sqlparser::ast::Query;
-use firn_syntax::{Content, Create, ObjectName};
+use firn_syntax::{Content, Create, ObjectName, without_secrets};
 use firn_types::{Code, Error, Result, Schema};
 
 use super::scope::{self, Found};
-use super::{OWNER, column, table};
+use super::{column, table};
 use crate::state::Outcome;
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
@@ -33,7 +33,12 @@ pub(crate) fn define(run: &Execution, create: &Create, result: Schema) -> Result
     if let Some(twin) = columns.iter().find(|column| !seen.insert(&column.name)) {
         return Err(Error::compilation(Code::new(2025, "42S21"), format!("duplicate column name '{}'", twin.name)));
     }
-    Ok(View { statement: run.statement_text().to_owned(), query: text.clone(), columns })
+    Ok(View {
+        statement: run.statement_text().to_owned(),
+        query: text.clone(),
+        columns,
+        is_secure: create.governance.is_secure,
+    })
 }
 
 pub(crate) fn find(run: &Execution, name: &ObjectName) -> Result<Option<StoredView>> {
@@ -41,13 +46,40 @@ pub(crate) fn find(run: &Execution, name: &ObjectName) -> Result<Option<StoredVi
     let Ok(Some(object)) = session.object_if(true, Kind::Table, name) else { return Ok(None) };
     let Some(view) = of(&object) else { return Ok(None) };
     run.uses(Access::of(&object, Privilege::Select))?;
-    let Found { database, schema, .. } = scope::found(session, object.clone())?;
+    let found = scope::found(session, object.clone())?;
+    let (owner, secrecy) = (Owner(object.owner.as_u128()), secrecy(run, &object, view.is_secure)?);
+    let Found { database, schema, .. } = found;
     Ok(Some(StoredView {
         query: view.query.clone(),
         columns: view.columns.iter().map(|column| column.name.clone()).collect(),
         database,
         schema,
+        owner,
+        secrecy,
     }))
+}
+
+/// Of a view or a function that the statement is about to expand. Another view around it may have one owner with it, so
+/// it is the session's roles that count.
+pub(crate) fn secrecy(run: &Execution, object: &Object, is_secure: bool) -> Result<Secrecy> {
+    Ok(match is_secure {
+        false => Secrecy::Plain,
+        true if run.session.rights_of(&run.session.principal)?.owns(object) => Secrecy::Secure,
+        true => {
+            run.has_secrets.set(true);
+            Secrecy::Hidden
+        }
+    })
+}
+
+/// The statement that made it, as far as the session may read that.
+pub(crate) fn shown_text(found: &Found) -> Option<String> {
+    let view = of(&found.object)?;
+    if found.is_owned {
+        Some(view.statement.clone())
+    } else {
+        (!view.is_secure).then(|| without_secrets(&view.statement))
+    }
 }
 
 pub(crate) fn of(object: &Object) -> Option<&View> {
@@ -61,10 +93,10 @@ pub(crate) fn show(views: &[Found]) -> Outcome {
         .fixed("reserved", "")
         .text("database_name", |view| &view.database)
         .text("schema_name", |view| &view.schema)
-        .fixed("owner", OWNER)
+        .text("owner", |view| &view.owner)
         .text("comment", Found::comment)
-        .optional_text("text", |view| Some(&of(&view.object)?.statement))
-        .boolean("is_secure", |_| false)
+        .text("text", |view| shown_text(view).unwrap_or_default())
+        .boolean("is_secure", |view| of(&view.object).is_some_and(|view| view.is_secure))
         .boolean("is_materialized", |_| false)
         .finish()
 }

@@ -64,7 +64,7 @@ fn allows_writes(volume: &Object) -> bool {
 }
 
 pub(crate) fn open(session: &Session, name: &str) -> Result<Volume> {
-    let volume = session.child(ROOT, Kind::Volume, name)?;
+    let volume = session.stored_child(ROOT, Kind::Volume, name)?;
     let (stage, access) = open_location(session, &locations(&options(&volume))?[0])?;
     Ok(Volume { stage, access, allows_writes: allows_writes(&volume), name: volume.name })
 }
@@ -84,13 +84,11 @@ impl Volume {
 /// Tables know their volume by name, so that it can be replaced with one that has new keys.
 pub(crate) fn check_unused(session: &Session, volume: &Object) -> Result<()> {
     let uses = |found: &Found| is_used_by(volume, &found.object);
-    let tables = scope::select(session, Kind::Table, Some(&firn_syntax::Scope::Account))?;
+    let tables = scope::walk(session, None, Some(Kind::Table), true)?;
     tables.iter().find(|found| uses(found)).map_or(Ok(()), |table| {
-        let (table, volume) = (session.qualified(table.object.parent, &table.object.name)?, &volume.name);
-        Err(Error::compilation(
-            Code::new(3531, "2BP01"),
-            format!("External volume '{volume}' is in use by table {table}."),
-        ))
+        let (name, volume) = (session.qualified(table.object.parent, &table.object.name)?, &volume.name);
+        let table = if session.rights()?.reaches(&table.object)? { format!("table {name}") } else { "a table".into() };
+        Err(Error::compilation(Code::new(3531, "2BP01"), format!("External volume '{volume}' is in use by {table}.")))
     })
 }
 

@@ -6,13 +6,14 @@ use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 
 use chrono::{DateTime, Utc};
-use firn_catalog::{Catalog, History};
+use firn_catalog::{Catalog, History, Login};
 use firn_types::fleet::Workforce;
 use firn_types::{Error, Host, Limits, Progress, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use uuid::Uuid;
 
 use super::activity::Record;
+use super::rights::KnownRoles;
 use super::runner::Runner;
 
 pub struct Account {
@@ -33,6 +34,7 @@ pub struct Account {
     executed: Mutex<BTreeSet<Uuid>>,
     /// How many loads have memory set aside.
     pub(crate) loads: Mutex<usize>,
+    pub(crate) roles: KnownRoles,
     pub(crate) runner: &'static dyn Runner,
 }
 
@@ -49,7 +51,7 @@ impl Account {
     pub(crate) fn new(host: Host, home: &Path, machine: Limits, runner: &'static dyn Runner) -> Result<Arc<Account>> {
         let absolute = std::path::absolute(home);
         let home = absolute.map_err(|cause| Error::storage(format!("find the home '{}'", home.display()), cause))?;
-        let (history, running, vacancy, supervisor, workforce, executed, loads) = Default::default();
+        let (history, running, vacancy, supervisor, workforce, executed, loads, roles) = Default::default();
         Ok(Arc::new(Account {
             home,
             machine,
@@ -61,6 +63,7 @@ impl Account {
             workforce,
             executed,
             loads,
+            roles,
             runner,
         }))
     }
@@ -103,6 +106,11 @@ impl Account {
             Some(history) => work(history),
             none => work(none.insert(History::open(&self.home)?)),
         }
+    }
+
+    /// Adds to LOGIN_HISTORY.
+    pub fn note_login(&self, login: &Login) -> Result<()> {
+        self.with_history(|history| history.add_login(login))
     }
 
     /// Cancels the chosen statements, and counts them.

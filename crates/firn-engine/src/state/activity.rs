@@ -24,6 +24,13 @@ pub(crate) struct Record {
     pub text: String,
     pub kind: String,
     pub user: User,
+    #[serde(default)]
+    pub role: Option<String>,
+    /// The role whose procedure ran it, if that is not the caller's. The caller is not to read what such a one runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<Touched>,
     pub session: i64,
     pub database: Option<String>,
     pub schema: Option<String>,
@@ -39,6 +46,25 @@ pub(crate) struct Record {
     pub bytes: u64,
     /// Only a load has one.
     pub profile: Option<Profile>,
+}
+
+/// An object that a statement has used. It is part of the history's format too.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Touched {
+    pub class: String,
+    /// In full.
+    pub name: String,
+    pub how: Touch,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Touch {
+    Read,
+    /// By way of a view or a function.
+    ReadBelow,
+    Written,
+    Defined,
 }
 
 /// Dropping it frees the statement's place on its warehouse, and writes its record.
@@ -76,11 +102,13 @@ pub(crate) fn kind_of(statement: &Statement) -> String {
         Rollback => "ROLLBACK",
         SetVariables(..) | SetFromRow(..) => "SET",
         UnsetVariables(_) => "UNSET",
-        ShowVariables | Show(_) => "SHOW",
+        ShowVariables | Show(_) | ShowGrants(..) | ShowTokens(_) => "SHOW",
         Vacuum(_) => "VACUUM",
         Optimize(_) => "OPTIMIZE",
         Describe { .. } => "DESCRIBE",
-        UseDatabase(_) | UseSchema(_) | UseWarehouse(_) | AboutRoles => "USE",
+        UseDatabase(_) | UseSchema(_) | UseWarehouse(_) | UseRole(_) | UseSecondaryRoles(_) => "USE",
+        Grant(grant) if matches!(grant.action, firn_syntax::GrantAction::Revoke { .. }) => "REVOKE",
+        Grant(_) | Transfer(_) => "GRANT",
         SetSession(_) | UnsetSession(_) => "ALTER_SESSION",
         AlterAccount { .. } => "ALTER_ACCOUNT",
         Truncate { .. } => "TRUNCATE_TABLE",
@@ -104,6 +132,9 @@ impl Activity {
             text: firn_syntax::without_secrets(&text[..text.floor_char_boundary(MOST_TEXT_BYTES)]),
             kind,
             user: session.user.clone(),
+            role: session.role_name(),
+            owner: session.hidden_by,
+            objects: Vec::new(),
             session: session.id,
             database: session.database.clone(),
             schema: session.schema.clone(),
@@ -123,6 +154,14 @@ impl Activity {
             .running()
             .insert(id, Running { record, progress: progress.clone(), warehouse: None, ticket: None });
         Activity { account: session.account.clone(), id, warehouse: RefCell::default(), rows: 0, error: None }
+    }
+
+    pub fn note(&self, touched: Touched) {
+        if let Some(Running { record, .. }) = self.account.running().get_mut(&self.id)
+            && !record.objects.contains(&touched)
+        {
+            record.objects.push(touched);
+        }
     }
 
     pub fn end<T>(mut self, outcome: Result<T>, rows: u64) -> Result<T> {

@@ -1,12 +1,10 @@
 //! A statement once its names are known: what it uses, and what it needs before it may run.
 
-use firn_catalog::{Kind, Object};
-use firn_syntax::ObjectName;
-use firn_types::Result;
-use uuid::Uuid;
-
 use super::Session;
 use super::locks::Writing;
+use firn_catalog::{Kind, Object};
+use firn_syntax::{ObjectKind, ObjectName};
+use firn_types::Result;
 
 /// How a statement uses an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,35 +14,51 @@ pub enum Privilege {
     Update,
     Delete,
     Truncate,
+    /// Adds columns as it loads.
+    EvolveSchema,
     /// These two are about the files of a stage or a location.
     Read,
     Write,
     Usage,
-    /// Sees its definition.
+    /// Knows that it exists, and sees its definition.
+    Describe,
+    /// Sees its state and its history.
     Monitor,
     /// Starts, stops or refreshes it.
     Operate,
     /// Makes an object of this kind inside it.
-    Create(Kind),
+    Create(ObjectKind),
+    /// Changes the settings of a warehouse, a database or a schema.
     Modify,
+    /// Alters, replaces or drops it.
+    Ownership,
+    /// These three are what users may also do to themselves.
     SetPassword,
-    /// Those of the account.
-    SetParameters,
-    Drop,
+    SetDefaults,
+    ManageTokens,
+    /// Sets this tag.
+    Apply,
+    /// Sets tags on it.
+    SetTags,
+    /// Grants or revokes this privilege on it.
+    Grant(&'static str),
+    /// The same on what will be made inside it.
+    GrantFuture,
+    /// This privilege on the account.
+    Global(&'static str),
+    /// What only ACCOUNTADMIN may do.
+    Administer,
 }
 
 /// What a privilege is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Securable {
     Account,
-    /// The session's own settings, variables, transaction and user stage.
+    /// The session's own settings, variables and transaction, and listings of what its roles see.
     Session,
-    Object {
-        kind: Kind,
-        id: Uuid,
-        name: String,
-    },
-    /// A name that nothing has. The statement says what becomes of that, as under IF EXISTS.
+    UserStage,
+    Object(Box<Object>),
+    /// A name that nothing has which the session may see. The statement says what becomes of that, as under IF EXISTS.
     Missing {
         kind: Kind,
         name: String,
@@ -69,11 +83,14 @@ impl Access {
     }
 
     pub(crate) fn of(object: &Object, privilege: Privilege) -> Access {
-        Access { on: Securable::Object { kind: object.kind(), id: object.id, name: object.name.clone() }, privilege }
+        Access { on: Securable::Object(Box::new(object.clone())), privilege }
     }
 
+    /// For a statement that looks the name up again when it runs. Whatever has it by then is authorised too.
     pub(crate) fn named(session: &Session, kind: Kind, name: &ObjectName, privilege: Privilege) -> Result<Access> {
-        Ok(match session.lookup(kind, name)? {
+        let found = session.lookup(kind, name)?;
+        session.watched.borrow_mut().push((kind, name.clone(), privilege));
+        Ok(match found {
             Some(object) => Access::of(&object, privilege),
             None => Access { on: Securable::Missing { kind, name: name.to_string() }, privilege },
         })
@@ -124,10 +141,8 @@ pub(crate) enum StreamUse {
 /// The only way to start one is from an [`Access`], so no statement can leave its objects unnamed.
 #[derive(Clone)]
 pub(crate) struct Needs {
-    /// What the statement is about.
+    /// What the statement is about. All else, such as the tables of a query, is authorised as binding meets it.
     pub subject: Access,
-    /// All else that binding has met, such as the tables of a query and the views that led to them.
-    pub others: Vec<Access>,
     pub transaction: TransactionUse,
     pub compute: Compute,
     pub streams: StreamUse,
@@ -141,19 +156,12 @@ impl From<Access> for Needs {
     fn from(subject: Access) -> Needs {
         Needs {
             subject,
-            others: Vec::new(),
             transaction: TransactionUse::Joins,
             compute: Compute::Never,
             streams: StreamUse::Looks,
             targets: Vec::new(),
             pipes: Vec::new(),
         }
-    }
-}
-
-impl Needs {
-    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
-        std::iter::once(&self.subject).chain(&self.others)
     }
 }
 

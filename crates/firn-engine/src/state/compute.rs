@@ -20,12 +20,14 @@ const LEAST_MEMORY: u64 = 64 << 20;
 const QUEUE_CHECK: Duration = Duration::from_millis(50);
 
 impl Session {
+    /// One that the session may not use is none. An owner's procedure may go on using its caller's.
     pub(crate) fn current_warehouse(&self) -> Result<Option<Warehouse>> {
-        let Some(name) = &self.warehouse else { return Ok(None) };
-        self.catalog
-            .find(ROOT, Kind::Warehouse, name)?
-            .map(|object| Warehouse::of(&object, self.account.machine))
-            .transpose()
+        let found = self.warehouse.as_ref().map_or(Ok(None), |name| self.catalog.find(ROOT, Kind::Warehouse, name))?;
+        let Some(object) = found else { return Ok(None) };
+        let is_usable = self.is_serverless
+            || self.outer_rights()?.holds(&object, &["USAGE"])?
+            || self.rights_of(&self.principal)?.holds(&object, &["USAGE"])?;
+        is_usable.then(|| Warehouse::of(&object, self.account.machine)).transpose()
     }
 
     /// The shorter of the session's and the warehouse's, where 0 means none.
@@ -87,6 +89,7 @@ impl Execution<'_> {
         let none = |message: String| Error::new(ErrorKind::Statement, NO_WAREHOUSE, message);
         let warehouse = self.session.current_warehouse()?.ok_or_else(|| {
             none("No active warehouse selected in the current session.  Select an active warehouse with the 'use warehouse' command.".into())
+                .with_hint("The role needs USAGE on it. SHOW WAREHOUSES lists those that it sees.")
         })?;
         let account = &self.session.account;
         // A history that cannot be used stops no work.

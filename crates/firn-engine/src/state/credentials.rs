@@ -1,8 +1,9 @@
-//! Who a caller is: passwords, and tokens signed with a user's key.
+//! Who a caller is: passwords, programmatic access tokens, and tokens signed with a user's key.
 
 use argon2::{Argon2, PasswordHasher, PasswordVerifier};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use chrono::{DateTime, Utc};
 use firn_catalog::{ADMIN, Catalog, Definition, Kind, Object, ROOT};
 use firn_types::{Code, Error, OptionValue, Result, Setting};
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
@@ -17,23 +18,56 @@ pub(crate) const KEYS: [&str; 2] = ["RSA_PUBLIC_KEY", "RSA_PUBLIC_KEY_2"];
 const MOST_PASSWORD_CHARACTERS: usize = 256;
 const MOST_TOKEN_SECONDS: i64 = 3600;
 const CLOCK_SKEW_SECONDS: i64 = 30;
+const SECRET_START: &str = "firn_pat_";
+
+/// How a caller has shown who they are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Proof {
+    /// By opening the home.
+    #[default]
+    Files,
+    Password,
+    KeyPair,
+    /// A programmatic access token, with its ROLE_RESTRICTION.
+    Token {
+        role: Option<Uuid>,
+    },
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
     pub id: Uuid,
     pub name: String,
+    #[serde(skip)]
+    pub proof: Proof,
 }
 
 impl User {
     /// Whoever can open the home's files.
     pub fn admin() -> User {
-        User { id: ADMIN, name: "ADMIN".into() }
+        User { id: ADMIN, name: "ADMIN".into(), proof: Proof::Files }
     }
 
-    /// Whether it may see and cancel the statements of `other`. Results are their owner's alone.
-    pub(crate) fn may_see(&self, other: &User) -> bool {
-        self.id == ADMIN || self.id == other.id
+    /// Who runs the tasks and pipes that have outlived their author.
+    pub(crate) fn system() -> User {
+        User { id: ROOT, name: "SYSTEM".into(), proof: Proof::Files }
     }
+
+    /// The ROLE_RESTRICTION of the token that it came with.
+    pub fn restriction(&self) -> Option<Uuid> {
+        if let Proof::Token { role } = self.proof { role } else { None }
+    }
+
+    pub(crate) fn of(user: &Object, proof: Proof) -> User {
+        User { id: user.id, name: user.name.clone(), proof }
+    }
+}
+
+/// A programmatic access token's secret, and its hash. It is too long to guess, so a fast hash will do.
+pub(crate) fn new_secret(user: Uuid) -> (String, String) {
+    let secret = format!("{SECRET_START}{}_{}{}", user.simple(), Uuid::new_v4().simple(), Uuid::new_v4().simple());
+    let hash = hex::encode(Sha256::digest(&secret));
+    (secret, hash)
 }
 
 pub(crate) fn hash(password: &str) -> Result<String> {
@@ -44,6 +78,10 @@ pub(crate) fn hash(password: &str) -> Result<String> {
         ));
     }
     Argon2::default().hash_password(password.as_bytes()).map(|hash| hash.to_string()).map_err(Error::internal)
+}
+
+pub(crate) fn is_password(password: &str, hash: &str) -> bool {
+    Argon2::default().verify_password(password.as_bytes(), hash).is_ok()
 }
 
 pub(crate) struct PublicKey {
@@ -113,8 +151,19 @@ impl Users {
     }
 
     /// `None` once the user is dropped or disabled.
-    pub fn active(&self, id: Uuid) -> Result<Option<User>> {
-        Ok(self.0.get(id)?.filter(|user| !is_disabled(user)).map(|user| User { id, name: user.name }))
+    pub fn active(&self, id: Uuid, proof: Proof) -> Result<Option<User>> {
+        Ok(self.0.get(id)?.filter(|user| !is_disabled(user)).map(|user| User::of(&user, proof)))
+    }
+
+    pub fn is_secret(text: &str) -> bool {
+        text.starts_with(SECRET_START)
+    }
+
+    /// The login name of the user whom a programmatic access token says it is of, which has not been checked.
+    pub fn named_in_secret(&self, secret: &str) -> Result<Option<String>> {
+        let id = secret.strip_prefix(SECRET_START).and_then(|rest| Uuid::try_parse(rest.split('_').next()?).ok());
+        let user = id.map_or(Ok(None), |id| self.0.get(id))?;
+        Ok(user.filter(|user| user.kind() == Kind::User).as_ref().map(login_name))
     }
 
     /// The login name in a key-pair token, which has not been checked.
@@ -125,14 +174,22 @@ impl Users {
 }
 
 impl Claimed {
+    pub fn id(&self) -> Option<Uuid> {
+        self.0.as_ref().map(|user| user.id)
+    }
+
+    pub fn with_secret(&self, secret: &str, now: DateTime<Utc>) -> Option<User> {
+        let (user, hash) = (self.0.as_ref()?, hex::encode(Sha256::digest(secret)));
+        let Definition::User { tokens, .. } = &user.definition else { return None };
+        let token = tokens.iter().find(|token| token.hash == hash && !token.is_disabled && now < token.expires_on)?;
+        Some(User::of(user, Proof::Token { role: token.role }))
+    }
+
     /// It takes as long whether or not there is such a user.
     pub fn with_password(&self, password: &str) -> Option<User> {
-        let is_service =
-            |user: &&Object| property(user, "TYPE").is_some_and(|kind| kind.eq_ignore_ascii_case("SERVICE"));
         match self.0.as_ref().filter(|user| !is_service(user)) {
-            Some(Object { id, name, definition: Definition::User { password: Some(hash), .. }, .. }) => {
-                let is_right = Argon2::default().verify_password(password.as_bytes(), hash.as_str()).is_ok();
-                is_right.then(|| User { id: *id, name: name.clone() })
+            Some(user @ Object { definition: Definition::User { password: Some(hash), .. }, .. }) => {
+                is_password(password, hash).then(|| User::of(user, Proof::Password))
             }
             _ => hash("unused").ok().and(None),
         }
@@ -152,7 +209,7 @@ impl Claimed {
         KEYS.iter()
             .filter_map(|name| PublicKey::stored(user, name))
             .any(has_signed)
-            .then(|| User { id: user.id, name: user.name.clone() })
+            .then(|| User::of(user, Proof::KeyPair))
     }
 }
 
@@ -164,8 +221,24 @@ pub(crate) fn property<'a>(user: &'a Object, name: &str) -> Option<&'a str> {
     if let Definition::User { options, .. } = &user.definition { options.get(name).map(text) } else { None }
 }
 
+fn says(user: &Object, name: &str, word: &str) -> bool {
+    property(user, name).is_some_and(|value| value.eq_ignore_ascii_case(word))
+}
+
 pub(crate) fn is_disabled(user: &Object) -> bool {
-    property(user, "DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("TRUE"))
+    says(user, "DISABLED", "TRUE")
+}
+
+pub(crate) fn is_service(user: &Object) -> bool {
+    says(user, "TYPE", "SERVICE")
+}
+
+pub(crate) fn must_change_password(user: &Object) -> bool {
+    says(user, "MUST_CHANGE_PASSWORD", "TRUE")
+}
+
+pub(crate) fn has_all_secondary_roles(user: &Object) -> bool {
+    says(user, "DEFAULT_SECONDARY_ROLES", "[\"ALL\"]")
 }
 
 pub(crate) fn login_name(user: &Object) -> String {

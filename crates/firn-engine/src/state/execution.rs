@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use firn_catalog::{Kind, Object};
+use firn_catalog::{Kind, Object, PUBLIC};
 use firn_query::Context;
 use firn_syntax::ObjectName;
 use firn_types::{Progress, Result};
 use uuid::Uuid;
 
 use super::Session;
-use super::activity::Activity;
-use super::bound::{Access, Privilege, StreamUse};
+use super::activity::{Activity, Touch, Touched};
+use super::bound::{Access, Privilege, Securable, StreamUse};
 use super::pins::Pins;
+use super::privileges::class_of;
 use super::runner::Invocation;
 use super::transaction::Window;
 
@@ -31,6 +32,10 @@ pub(crate) struct Execution<'a> {
     pub activity: Option<&'a Activity>,
     /// While it is being bound, the objects that it has met.
     pub met: RefCell<Option<Vec<Access>>>,
+    /// The owner of the tables that it writes, or PUBLIC if they have several.
+    pub target_owner: Cell<Option<Uuid>>,
+    /// Whether it works on values that the session may not read, as those inside a secure view.
+    pub has_secrets: Cell<bool>,
     /// Whether binding has met a table or a file.
     pub reads_rows: Cell<bool>,
     /// Whether it may take a place on its warehouse.
@@ -47,6 +52,7 @@ pub(crate) struct Execution<'a> {
 /// Outside a transaction, locks last for one statement.
 impl Drop for Execution<'_> {
     fn drop(&mut self) {
+        self.session.watched.take();
         if !self.session.is_in_transaction() {
             self.session.locks.release();
         }
@@ -66,6 +72,8 @@ impl<'a> Execution<'a> {
             start,
             activity,
             met: RefCell::default(),
+            target_owner: Cell::default(),
+            has_secrets: Cell::default(),
             reads_rows: Cell::default(),
             computes: false,
             pins: RefCell::default(),
@@ -84,15 +92,47 @@ impl<'a> Execution<'a> {
         self.met.borrow().is_some()
     }
 
-    /// Adds to the objects of the statement that is being bound. One that only running finds, as the table that
-    /// GET_DDL is given, is authorised at once.
+    /// Authorises at once, since binding reads files and columns, and notes the object for the history.
     pub fn uses(&self, access: Access) -> Result<()> {
-        match &mut *self.met.borrow_mut() {
-            Some(met) if met.contains(&access) => {}
-            Some(met) => met.push(access),
-            None => self.session.account.runner.authorise(self.session, &access)?,
+        self.session.authorise(&access)?;
+        let is_below = self.session.acting_owner.get().is_some();
+        let how = match access.privilege {
+            Privilege::Select | Privilege::Read => Some(if is_below { Touch::ReadBelow } else { Touch::Read }),
+            Privilege::Insert | Privilege::Update | Privilege::Delete | Privilege::Truncate | Privilege::Write => {
+                Some(Touch::Written)
+            }
+            Privilege::Ownership | Privilege::Modify | Privilege::SetTags => Some(Touch::Defined),
+            _ => None,
+        };
+        if let (Securable::Object(object), Some(how)) = (&access.on, how) {
+            self.touches(object, how)?;
+        }
+        if let Some(met) = self.met.borrow_mut().as_mut().filter(|met| !met.contains(&access)) {
+            met.push(access);
         }
         Ok(())
+    }
+
+    /// Adds to ACCESS_HISTORY.
+    pub fn touches(&self, object: &Object, how: Touch) -> Result<()> {
+        let Some(activity) = self.activity else { return Ok(()) };
+        let name = self.session.qualified(object.parent, &object.name)?;
+        activity.note(Touched { class: class_of(object).to_string(), name, how });
+        Ok(())
+    }
+
+    /// Has `work` use the rights of the object's owner.
+    pub fn as_owner_of<T>(&self, object: &Object, work: impl FnOnce() -> T) -> T {
+        let outer = self.session.acting_owner.replace(Some(object.owner));
+        let outcome = work();
+        self.session.acting_owner.set(outer);
+        outcome
+    }
+
+    /// Says that the statement writes `table`, whose defaults are then bound with its owner's rights.
+    pub fn targets(&self, table: &Object) {
+        let is_other = self.target_owner.get().is_some_and(|known| known != table.owner);
+        self.target_owner.set(Some(if is_other { PUBLIC } else { table.owner }));
     }
 
     /// The object that a name stands for, which the statement uses in this way.

@@ -4,6 +4,8 @@
 //!   a share of its `warehouse` and of the `memory`, and `presence` tells which processes are alive.
 //! - `session` lasts between statements, with its `parameters`, `variables`, `results`, `transaction` and `locks`.
 //!   `names` finds what a name stands for, `home` where its data lives, and `permissions` which accounts may read that.
+//! - `roles` has a session's choice of roles, `rights` what they hold, and `privileges` what there is to hold.
+//!   `oversight` says whose statements they see.
 //! - `execution` is one statement's run, with its `binds` and `pins`. `bound` is what binding gives, and `outcome` what
 //!   running does. `runner` is how any layer has a statement run.
 //! - In a server, `remote` has what sessions get from it, `credentials` checks callers, and `allow_list` confines them.
@@ -21,12 +23,16 @@ pub(crate) mod locks;
 mod memory;
 pub(crate) mod names;
 pub(crate) mod outcome;
+mod oversight;
 pub(crate) mod parameters;
 pub(crate) mod permissions;
 pub(crate) mod pins;
 pub(crate) mod presence;
+pub(crate) mod privileges;
 pub(crate) mod remote;
 pub(crate) mod results;
+pub(crate) mod rights;
+mod roles;
 pub(crate) mod runner;
 pub(crate) mod session;
 pub(crate) mod task;

@@ -1,4 +1,4 @@
-//! From the names in a statement to objects in the catalog.
+//! From the names in a statement to objects in the catalog. One that the session's roles may not see is missing.
 
 use firn_catalog::{Catalog, Definition, Kind, Object, ROOT, Storage};
 use firn_syntax::{ObjectKind, ObjectName, quote_identifier};
@@ -6,6 +6,8 @@ use firn_types::{Code, Error, ErrorKind, Reason, Result, Span, SqlType};
 use uuid::Uuid;
 
 use super::Session;
+use super::bound::Access;
+use super::rights::Principal;
 
 const CANNOT_PERFORM: Code = Code::new(2043, "02000");
 const NO_CURRENT_DATABASE: Code = Code::new(90105, "22000");
@@ -28,7 +30,15 @@ pub(crate) fn catalog_kind(kind: ObjectKind) -> Kind {
         ObjectKind::Task => Kind::Task,
         ObjectKind::Pipe => Kind::Pipe,
         ObjectKind::Stream => Kind::Stream,
+        ObjectKind::Role => Kind::Role,
+        ObjectKind::DatabaseRole => Kind::DatabaseRole,
+        ObjectKind::Tag => Kind::Tag,
     }
+}
+
+/// Whether such an object lies in no database.
+pub(crate) fn is_of_account(kind: Kind) -> bool {
+    matches!(kind, Kind::Database | Kind::Integration | Kind::Volume | Kind::Warehouse | Kind::User | Kind::Role)
 }
 
 /// Whether an object of the right [`Kind`] is also of the narrower one that a statement names.
@@ -68,6 +78,9 @@ pub(crate) fn label(kind: Kind) -> &'static str {
         Kind::Task => "Task",
         Kind::Pipe => "Pipe",
         Kind::Stream => "Stream",
+        Kind::Role => "Role",
+        Kind::DatabaseRole => "Database role",
+        Kind::Tag => "Tag",
     }
 }
 
@@ -85,20 +98,29 @@ pub(crate) fn cannot_perform(error: Error) -> Error {
 impl Session {
     /// The object that a name stands for, which must exist.
     pub(crate) fn object(&self, kind: Kind, name: &ObjectName) -> Result<Object> {
-        self.child(self.parent(kind, name)?, kind, &name.name).map_err(|error| error.at(name.span))
+        let object = self.child(self.parent(kind, name)?, kind, &name.name).map_err(|error| error.at(name.span))?;
+        self.check_watched(name, &object).map(|()| object)
+    }
+
+    /// Another object may have taken the name since the statement was authorised.
+    pub(crate) fn check_watched(&self, name: &ObjectName, object: &Object) -> Result<()> {
+        let watched = self.watched.borrow();
+        let mut own = watched.iter().filter(|(kind, known, _)| *kind == object.kind() && known == name);
+        own.try_for_each(|(.., privilege)| self.authorise(&Access::of(object, *privilege)))
     }
 
     /// Like [`Session::object`], but under IF EXISTS a missing one is `None`. What holds it must exist either way.
     pub(crate) fn object_if(&self, if_exists: bool, kind: Kind, name: &ObjectName) -> Result<Option<Object>> {
-        match if_exists {
-            true => self.catalog.find(self.parent(kind, name)?, kind, &name.name),
-            false => self.object(kind, name).map(Some),
+        if !if_exists {
+            return self.object(kind, name).map(Some);
         }
+        let found = self.find(self.parent(kind, name)?, kind, &name.name)?;
+        found.iter().try_for_each(|object| self.check_watched(name, object)).map(|()| found)
     }
 
     /// `None` also if what would hold it is missing.
     pub(crate) fn lookup(&self, kind: Kind, name: &ObjectName) -> Result<Option<Object>> {
-        match self.object_if(true, kind, name) {
+        match self.parent(kind, name).and_then(|parent| self.find(parent, kind, &name.name)) {
             Err(error) if error.kind() == ErrorKind::Statement => Ok(None),
             found => found,
         }
@@ -107,8 +129,8 @@ impl Session {
     /// The id of the database or schema that holds, or would hold, the object with this name.
     pub(crate) fn parent(&self, kind: Kind, name: &ObjectName) -> Result<Uuid> {
         let parent = match kind {
-            Kind::Database | Kind::Integration | Kind::Volume | Kind::Warehouse | Kind::User => return Ok(ROOT),
-            Kind::Schema => self.database_or_current(name.database.as_deref()),
+            _ if is_of_account(kind) => return Ok(ROOT),
+            Kind::Schema | Kind::DatabaseRole => self.database_or_current(name.database.as_deref()),
             _ => self.schema_or_current(name.database.as_deref(), name.schema.as_deref()),
         };
         parent.map(|parent| parent.id).map_err(|error| error.at(name.span))
@@ -116,24 +138,63 @@ impl Session {
 
     pub(crate) fn database_or_current(&self, name: Option<&str>) -> Result<Object> {
         let name = name.or(self.database.as_deref()).ok_or_else(|| no_current(NO_CURRENT_DATABASE, "database"))?;
-        self.child(ROOT, Kind::Database, name)
+        self.holder(ROOT, Kind::Database, name)
     }
 
     pub(crate) fn schema_or_current(&self, database: Option<&str>, name: Option<&str>) -> Result<Object> {
         let database = self.database_or_current(database)?;
         let name = name.or(self.schema.as_deref()).ok_or_else(|| no_current(NO_CURRENT_SCHEMA, "schema"))?;
-        self.child(database.id, Kind::Schema, name)
+        self.holder(database.id, Kind::Schema, name)
+    }
+
+    fn holder(&self, parent: Uuid, kind: Kind, name: &str) -> Result<Object> {
+        let rights = self.rights()?;
+        match self.catalog.find(parent, kind, name)? {
+            Some(holder) if rights.looks_into(&holder)? => Ok(holder),
+            _ => Err(self.missing(parent, kind, name)?),
+        }
+    }
+
+    pub(crate) fn find(&self, parent: Uuid, kind: Kind, name: &str) -> Result<Option<Object>> {
+        Ok(self.visible(self.catalog.named(parent, kind, name)?)?.pop())
+    }
+
+    /// Those that names may stand for. A caller's temporary object never takes the place of what an owner's SQL names.
+    pub(crate) fn visible(&self, objects: Vec<Object>) -> Result<Vec<Object>> {
+        let owner = match self.principal {
+            Principal::Owner(owner) => self.acting_owner.get().or(Some(owner)),
+            _ => self.acting_owner.get(),
+        };
+        let (rights, mut visible) = (self.rights()?, Vec::new());
+        for object in objects {
+            let is_callers = object.temporary && owner.is_some_and(|owner| owner != object.owner);
+            if !is_callers && rights.sees(&object)? {
+                visible.push(object);
+            }
+        }
+        Ok(visible)
     }
 
     pub(crate) fn child(&self, parent: Uuid, kind: Kind, name: &str) -> Result<Object> {
-        if let Some(object) = self.catalog.find(parent, kind, name)? {
-            return Ok(object);
-        }
+        self.find(parent, kind, name)?.map_or_else(|| Err(self.missing(parent, kind, name)?), Ok)
+    }
+
+    /// What another object's definition names, such as a stage's integration. Its owner was authorised when that was set.
+    pub(crate) fn stored_child(&self, parent: Uuid, kind: Kind, name: &str) -> Result<Object> {
+        let found = self.catalog.find(parent, kind, name)?;
+        let object = found.map_or_else(|| Err(self.missing(parent, kind, name)?), Ok)?;
+        object.check_decrypted().map(|()| object)
+    }
+
+    /// The same words, whether it is missing or hidden.
+    fn missing(&self, parent: Uuid, kind: Kind, name: &str) -> Result<Error> {
         let code = if kind == Kind::Table { Code::TABLE_NOT_FOUND } else { Code::NOT_FOUND };
         let message = format!("{} '{}' does not exist or not authorized.", label(kind), self.qualified(parent, name)?);
         let error = Error::compilation(code, message);
-        let is_meant = |other: &Object| other.kind() == kind && other.name.to_uppercase() == name.to_uppercase();
-        Err(match self.catalog.children(parent)?.into_iter().find(is_meant) {
+        let is_meant = |other: &Object| {
+            other.kind() == kind && other.name != name && other.name.to_uppercase() == name.to_uppercase()
+        };
+        Ok(match self.visible(self.catalog.children(parent)?.into_iter().filter(is_meant).collect())?.first() {
             Some(other) => error.with_hint(format!(
                 "Did you mean {}? A name is read in upper case unless it is in double quotes.",
                 quote_identifier(&other.name)

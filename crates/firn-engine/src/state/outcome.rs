@@ -4,10 +4,11 @@ use std::iter;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringArray,
+    ArrayRef, AsArray, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, RecordBatch, StringArray,
 };
 use arrow::datatypes::Int64Type;
 use chrono::{DateTime, Utc};
+use firn_types::variant::Builder;
 use firn_types::{Error, Result, Schema, SqlType};
 
 pub enum Outcome {
@@ -127,6 +128,20 @@ impl<'a, T> Listing<'a, T> {
         let packed = |item| value(item).into().map(|instant| firn_types::Timestamp::from(instant).pack());
         let array: Decimal128Array = self.items.iter().map(packed).collect();
         self.column(name, SqlType::TIMESTAMP_LTZ, Arc::new(array.with_data_type(SqlType::TIMESTAMP_LTZ.arrow_type())))
+    }
+
+    /// Each value must be a JSON array.
+    pub fn array(self, name: &str, value: impl Fn(&'a T) -> serde_json::Value) -> Self {
+        self.document(name, SqlType::Array, |item| Some(value(item)))
+    }
+
+    pub fn document(self, name: &str, sql_type: SqlType, value: impl Fn(&'a T) -> Option<serde_json::Value>) -> Self {
+        let packed = |item| {
+            let (json, mut packed) = (value(item)?.to_string(), Vec::new());
+            firn_formats::json::parse(json.as_bytes(), &mut Builder::default(), &mut packed).ok().map(|()| packed)
+        };
+        let array: BinaryArray = self.items.iter().map(packed).collect();
+        self.column(name, sql_type, Arc::new(array))
     }
 
     pub fn finish(self) -> Outcome {

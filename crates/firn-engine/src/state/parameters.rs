@@ -147,7 +147,7 @@ impl Session {
         self.replace_parameters(all)
     }
 
-    fn replace_parameters(&mut self, own: Options) -> Result<()> {
+    pub(crate) fn replace_parameters(&mut self, own: Options) -> Result<()> {
         let (mut formats, mut conventions) = Default::default();
         let levels = [&self.inherited.account, &self.inherited.user, &own];
         levels

@@ -17,7 +17,8 @@ use super::home::{LOCKS, STAGES, TABLES, TEMPORARY};
 
 const PRIVATE_FOLDERS: [&str; 3] = [STAGES, TEMPORARY, LOCKS];
 /// How the names of the home's own files start.
-const PRIVATE_FILES: [&str; 5] = ["catalog.sqlite", "history.sqlite", "shell-history", "join-token", "archive-token"];
+const PRIVATE_FILES: [&str; 6] =
+    ["catalog.sqlite", firn_catalog::KEY_FILE, "history.sqlite", "shell-history", "join-token", "archive-token"];
 /// What the top folder of a new file system has.
 pub(crate) const LOST_AND_FOUND: &str = "lost+found";
 

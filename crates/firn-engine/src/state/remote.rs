@@ -5,7 +5,7 @@ use std::sync::Arc;
 use firn_types::Result;
 use uuid::Uuid;
 
-use super::{Allowed, ResultSet};
+use super::{Allowed, ResultSet, User};
 
 pub struct Remote {
     pub allowed: Allowed,
@@ -14,5 +14,5 @@ pub struct Remote {
 
 pub trait KeptResults: Send + Sync {
     /// The rows of one of a user's statements, in any session.
-    fn rows(&self, user: Uuid, statement: Uuid) -> Option<Result<ResultSet>>;
+    fn rows(&self, user: &User, statement: Uuid) -> Option<Result<ResultSet>>;
 }

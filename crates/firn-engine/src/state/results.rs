@@ -110,13 +110,13 @@ impl Session {
 
     /// RESULT_SCAN, which holds the rows in memory.
     pub(crate) fn kept_rows(&self, statement: &str) -> Result<SuppliedRows> {
-        let id = self.results.id_of(statement);
+        let id = self.results.id_of(statement).filter(|_| self.acting_owner.get().is_none());
         let missing =
             || Error::new(ErrorKind::Statement, Code::new(709, "02000"), format!("Statement {statement} not found"));
         let kept = self.results.kept.iter().find(|(known, ..)| Some(*known) == id);
-        if let (Some(remote), None) = (&self.remote, kept) {
+        if let (Some(remote), None) = (self.remote.as_ref().filter(|_| self.is_personal()), kept) {
             let ResultSet { columns, batches } =
-                id.and_then(|id| remote.results.rows(self.user.id, id)).ok_or_else(missing)??;
+                id.and_then(|id| remote.results.rows(&self.user, id)).ok_or_else(missing)??;
             return Ok(SuppliedRows { columns, batches: self.hold(batches, "RESULT_SCAN")? });
         }
         let rows = kept.and_then(|(_, columns, rows)| {

@@ -80,6 +80,18 @@ impl Session {
         self.account.runner.statement(self, id, script, parsed, progress)
     }
 
+    pub(crate) fn authorise(&self, access: &Access) -> Result<()> {
+        self.account.runner.authorise(self, access)
+    }
+
+    /// For a listing, which leaves out what a statement would be refused.
+    pub(crate) fn may(&self, access: &Access) -> Result<bool> {
+        match self.authorise(access) {
+            Err(error) if error.kind() == ErrorKind::Statement => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
     /// `bind` must have no effects. `act` gets its plan, and returns `None` if another writer has made that stale.
     pub(crate) fn run<P, T>(
         &mut self,

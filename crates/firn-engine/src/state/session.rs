@@ -6,16 +6,19 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use chrono_tz::Tz;
-use firn_catalog::{Catalog, FIRST_WAREHOUSE, Kind, Object, ROOT};
+use firn_catalog::{Catalog, FIRST_WAREHOUSE, Kind, Object, PUBLIC, ROOT};
 use firn_syntax::{ObjectKind, ObjectName, Parsed, Statements, quote_identifier};
 use firn_table::Writer;
 use firn_types::convert::TextFormats;
-use firn_types::{Code, Error, ErrorKind, Limits, Options, Result};
+use firn_types::{Error, Limits, Options, Result};
 use uuid::Uuid;
 
+use super::bound::Privilege;
+use super::credentials::Proof;
 use super::home::Home;
 use super::locks::Locks;
 use super::results::Results;
+use super::rights::Principal;
 use super::task::TaskContext;
 use super::transaction::{self, Transaction};
 use super::variables::Variables;
@@ -58,8 +61,21 @@ pub struct Session {
     pub(crate) depth: usize,
     /// The transaction that was open when the innermost of them began.
     pub(crate) callers_transaction: Option<Uuid>,
-    /// Whether it runs stored SQL, which any user may have written.
+    pub(crate) principal: Principal,
+    /// Inside an owner's procedure, the principal that made the outermost call.
+    pub(crate) caller: Option<Principal>,
+    /// While a view, a function or a default is bound, its owner.
+    pub(crate) acting_owner: Cell<Option<Uuid>>,
+    /// The names that the running statement was authorised by, and for what.
+    pub(crate) watched: RefCell<Vec<(Kind, ObjectName, Privilege)>>,
+    /// Whether it runs a task, a pipe or a procedure.
     pub(crate) is_delegated: bool,
+    /// Whether that SQL may be someone's whom the user has not chosen to trust.
+    pub(crate) is_borrowed: bool,
+    /// Inside the procedure of a role that is not the caller's, that role.
+    pub(crate) hidden_by: Option<Uuid>,
+    /// Whether it needs no privilege on its warehouse, as a pipe and a serverless task.
+    pub(crate) is_serverless: bool,
     pub(crate) task: Option<TaskContext>,
 }
 
@@ -69,6 +85,7 @@ pub struct Place {
     pub database: Option<String>,
     pub schema: Option<String>,
     pub warehouse: Option<String>,
+    pub role: Option<String>,
 }
 
 impl Session {
@@ -85,7 +102,9 @@ impl Session {
     ) -> Result<Session> {
         let mut session = Session::new(account, user, catalog, Arc::new(Home::at(&account.home)?));
         (session.remote, session.warehouse) = (remote, session.default_warehouse()?);
-        if let Some(own) = session.catalog.get(session.user.id)?
+        let own = session.catalog.get(session.user.id)?;
+        session.principal = session.default_roles(own.as_ref())?;
+        if let Some(own) = own
             && let Some(Ok(name)) = credentials::property(&own, "DEFAULT_NAMESPACE")
                 .map(|name| ObjectName::parse_as(ObjectKind::Schema, name, None))
         {
@@ -95,23 +114,22 @@ impl Session {
         session.inherit_parameters().map(|()| session)
     }
 
-    /// For a task or a pipe: a session of its owner, in its schema.
+    /// For a task or a pipe: a session of its owner, in its schema. Its user is the author, while they have that role.
     pub(crate) fn on_behalf(
         account: &Arc<Account>,
         remote: Option<Arc<Remote>>,
         object: &Object,
-        owner: Uuid,
+        author: Uuid,
     ) -> Result<Session> {
         let mut session = Session::start(account, User::admin(), remote)?;
-        let Some(owner) = session.catalog.get(owner)?.filter(|owner| !credentials::is_disabled(owner)) else {
-            let message =
-                format!("The user who defined {} has been dropped or disabled.", quote_identifier(&object.name));
-            return Err(Error::new(ErrorKind::Statement, Code::NOT_FOUND, message).with_hint("Create it again."));
-        };
+        let has_role = object.owner == PUBLIC || session.catalog.roles_of(author)?.contains_key(&object.owner);
+        let author = session.catalog.get(author)?.filter(|author| has_role && !credentials::is_disabled(author));
         let schema = session.catalog.get(object.parent)?;
         let database = schema.as_ref().map_or(Ok(None), |schema| session.catalog.get(schema.parent))?;
         let name = |holder: Option<Object>| Some(holder.map(|holder| holder.name).unwrap_or_default());
-        (session.user, session.is_delegated) = (User { id: owner.id, name: owner.name }, true);
+        (session.is_delegated, session.is_borrowed) = (true, author.is_none());
+        session.user = author.map_or_else(User::system, |author| User::of(&author, Proof::Files));
+        (session.principal, session.is_serverless) = (Principal::Owner(object.owner), object.kind() == Kind::Pipe);
         (session.database, session.schema) = (name(database), name(schema));
         session.warehouse = session.default_warehouse()?;
         session.inherit_parameters().map(|()| session)
@@ -147,7 +165,14 @@ impl Session {
             last_loads: HashMap::new(),
             depth: 0,
             callers_transaction: None,
+            principal: Principal::Owner(PUBLIC),
+            caller: None,
+            acting_owner: Cell::default(),
+            watched: RefCell::default(),
             is_delegated: false,
+            is_borrowed: false,
+            hidden_by: None,
+            is_serverless: false,
             task: None,
         }
     }
@@ -157,7 +182,9 @@ impl Session {
         let mut fork = Session::new(&self.account, self.user.clone(), self.catalog.fork()?, self.home.clone());
         (fork.id, fork.remote, fork.variables) = (self.id, self.remote.clone(), self.variables.clone());
         (fork.results, fork.last_loads) = (self.results.clone(), self.last_loads.clone());
-        Place { database: fork.database, schema: fork.schema, warehouse: fork.warehouse } = self.place();
+        Place { database: fork.database, schema: fork.schema, warehouse: fork.warehouse, .. } = self.place();
+        (fork.principal, fork.is_serverless) = (self.principal.clone(), self.is_serverless);
+        (fork.is_delegated, fork.is_borrowed) = (self.is_delegated, self.is_borrowed);
         (fork.inherited, fork.client) = (self.inherited.clone(), self.client.clone());
         fork.last_transaction = self.last_transaction.clone();
         fork.set_parameters(&self.parameters).map(|()| fork)
@@ -174,7 +201,7 @@ impl Session {
     /// The next statement, with this session's variables and binds in their places.
     pub fn parse(&self, statements: &mut Statements<'_>) -> Option<Result<Parsed>> {
         statements.next_with(
-            &|name| self.variables.text(name),
+            &|name| self.variables.as_option(name),
             &|name| self.binds.token(name),
             self.conventions.timestamps,
         )
@@ -207,7 +234,8 @@ impl Session {
     }
 
     pub fn place(&self) -> Place {
-        Place { database: self.database.clone(), schema: self.schema.clone(), warehouse: self.warehouse.clone() }
+        let (database, schema, warehouse) = (self.database.clone(), self.schema.clone(), self.warehouse.clone());
+        Place { database, schema, warehouse, role: self.role_name() }
     }
 }
 

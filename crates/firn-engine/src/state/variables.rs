@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::util::display::array_value_to_string;
 use firn_query::Rows;
 use firn_syntax::{Identifier, unknown_variable};
-use firn_types::{Code, Error, Result, SqlType};
+use firn_types::{Code, Error, OptionValue, Result, SqlType};
 
 use super::Outcome;
 use super::outcome::Listing;
@@ -40,7 +40,16 @@ impl Variables {
         self.0.get(name).cloned()
     }
 
-    pub fn text(&self, name: &str) -> Option<String> {
+    pub fn as_option(&self, name: &str) -> Option<OptionValue> {
+        let text = self.text(name)?;
+        Some(match self.0.get(name)?.1 {
+            SqlType::Integer | SqlType::Number { .. } => OptionValue::Number(text),
+            SqlType::Boolean => OptionValue::Word(text.to_uppercase()),
+            _ => OptionValue::Text(text),
+        })
+    }
+
+    fn text(&self, name: &str) -> Option<String> {
         let (value, _) = self.0.get(name).filter(|(value, _)| value.is_valid(0))?;
         array_value_to_string(value, 0).ok()
     }

@@ -3,23 +3,20 @@
 //! Binding only reads: it takes no lock, begins no transaction, resumes no warehouse and moves no stream.
 
 use firn_catalog::Kind;
-use firn_syntax::{ObjectName, Statement};
+use firn_syntax::{ObjectKind, ObjectName, Statement};
 use firn_types::{Error, Result};
 
 use super::ddl::{self, warehouse};
 use super::pipes::Rebuild;
 use super::{
-    BoundStatement, bound, bound_to_retry, copy, defining, files, multi_insert, optimize, procedures, query, tasks,
-    unload, vacuum,
+    BoundStatement, bound, bound_to_retry, copy, defining, files, grants, multi_insert, optimize, procedures, query,
+    tasks, unload, vacuum,
 };
-use crate::objects::{commit, database, retention, schema, table};
+use crate::objects::{commit, database, retention, schema, table, token};
 use crate::state::bound::{Access, Bound, Compute, Needs, Privilege, TransactionUse};
 use crate::state::execution::Execution;
 use crate::state::names::catalog_kind;
 use crate::state::{Outcome, Session, parameters, transaction};
-
-const NO_ROLES: &str =
-    "Statement executed successfully, but had no effect: firn has no roles yet, so every user may use every object.";
 
 pub(crate) fn bind<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundStatement<'s>> {
     let Bound { mut needs, plan } = bind_itself(run, statement)?;
@@ -63,11 +60,9 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
             let commits = names.iter().any(|name| name.name == "AUTOCOMMIT");
             controlling(commits, move |run| run.session.unset_parameters(names).and_then(|()| commit_if(commits, run)))
         }
-        Statement::AlterAccount { set, unset } => {
-            bound(defining(Access::account(Privilege::SetParameters)), move |run| {
-                parameters::alter_account(run.session, set, unset).map(|()| Outcome::executed())
-            })
-        }
+        Statement::AlterAccount { set, unset } => bound(defining(Access::account(Privilege::Administer)), move |run| {
+            parameters::alter_account(run.session, set, unset).map(|()| Outcome::executed())
+        }),
         Statement::SetVariables(names, values) => {
             query::set(names, firn_query::bind_row(&run.query_context(), values)?)
         }
@@ -81,12 +76,24 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         Statement::UseWarehouse(name) => {
             switching(named(Kind::Warehouse, name, Privilege::Usage)?, name, warehouse::switch_to)
         }
-        Statement::AboutRoles => bound(Access::session(), |_| Ok(Outcome::Status(NO_ROLES.into()))),
+        Statement::UseRole(name) => switching(Access::session(), name, Session::use_role),
+        Statement::UseSecondaryRoles(roles) => controlling(false, move |run| run.session.use_secondary_roles(roles)),
+
+        Statement::Grant(grant) => grants::bind(run, grant)?,
+        Statement::Transfer(transfer) => grants::ownership::bind(run, transfer)?,
+        Statement::ShowGrants(shown, limit) => grants::listing::bind(run, shown, *limit)?,
+        Statement::ShowTokens(user) => {
+            let own = || run.session.stored_user();
+            let user = user.as_ref().map_or_else(own, |name| run.session.object(Kind::User, name))?;
+            let manages = run.session.may(&Access::of(&user, Privilege::ManageTokens))?;
+            let subject = Access::of(&user, if manages { Privilege::ManageTokens } else { Privilege::Monitor });
+            bound(subject, move |run| token::show(run.session, &user))
+        }
 
         Statement::Create(create) => ddl::bind::create(run, create)?,
         Statement::Alter(alter) => ddl::bind::alter(run, alter)?,
         Statement::Drop { kind, name, if_exists, restrict } => {
-            let needs = defining(named(catalog_kind(*kind), name, Privilege::Drop)?);
+            let needs = defining(named(catalog_kind(*kind), name, Privilege::Ownership)?);
             bound(needs, move |run| ddl::drop(run, *kind, name, *if_exists, *restrict))
         }
         Statement::Undrop { kind, name } => {
@@ -94,16 +101,17 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         }
         Statement::Show(show) => bound(ddl::bind::to_show(run, show)?, move |run| ddl::show(run, show)),
         Statement::Describe { kind, name } => {
-            bound(named(catalog_kind(*kind), name, Privilege::Monitor)?, move |run| ddl::describe(run, *kind, name))
+            let privilege = if *kind == ObjectKind::User { Privilege::Monitor } else { Privilege::Describe };
+            bound(named(catalog_kind(*kind), name, privilege)?, move |run| ddl::describe(run, *kind, name))
         }
         Statement::Vacuum(statement) => {
-            let whole_home = Ok(Access::account(Privilege::Modify));
-            let subject =
-                statement.table.as_ref().map_or(whole_home, |name| named(Kind::Table, name, Privilege::Modify))?;
+            // With no name, it passes over the tables that the session does not own.
+            let of_table = |name| named(Kind::Table, name, Privilege::Ownership);
+            let subject = statement.table.as_ref().map_or(Ok(Access::session()), of_table)?;
             bound(defining(subject), move |run| vacuum::run(run, statement))
         }
         Statement::Optimize(statement) => {
-            let privilege = if statement.is_dry_run { Privilege::Select } else { Privilege::Modify };
+            let privilege = if statement.is_dry_run { Privilege::Select } else { Privilege::Ownership };
             let needs =
                 Needs { compute: Compute::Always, ..defining(named(Kind::Table, &statement.table, privilege)?) };
             bound(needs, move |run| optimize::run(run, statement))

@@ -1,20 +1,22 @@
 //! How each statement is bound, and what it then does. Start at [`bind::bind`].
 //!
-//! - `query` and `multi_insert` have queries and DML, and `sources` answers firn-query's questions, with `table_functions` and
-//!   `session_functions`.
+//! - `query` and `multi_insert` have queries and DML, and `sources` answers firn-query's questions, with `table_functions`,
+//!   `session_functions` and `role_functions`.
 //! - `copy`, `unload`, `files`, `optimize` and `vacuum` prepare work for the crates that do it.
-//! - `ddl` has CREATE, ALTER, DROP, SHOW and DESCRIBE.
+//! - `ddl` has CREATE, ALTER, DROP, SHOW and DESCRIBE, and `grants` has GRANT and REVOKE.
 //! - `procedures`, `tasks` and `pipes` run statements of their own, through the session's runner.
 
 pub(crate) mod bind;
 pub(crate) mod copy;
 pub(crate) mod ddl;
 pub(crate) mod files;
+mod grants;
 mod multi_insert;
 mod optimize;
 pub(crate) mod pipes;
 mod procedures;
 pub(crate) mod query;
+mod role_functions;
 mod session_functions;
 mod sources;
 mod table_functions;

@@ -14,6 +14,7 @@ use crate::state::bound::{Access, Bound, Compute, Needs, Privilege};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
 use crate::state::outcome::Listing;
+use crate::state::rights::{refusal, without_values};
 use crate::state::runner::Invocation;
 use crate::state::{Outcome, ResultSet, Session};
 
@@ -26,17 +27,22 @@ pub(crate) fn reading(subject: Access) -> Needs {
     Needs { compute: Compute::IfReading, ..subject.into() }
 }
 
-pub(super) fn outcome(rows: Rows) -> Outcome {
-    Outcome::Rows(ResultSet { columns: rows.columns().clone(), batches: Box::new(rows) })
+pub(super) fn outcome(run: &Execution, rows: Rows) -> Outcome {
+    let (columns, has_secrets) = (rows.columns().clone(), run.has_secrets.get());
+    let batches = rows.map(move |batch| batch.map_err(|error| if has_secrets { without_values(error) } else { error }));
+    Outcome::Rows(ResultSet { columns, batches: Box::new(batches) })
 }
 
 pub(super) fn select<'s>(run: &Execution, query: &Query) -> Result<BoundStatement<'s>> {
     let query = firn_query::bind_query(&run.query_context(), query)?;
-    Ok(bound(reading(Access::session()), move |run| query.run(&run.query_context()).map(outcome)))
+    Ok(bound(reading(Access::session()), move |run| query.run(&run.query_context()).map(|rows| outcome(run, rows))))
 }
 
 pub(super) fn explain<'s>(run: &Execution, query: &Query, analyzes: bool) -> Result<BoundStatement<'s>> {
     let query = firn_query::bind_query(&run.query_context(), query)?;
+    if run.has_secrets.get() {
+        return Err(refusal("EXPLAIN would show what a secure view or function hides."));
+    }
     let compute = if analyzes { Compute::IfReading } else { Compute::Plans };
     Ok(bound(Needs { compute, ..Access::session().into() }, move |run| {
         Ok(Listing::of(&query.explain(&run.query_context(), analyzes)?).text("plan", |line| line).finish())
@@ -90,6 +96,9 @@ pub(super) fn fill(run: &Execution, object: &Object, table: &mut Table, insert: 
 
 pub(super) fn change<'s>(run: &Execution, change: &'s Change) -> Result<BoundStatement<'s>> {
     let (target, table) = table::bind_target(run, &change.target.table, Writing::Rows)?;
+    if !run.session.rights()?.holds(&target, &["SELECT"])? {
+        run.has_secrets.set(true);
+    }
     let counters = counter::all(run, &target, table.schema());
     let plan = firn_query::bind_change(&run.query_context(), &table, change, &counters)?;
     Ok(changing(target, privilege_for(&change.action), plan, move |changed| match change.action {

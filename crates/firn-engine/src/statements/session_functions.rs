@@ -2,17 +2,17 @@
 
 use std::time::{Duration, Instant};
 
-use firn_catalog::{Kind, ROOT};
+use firn_catalog::Kind;
 use firn_syntax::ObjectName;
 use firn_types::{Code, Error, Result};
 
-use super::{pipes, tasks};
-use crate::objects::{OWNER, clustering, ddl, streams};
+use super::{pipes, role_functions, tasks};
+use crate::objects::{clustering, ddl, scope, streams, tag};
 use crate::state::account::Running;
 use crate::state::activity::Record;
 use crate::state::bound::Privilege;
 use crate::state::execution::Execution;
-use crate::state::{Session, User, transaction};
+use crate::state::transaction;
 
 pub(crate) fn call(run: &Execution, name: &str, arguments: &[String]) -> Result<Option<String>> {
     let (session, named) = (&*run.session, || ObjectName::parse(&arguments[0], None));
@@ -22,17 +22,29 @@ pub(crate) fn call(run: &Execution, name: &str, arguments: &[String]) -> Result<
         "CURRENT_CLIENT" => session.client.as_ref().map(|(program, _)| program.clone()),
         "CURRENT_IP_ADDRESS" => session.client.as_ref().map(|(_, address)| address.to_string()),
         "ALL_USER_NAMES" => {
-            let users = session.catalog.children(ROOT)?.into_iter().filter(|own| own.kind() == Kind::User);
-            let seen = users.map(|own| User { id: own.id, name: own.name }).filter(|own| session.user.may_see(own));
-            Some(serde_json::Value::from_iter(seen.map(|own| own.name)).to_string())
+            let users = scope::select(session, Kind::User, None)?.into_iter();
+            Some(serde_json::Value::from_iter(users.map(|own| own.object.name)).to_string())
         }
         "LAST_TRANSACTION" => session.last_transaction.get().map(|id| id.to_string()),
         "CURRENT_USER" => Some(session.user.name.clone()),
-        "CURRENT_ROLE" => Some(OWNER.to_owned()),
+        "CURRENT_ROLE"
+        | "CURRENT_ROLE_TYPE"
+        | "CURRENT_SECONDARY_ROLES"
+        | "CURRENT_AVAILABLE_ROLES"
+        | "INVOKER_ROLE"
+        | "IS_ROLE_IN_SESSION"
+        | "IS_DATABASE_ROLE_IN_SESSION"
+        | "IS_GRANTED_TO_INVOKER_ROLE" => role_functions::call(session, name)?,
+        "SYSTEM$GET_TAG" => tag::value(run, &arguments[0], &arguments[1], &arguments[2])?,
+        "SYSTEM$GET_TAG_ALLOWED_VALUES" => {
+            tag::allowed_as_json(&run.object(Kind::Tag, &named()?, Privilege::Describe)?)
+        }
         "CURRENT_VERSION" => Some(env!("CARGO_PKG_VERSION").to_owned()),
         "CURRENT_WAREHOUSE" => session.current_warehouse()?.map(|warehouse| warehouse.name),
         "CURRENT_SESSION" => Some(session.id.to_string()),
-        "CURRENT_STATEMENT" => Some(run.statement_text().to_owned()).filter(|text| !firn_syntax::may_hold_secret(text)),
+        "CURRENT_STATEMENT" => {
+            Some(run.statement_text().to_owned()).filter(|text| firn_syntax::without_secrets(text) == *text)
+        }
         "CURRENT_TRANSACTION" => transaction::id(session).map(|id| id.to_string()),
         "LAST_QUERY_ID" => {
             let invalid = |_| Error::compilation(Code::INVALID_VALUE, "LAST_QUERY_ID takes a whole number, such as -2");
@@ -64,21 +76,21 @@ pub(crate) fn call(run: &Execution, name: &str, arguments: &[String]) -> Result<
         | "SYSTEM$CURRENT_USER_TASK_NAME"
         | "SYSTEM$TASK_RUNTIME_INFO" => tasks::task_function(session, name, arguments.first().map(String::as_str))?,
         "SYSTEM$CANCEL_QUERY" => {
-            Some(match cancel(run, |record| record.id.to_string().eq_ignore_ascii_case(&arguments[0])) {
+            Some(match cancel(run, |record| record.id.to_string().eq_ignore_ascii_case(&arguments[0]))? {
                 0 => "Identified SQL statement is not currently executing.".to_owned(),
                 _ => format!("query [{}] terminated.", arguments[0]),
             })
         }
         "SYSTEM$CANCEL_ALL_QUERIES" => {
-            Some(format!("{} cancelled.", cancel(run, |record| record.session.to_string() == arguments[0])))
+            Some(format!("{} cancelled.", cancel(run, |record| record.session.to_string() == arguments[0])?))
         }
         _ => return Err(Error::unsupported(name)),
     })
 }
 
-fn cancel(run: &Execution, is_chosen: impl Fn(&Record) -> bool) -> usize {
-    let Session { account, user, .. } = &*run.session;
-    account.cancel(|Running { record, .. }| record.id != run.id && user.may_see(&record.user) && is_chosen(record))
+fn cancel(run: &Execution, is_chosen: impl Fn(&Record) -> bool) -> Result<usize> {
+    let (account, oversight) = (&run.session.account, run.session.may_cancel()?);
+    Ok(account.cancel(|Running { record, .. }| record.id != run.id && oversight.covers(record) && is_chosen(record)))
 }
 
 fn wait(run: &Execution, amount: &str, unit: &str) -> Result<String> {

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use firn_catalog::Kind;
 use firn_load::Counter;
-use firn_query::{FileTable, Sources, StagedFiles, StoredFunction, StoredView, StreamRows, SuppliedRows, TableCall};
+use firn_query::{
+    FileTable, Owner, Sources, StagedFiles, StoredFunction, StoredView, StreamRows, SuppliedRows, TableCall,
+};
 use firn_syntax::{FormatSpec, ObjectName, StagedSource};
 use firn_table::{Point, Table};
 use firn_types::{Result, SqlType};
+use uuid::Uuid;
 
 use super::{session_functions, table_functions};
 use crate::objects::{counter, file_format, function, retention, stage, streams, table, view};
@@ -67,6 +70,18 @@ impl Sources for Execution<'_> {
 
     fn built_in_view(&self, name: &ObjectName) -> Result<Option<SuppliedRows>> {
         table_functions::view(self, name)
+    }
+
+    fn act_as(&self, owner: Option<Owner>) -> Option<Owner> {
+        self.session.acting_owner.replace(owner.map(|Owner(id)| Uuid::from_u128(id))).map(|id| Owner(id.as_u128()))
+    }
+
+    fn acting_owner(&self) -> Option<Owner> {
+        self.session.acting_owner.get().map(|id| Owner(id.as_u128()))
+    }
+
+    fn target_owner(&self) -> Option<Owner> {
+        self.target_owner.get().map(|id| Owner(id.as_u128()))
     }
 
     fn staged(&self, source: &StagedSource) -> Result<StagedFiles> {

@@ -43,7 +43,7 @@ pub(super) fn bind<'s>(run: &Execution, unload: &Unload) -> Result<BoundStatemen
     let plan = firn_query::bind_unload(&run.query_context(), unload)?;
     let needs = Needs { compute: Compute::Always, ..subject.into() };
     if request.options.returns_rows {
-        return Ok(bound(needs, move |run| plan.rows(&run.query_context()).map(query::outcome)));
+        return Ok(bound(needs, move |run| plan.rows(&run.query_context()).map(|rows| query::outcome(run, rows))));
     }
     let needs = Needs { streams: StreamUse::Consumes, ..needs };
     Ok(bound(needs, move |run| Ok(result(&request, &plan.run(&run.query_context(), &request)?))))

@@ -1,8 +1,8 @@
 //! VACUUM, of one table or of the whole home.
 
 use chrono::TimeDelta;
-use firn_catalog::{Kind, Object};
-use firn_syntax::{Scope, Vacuum};
+use firn_catalog::{ACCOUNTADMIN, Kind, Object};
+use firn_syntax::Vacuum;
 use firn_table::{Garbage, Retention, Table, Writers};
 use firn_types::Result;
 
@@ -17,8 +17,10 @@ pub(crate) fn run(run: &Execution, statement: &Vacuum) -> Result<Outcome> {
     let tables: Vec<Object> = match &statement.table {
         Some(name) => vec![table::writable(run, name)?],
         None => {
-            let all = scope::select(session, Kind::Table, Some(&Scope::Account))?.into_iter().map(|found| found.object);
-            all.filter(|object| table::check_writable(session, object).is_ok()).collect()
+            let is_admin = session.rights()?.has_role(ACCOUNTADMIN);
+            let all = scope::walk(session, None, Some(Kind::Table), is_admin)?.into_iter();
+            let own = all.filter(|found| is_admin || found.is_owned).map(|found| found.object);
+            own.filter(|object| table::check_writable(session, object).is_ok()).collect()
         }
     };
     if !statement.is_dry_run {

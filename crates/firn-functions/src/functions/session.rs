@@ -89,8 +89,55 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Family::Session
         .function(&["CURRENT_ROLE"], "", 0..=0, Build::Session(constant))
         .stable()
-        .docs("The name of the session's role.")
-        .varying_example("select current_role()"),
+        .docs("The name of the session's primary [role](roles.md), or in an owner's procedure or a task, the owner's.")
+        .example("select current_role()", "ACCOUNTADMIN"),
+    Family::Session
+        .function(&["CURRENT_ROLE_TYPE"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("Whether that is a ROLE or a DATABASE_ROLE.")
+        .example("select current_role_type()", "ROLE"),
+    Family::Session
+        .function(&["CURRENT_SECONDARY_ROLES"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The secondary roles in use and what was asked for, as JSON.")
+        .example("select current_secondary_roles()", r#"{"roles":"","value":""}"#),
+    Family::Session
+        .function(&["CURRENT_AVAILABLE_ROLES"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("The roles that USE ROLE would take, as JSON.")
+        .varying_example("select current_available_roles()"),
+    Family::Session
+        .function(&["INVOKER_ROLE"], "", 0..=0, Build::Session(constant))
+        .stable()
+        .docs("In a view or a function its owner, and otherwise the primary role.")
+        .example("select invoker_role()", "ACCOUNTADMIN"),
+    Family::Session
+        .function(&["IS_ROLE_IN_SESSION"], "name", 1..=1, Build::Session(is_listed))
+        .stable()
+        .docs("Whether the primary or a secondary role is, or inherits, the role with exactly this name.")
+        .example("select is_role_in_session('SYSADMIN')", "true"),
+    Family::Session
+        .function(&["IS_DATABASE_ROLE_IN_SESSION"], "name", 1..=1, Build::Session(is_listed))
+        .stable()
+        .docs(
+            "The same for `'DATABASE.ROLE'`. Outside views and functions, a bare name is one of the current database.",
+        )
+        .example("select is_database_role_in_session('READER')", "false"),
+    Family::Session
+        .function(&["IS_GRANTED_TO_INVOKER_ROLE"], "name", 1..=1, Build::Session(is_listed))
+        .stable()
+        .docs("Whether INVOKER_ROLE is, or inherits, this role.")
+        .example("select is_granted_to_invoker_role('PUBLIC')", "true"),
+    Family::Session
+        .function(&["SYSTEM$GET_TAG"], "tag, object, kind", 3..=3, Build::Session(each_row))
+        .volatile()
+        .docs("The value that a [tag](auditing.md#tags) has on an object or on what holds it, or NULL.")
+        .varying_example("select system$get_tag('pii', 't', 'table')"),
+    Family::Session
+        .function(&["SYSTEM$GET_TAG_ALLOWED_VALUES"], "tag", 1..=1, Build::Session(each_row))
+        .volatile()
+        .docs("The values that a tag may have, as JSON, or NULL if it takes any.")
+        .varying_example("select system$get_tag_allowed_values('pii')"),
     Family::Session
         .function(&["CURRENT_USER"], "", 0..=0, Build::Session(constant))
         .stable()
@@ -218,6 +265,13 @@ pub fn call(caster: &Caster, name: &str, arguments: Vec<Typed>, session: &dyn Se
 
 fn constant(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
     Ok(optional_text(session.constant(call.name)?.as_deref()))
+}
+
+/// The session lists the names once, so a column of them costs no question for each row.
+fn is_listed(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
+    let names = super::call(call.caster, "PARSE_JSON", vec![optional_text(session.constant(call.name)?.as_deref())])?;
+    let name = call.caster.cast(call.cast(0, TEXT)?, SqlType::Variant)?;
+    super::call(call.caster, "ARRAY_CONTAINS", vec![name, names])
 }
 
 fn variable(call: Call<'_>, session: &dyn Session) -> Result<Typed> {

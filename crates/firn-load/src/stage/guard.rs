@@ -11,7 +11,7 @@ use super::{Place, SCHEME, StagedFile};
 
 const CATALOG: &str = "catalog.sqlite";
 /// How the names of a home's own files and folders start. Anything else in its folder is the user's.
-const OF_A_HOME: [&str; 6] = [CATALOG, "history.sqlite", "tables", "stages", "temporary", "locks"];
+const OF_A_HOME: [&str; 7] = [CATALOG, "secret.key", "history.sqlite", "tables", "stages", "temporary", "locks"];
 const BACKUP_LABEL: &str = "firn-backup.json";
 
 impl StagedFile {

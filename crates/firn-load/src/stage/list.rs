@@ -63,6 +63,9 @@ impl Stage {
             for object in page.map_err(|cause| Error::storage(format!("list '{}{prefix}'", self.url), cause))? {
                 // Consoles mark a folder with an empty file.
                 let Some(relative) = object.key.strip_prefix(root).filter(|_| object.size > 0) else { continue };
+                if self.is_closed(relative) {
+                    continue;
+                }
                 let (relative, key) = (relative.to_owned(), object.key.clone());
                 let (usable, file) = (object.check_key(), StagedFile::in_bucket(object, relative));
                 let names = [key.as_str(), &format!("/{key}"), &file.name];
@@ -92,6 +95,7 @@ impl Stage {
         if !self.can_hold(&relative) {
             return Ok(None);
         }
+        self.check_reach(&relative)?;
         let root = match &self.root {
             Root::Disk(root) => root,
             Root::Bucket(bucket, root) => {
@@ -100,7 +104,6 @@ impl Stage {
                 return Ok(found.map(|object| StagedFile::in_bucket(object, relative)));
             }
         };
-        self.check_reach(&relative)?;
         let path = root.join(&relative);
         match fs::metadata(&path) {
             Ok(metadata) => Ok(metadata.is_file().then(|| self.staged(root, relative, &metadata))),
@@ -166,6 +169,9 @@ impl Walk<'_> {
         let Some(file_type) = unless_gone(entry.file_type()).map_err(cannot("read", &path))? else { return Ok(()) };
         // What is in an admitted folder, and is no link, is admitted. A prefix may start in one that is not.
         let is_doubtful = !file_type.is_file() || folder.len() <= self.prefix.len();
+        if is_doubtful && self.stage.reaches(&relative) && self.stage.is_closed(&relative) {
+            return Ok(());
+        }
         if is_doubtful && !self.stage.reaches(&relative) {
             if self.stage.reaches(folder) {
                 self.skip(&relative, "outside the locations that this server allows");

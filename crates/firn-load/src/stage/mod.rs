@@ -27,6 +27,7 @@ use std::path::{Component, Path, PathBuf};
 
 use chrono::{DateTime, Utc};
 pub use commands::ListRow;
+use fence::Closed;
 pub use fence::Fence;
 pub use file::{Place, StagedFile, fetch_ahead};
 pub(crate) use file::{Stored, requests_at_once};
@@ -57,6 +58,7 @@ pub struct Stage {
     shown_prefix: String,
     external: bool,
     fence: Option<Fence>,
+    closed: Closed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +77,7 @@ impl Stage {
         let shown_prefix = if shown_prefix.is_empty() { shown_prefix } else { with_final_slash(shown_prefix) };
         // The folder's name is an id. Its path would make every file a new one when the home is moved.
         let url = format!("stage://{}/", root.file_name().unwrap_or_default().display());
-        Stage { root: Root::Disk(root), url, shown_prefix, external: false, fence: None }
+        Stage { root: Root::Disk(root), url, shown_prefix, external: false, fence: None, closed: Closed::default() }
     }
 
     /// A stage over the folder that `url` names, which need not exist yet. The text after `file://` is the path as it
@@ -90,6 +92,7 @@ impl Stage {
                 url,
                 external: true,
                 fence: None,
+                closed: Closed::default(),
             });
         }
         let root = local_path(path_of(url)?)?;
@@ -101,7 +104,14 @@ impl Stage {
         }
         let text = root.to_str().ok_or_else(|| not_utf8(&root))?;
         let url = with_final_slash(format!("{SCHEME}{text}"));
-        Ok(Stage { root: Root::Disk(root), shown_prefix: url.clone(), url, external: true, fence: None })
+        Ok(Stage {
+            root: Root::Disk(root),
+            shown_prefix: url.clone(),
+            url,
+            external: true,
+            fence: None,
+            closed: Closed::default(),
+        })
     }
 
     /// The stage and the prefix that a bare location stands for, as in `COPY INTO t FROM 'file:///data/day'`.

@@ -20,7 +20,7 @@ use crate::{FileColumns, FileTable};
 const REFRESH: &str = "If its files have changed, refresh the table: ALTER TABLE ... REFRESH.";
 
 impl Binder<'_> {
-    pub fn file_table(&self, name: &str, FileTable { staged, columns }: FileTable) -> Result<Relation> {
+    pub fn file_table(&self, name: &str, FileTable { staged, columns, .. }: FileTable) -> Result<Relation> {
         let (mut sources, mut hidden) = (Vec::new(), 0);
         match columns {
             FileColumns::External { columns, partition_by } => {

@@ -79,6 +79,9 @@ pub(crate) struct Relation {
     pub fields: Vec<Field>,
 }
 
+/// A full name, and the owner whose rights found it. Others must ask for themselves.
+type TableKey = (Option<crate::Owner>, Vec<String>);
+
 /// Binds one statement.
 pub(crate) struct Binder<'a> {
     pub context: &'a Context<'a>,
@@ -89,7 +92,7 @@ pub(crate) struct Binder<'a> {
     views: RefCell<Vec<(String, String)>>,
     sequences: RefCell<HashMap<Vec<String>, Arc<dyn firn_load::Counter>>>,
     /// One snapshot for each table, however often it is read.
-    tables: RefCell<HashMap<Vec<String>, Arc<TableScan>>>,
+    tables: RefCell<HashMap<TableKey, Arc<TableScan>>>,
     input_bytes: Cell<u64>,
     names: Names,
     /// The way back to the session, once a function needs it.
@@ -141,7 +144,7 @@ impl<'a> Binder<'a> {
         let types = relation.fields.iter().map(|field| Some(sql_type(field))).collect::<Vec<_>>();
         let logical = self.lowered(self.cast_columns(relation, &types)?.plan)?;
         let mut tables: Vec<_> =
-            self.tables.borrow().iter().map(|(name, scan)| (name.join("."), scan.clone())).collect();
+            self.tables.borrow().iter().map(|((_, name), scan)| (name.join("."), scan.clone())).collect();
         tables.sort_by(|(a, _), (b, _)| a.cmp(b));
         let (names, calls) = (self.names.clone(), self.calls.get().cloned());
         Ok(Plan { logical, columns, input_bytes: self.input_bytes.get(), tables, names, calls, shared: None })

@@ -9,6 +9,7 @@ use firn_types::{Error, Result};
 use super::tables::object_name;
 use super::{Binder, Scope};
 use crate::error::Explained;
+use crate::execute::Caller;
 use crate::functions::session::{self, Session, SessionCalls};
 use crate::numbering::next_value;
 use crate::typing::{Typed, cover};
@@ -42,9 +43,9 @@ impl Binder<'_> {
         let span = cover(parts.iter().map(|part| byte_span(part.span)));
         let parts: Vec<String> = sequence.iter().map(|part| part.value.clone()).collect();
         let name = self.in_view(object_name(&parts, span).map_err(|_| error)?);
-        let known = self.sequences.borrow().get(&self.full_name(&name)).cloned();
-        let counter = known.map_or_else(|| self.context.sources.sequence(&name), Ok)?;
-        self.sequences.borrow_mut().insert(self.full_name(&name), counter.clone());
+        // The session is asked each time, since a view may use it with other rights than the query around it.
+        let counter = self.context.sources.sequence(&name)?;
+        let counter = self.sequences.borrow_mut().entry(self.full_name(&name)).or_insert(counter).clone();
         Ok(next_value(counter).at(span))
     }
 }
@@ -59,6 +60,9 @@ impl Session for Binder<'_> {
     }
 
     fn calls(&self) -> std::sync::Arc<dyn SessionCalls> {
-        self.calls.get_or_init(Default::default).clone()
+        std::sync::Arc::new(Caller(
+            self.calls.get_or_init(Default::default).clone(),
+            self.context.sources.acting_owner(),
+        ))
     }
 }

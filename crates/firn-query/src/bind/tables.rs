@@ -60,7 +60,7 @@ impl Binder<'_> {
             Some(version) => {
                 let point = self.point(version)?;
                 let scan = Arc::new(TableScan::new(&self.context.sources.table(&name, Some(&point))?)?);
-                self.tables.borrow_mut().insert(vec![format!("{name} {version}")], scan.clone());
+                self.tables.borrow_mut().insert((None, vec![format!("{name} {version}")]), scan.clone());
                 self.table_rows(&name.name, scan)
             }
             None => match self.rows_named(&name) {
@@ -87,9 +87,9 @@ impl Binder<'_> {
     }
 
     fn rows_named(&self, name: &ObjectName) -> Result<Relation> {
-        let (sources, full_name) = (self.context.sources, self.full_name(name));
+        let sources = self.context.sources;
         if let Some(table) = sources.file_table(name)? {
-            return self.file_table(&name.name, table);
+            return sources.as_owner(table.owner, || self.file_table(&name.name, table));
         }
         if let Some(view) = sources.stored_view(name)? {
             return self.view(&name.name, view);
@@ -100,9 +100,10 @@ impl Binder<'_> {
         if let Some(rows) = sources.built_in_view(name)? {
             return self.supplied(&name.name, rows);
         }
-        let known = self.tables.borrow().get(&full_name).cloned();
+        let key = (sources.acting_owner(), self.full_name(name));
+        let known = self.tables.borrow().get(&key).cloned();
         let scan = known.map_or_else(|| TableScan::new(&sources.table(name, None)?).map(Arc::new), Ok)?;
-        self.tables.borrow_mut().insert(full_name, scan.clone());
+        self.tables.borrow_mut().insert(key, scan.clone());
         self.table_rows(&name.name, scan)
     }
 
@@ -143,13 +144,18 @@ impl Binder<'_> {
         bound
     }
 
-    fn view(&self, name: &str, StoredView { query, columns, database, schema }: StoredView) -> Result<Relation> {
+    fn view(
+        &self,
+        name: &str,
+        StoredView { query, columns, database, schema, owner, secrecy }: StoredView,
+    ) -> Result<Relation> {
         let depth = self.views.borrow().len();
         if depth == MOST_VIEW_DEPTH {
             let message = format!("view '{name}' uses itself, or is nested more than {MOST_VIEW_DEPTH} deep");
             return Err(Error::compilation(Code::SYNTAX, message));
         }
-        let bound = self.query_in(&*parse_query(&query)?, (database, schema));
+        let bind = || self.query_in(&*parse_query(&query)?, (database, schema));
+        let bound = self.context.sources.as_owner(Some(owner), bind).map_err(|error| secrecy.censored(error));
         let explain = |error: Error| {
             if depth > 0 { error } else { prefixed(&format!("Failure during expansion of view '{name}': "), &error) }
         };
@@ -162,7 +168,7 @@ impl Binder<'_> {
             );
             return Err(Error::compilation(Code::new(2057, "42601"), message).with_hint("Create the view again."));
         }
-        self.project(plan, columns.into_iter().zip(fields.iter().map(super::Field::value)))
+        self.project(secrecy.around(plan), columns.into_iter().zip(fields.iter().map(super::Field::value)))
     }
 
     /// Inside a view, a name counts from the view's own schema.

@@ -54,7 +54,7 @@ impl Binder<'_> {
     /// The table under the name that the statement knows it by, and the rows' places.
     fn own_rows(&self, target: &firn_syntax::Target, scan: &Arc<TableScan>) -> Result<(Relation, Typed)> {
         let full_name = self.full_name(&target.table);
-        self.tables.borrow_mut().insert(full_name.clone(), scan.clone());
+        self.tables.borrow_mut().insert((None, full_name.clone()), scan.clone());
         let mut rows = self.numbered(&target.table.name, scan)?;
         let place = rows.fields.pop().ok_or_else(|| Error::internal("rows without places"))?.value();
         let known_as = target.alias.as_ref().map_or(full_name, |alias| vec![alias.name.clone()]);

@@ -10,13 +10,13 @@ use super::from::name_parts;
 use super::scope::Variable;
 use super::tables::{MOST_VIEW_DEPTH, object_name};
 use super::{Binder, Relation, Scope, span_of};
-use crate::StoredFunction;
 use crate::error::{ARGUMENT_TYPES, COLUMN_COUNT, NOT_CONSTANT, prefixed};
 use crate::functions;
 use crate::functions::conditional::case;
 use crate::functions::javascript::{self, Script};
 use crate::typing::decimal::Shape;
 use crate::typing::{Typed, can_convert};
+use crate::{Secrecy, StoredFunction};
 
 /// The functions of one name, of which there is at least one.
 pub(super) struct Overloads(Vec<StoredFunction>);
@@ -178,6 +178,12 @@ impl Binder<'_> {
         let Returns::Table(columns) = &function.header.returns else {
             return Err(Error::compilation(Code::SYNTAX, format!("{} is not a table function", function.name)));
         };
+        // Such a call becomes a join, which would take conditions into the function's query.
+        if function.secrecy != Secrecy::Plain
+            && values.iter().any(|value| value.expr.contains_outer() || value.expr.any_column_refs())
+        {
+            return Err(Error::unsupported("a column as an argument of a secure table function"));
+        }
         let scope = Scope { variables: &variables(function, values, caller), ..Scope::default() };
         self.inside(function, || {
             let query = firn_syntax::parse_query(&function.body)?;
@@ -190,7 +196,8 @@ impl Binder<'_> {
             let value = |((name, to), field): (&(String, SqlType), &super::Field)| {
                 Ok((name.clone(), self.as_returned(field.value(), *to)?))
             };
-            self.project(plan, columns.iter().zip(&fields).map(value).collect::<Result<Vec<_>>>()?)
+            let values = columns.iter().zip(&fields).map(value).collect::<Result<Vec<_>>>()?;
+            self.project(function.secrecy.around(plan), values)
         })
     }
 
@@ -205,7 +212,7 @@ impl Binder<'_> {
         self.as_declared(value, declared)
     }
 
-    /// Has names count from the function's own schema.
+    /// Has names count from the function's own schema, and use the rights of its owner.
     fn inside<T>(&self, function: &StoredFunction, bind: impl FnOnce() -> Result<T>) -> Result<T> {
         let (depth, name) = (self.views.borrow().len(), &function.name);
         if depth == MOST_VIEW_DEPTH {
@@ -214,7 +221,8 @@ impl Binder<'_> {
         }
         self.context.progress.check_cancelled()?;
         self.views.borrow_mut().push((function.database.clone(), function.schema.clone()));
-        let bound = bind();
+        let bound = self.context.sources.as_owner(Some(function.owner), bind);
+        let bound = bound.map_err(|error| function.secrecy.censored(error));
         self.views.borrow_mut().pop();
         bound.map_err(|error| if depth > 0 { error } else { prefixed(&format!("In function {name}: "), &error) })
     }

@@ -1,14 +1,15 @@
 //! Takes the calls of SYSTEM$ functions from the threads that run a plan to the one that has the session.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use firn_types::{Error, Result};
 use parking_lot::Mutex;
 
-use crate::Sources;
 use crate::functions::session::SessionCalls;
+use crate::{Owner, Sources};
 
-type Question = (String, Vec<String>, Sender<Result<Option<String>>>);
+type Question = (Option<Owner>, String, Vec<String>, Sender<Result<Option<String>>>);
 
 /// It has a sender while a run is being attended to.
 #[derive(Debug, Default)]
@@ -29,8 +30,9 @@ impl Calls {
                 self.0.lock().take();
                 outcome
             }));
-            let answer =
-                |(name, arguments, asker): Question| drop(asker.send(sources.session_function(&name, &arguments)));
+            let answer = |(owner, name, arguments, asker): Question| {
+                drop(asker.send(sources.as_owner(owner, || sources.session_function(&name, &arguments))));
+            };
             let has_called = questions.into_iter().map(answer).count() > 0;
             let outcome = working.join().flatten();
             (outcome.unwrap_or_else(|_| Err(Error::internal("a thread of the query panicked"))), has_called)
@@ -38,11 +40,15 @@ impl Calls {
     }
 }
 
-impl SessionCalls for Calls {
+/// A call that stands in a view or a function has the rights of its owner.
+#[derive(Debug)]
+pub(crate) struct Caller(pub Arc<Calls>, pub Option<Owner>);
+
+impl SessionCalls for Caller {
     fn call(&self, name: &str, arguments: &[String]) -> Result<Option<String>> {
         let (asker, answer) = channel();
-        let question = (name.to_owned(), arguments.to_vec(), asker);
-        self.0.lock().as_ref().and_then(|sender| sender.send(question).ok()).ok_or_else(Error::cancelled)?;
+        let question = (self.1, name.to_owned(), arguments.to_vec(), asker);
+        self.0.0.lock().as_ref().and_then(|sender| sender.send(question).ok()).ok_or_else(Error::cancelled)?;
         // SYSTEM$WAIT must not hold up other statements.
         tokio::task::block_in_place(|| answer.recv()).map_err(|_| Error::cancelled())?
     }

@@ -22,7 +22,7 @@ use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::metrics::MetricType;
 use firn_types::{Error, Limits, Progress, Reason, Result, Schema};
 
-pub(crate) use self::calls::Calls;
+pub(crate) use self::calls::{Caller, Calls};
 pub(crate) use self::guard::guarded;
 pub use self::pool::{Reservation, runtime_env};
 pub(crate) use self::session::{Run, config, physical_plan, state, state_within};

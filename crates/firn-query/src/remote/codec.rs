@@ -32,6 +32,7 @@ use crate::flatten::{FlattenExec, SentFlatten};
 use crate::operator::{Operator, OperatorExec, Step};
 use crate::optimize::Veil;
 use crate::scan::{BatchLimit, SentShare, Share};
+use crate::secure::Barrier;
 
 /// Around an error of firn's in the text of a failed task, which is all that Ballista passes on.
 const ERROR_MARK: &str = "~firn-error~";
@@ -46,6 +47,7 @@ enum Sent {
     Broadcast,
     Fence,
     Veil,
+    Barrier,
 }
 
 /// What it decodes runs within its limits, and stops with its progress. The default only encodes.
@@ -132,6 +134,8 @@ impl PhysicalExtensionCodec for PlanCodec {
             Sent::Write(write.outlet.clone())
         } else if OperatorExec::of::<Veil>(&*step).is_some() {
             Sent::Veil
+        } else if OperatorExec::of::<Barrier>(&*step).is_some() {
+            Sent::Barrier
         } else if OperatorExec::of::<Fence>(&*step).is_some() {
             Sent::Fence
         } else {
@@ -154,6 +158,7 @@ impl PhysicalExtensionCodec for PlanCodec {
             Sent::Share(share) => Arc::new(share.open(self).map_err(carried)?),
             Sent::Write(outlet) => Arc::new(Write { outlet, settings: self.settings.clone() }),
             Sent::Veil => Arc::new(Veil),
+            Sent::Barrier => Arc::new(Barrier),
             Sent::Fence => Arc::new(Fence(None)),
             Sent::Broadcast => Arc::new(Broadcast(input.schema())),
         };

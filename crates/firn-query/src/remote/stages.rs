@@ -31,6 +31,7 @@ use crate::flatten::reads_sequence;
 use crate::operator::{Opaque, Operator, OperatorExec, Step, partitions};
 use crate::plan::Plan;
 use crate::scan::{FileScan, Share, Sharing, TableScan};
+use crate::secure::Barrier;
 use crate::shared::is_repeatable;
 use crate::unnest::{Scalars, unnest};
 
@@ -128,7 +129,7 @@ pub(super) fn is_portable(plan: &LogicalPlan) -> bool {
             let source = source_as_provider(&scan.source)?;
             return Ok(!(source.is::<TableScan>() || source.is::<FileScan>() || source.is::<MemTable>()));
         }
-        Ok(Opaque::of(step).is_some() || step.expressions().iter().any(Expr::is_volatile))
+        Ok((Opaque::of(step).is_some() && !Barrier::is(step)) || step.expressions().iter().any(Expr::is_volatile))
     };
     !plan.exists(is_local).unwrap_or(true) && !reads_sequence(plan)
 }

@@ -88,7 +88,7 @@ pub(super) async fn result(
     origin: Origin,
     Path(id): Path<String>,
 ) -> Reply {
-    match app.statements.get(login.user.id, &id) {
+    match app.statements.get(&login.user, &id) {
         Ok(statement) => answer(app, login, origin, statement).await,
         Err(error) => Ok(failure(&error, None)),
     }
@@ -117,7 +117,7 @@ pub(super) async fn status(State(app): State<Arc<App>>, Driver(login): Driver, P
             "sqlState": error.code().sqlstate,
         }),
     };
-    let found = app.statements.get(login.user.id, id.trim_start_matches('/')).ok();
+    let found = app.statements.get(&login.user, id.trim_start_matches('/')).ok();
     Ok(success(json!({ "queries": found.into_iter().map(describe).collect::<Vec<_>>() })))
 }
 
@@ -136,7 +136,7 @@ pub(super) async fn abort_request(
 }
 
 pub(super) async fn abort(State(app): State<Arc<App>>, Driver(login): Driver, Path(id): Path<String>) -> Reply {
-    Ok(cancel(app.statements.get(login.user.id, &id).ok()))
+    Ok(cancel(app.statements.get(&login.user, &id).ok()))
 }
 
 fn cancel(statement: Option<Arc<Statement>>) -> Response {

@@ -21,7 +21,6 @@ use crate::spool::Spool;
 use crate::statements::{Answer, Content};
 use crate::tokens::{Claim, Invalid};
 
-pub(super) const ROLE: &str = "PUBLIC";
 /// At 0, drivers send arrays of binds in the request, and not through a stage.
 const STAGE_THRESHOLD: &str = "CLIENT_STAGE_ARRAY_BINDING_THRESHOLD";
 
@@ -105,7 +104,7 @@ pub(super) fn data(app: &App, login: &Login, origin: &Origin, id: Uuid, answer: 
         "finalDatabaseName": answer.place.database,
         "finalSchemaName": answer.place.schema,
         "finalWarehouseName": answer.place.warehouse,
-        "finalRoleName": ROLE,
+        "finalRoleName": answer.place.role,
         "numberOfBinds": answer.marks,
         "arrayBindSupported": matches!(answer.kind.as_str(), "INSERT" | "UPDATE" | "DELETE" | "MERGE"),
         "firnWarnings": answer.warnings,
@@ -150,7 +149,7 @@ pub(super) async fn chunk(State(app): State<Arc<App>>, url: Parameters) -> Reply
     };
     let gone = || Refusal::new(StatusCode::GONE, 709, "The result is no longer kept.");
     let statement = app.statements.any(statement).ok_or_else(gone)?;
-    app.active_user(statement.user)?;
+    app.active_user(statement.user, Default::default())?;
     let answer = statement.ending().ok_or_else(gone)??;
     let spool = answer.spool().ok_or_else(gone)?.clone();
     let bytes = blocking(move || cells::chunk(&spool, number, form, answer.zone)).await?;

@@ -46,9 +46,11 @@ impl LoginRequest {
                 password: self.password.take().unwrap_or_default(),
             }),
             "SNOWFLAKE_JWT" => Ok(Credentials::KeyPair(self.token.take().unwrap_or_default())),
-            other => {
-                Err(Error::unsupported(format!("authenticator {other}")).with_hint("Use a password or a key pair."))
+            "PROGRAMMATIC_ACCESS_TOKEN" => {
+                Ok(Credentials::Secret(self.token.take().or(self.password.take()).unwrap_or_default()))
             }
+            other => Err(Error::unsupported(format!("authenticator {other}"))
+                .with_hint("Use a password, a key pair or a programmatic access token.")),
         }
     }
 
@@ -71,16 +73,15 @@ pub(super) async fn log_in(
     Body(Envelope { data: mut request }): Body<Envelope, SMALL>,
 ) -> Reply {
     let attempt = async {
-        let user = app.authenticate(request.credentials()?, peer.ip()).await?;
-        let [database, schema, warehouse] =
-            ["databaseName", "schemaName", "warehouse"].map(|name| url.get(name).map(str::to_owned));
+        let user = app.authenticate(request.credentials()?, peer.ip(), request.client_app_id.clone()).await?;
+        let [database, schema, warehouse, role] =
+            ["databaseName", "schemaName", "warehouse", "roleName"].map(|name| url.get(name).map(str::to_owned));
         blocking(move || {
-            let (mut session, program) = (app.start_session(user.clone())?, request.program());
+            let (mut session, program) = (app.start_session(user.clone(), &Place { database, schema, warehouse, role })?, request.program());
             let driver = [&request.client_app_id, &request.client_app_version].map(|own| own.as_deref().unwrap_or_default());
             session.client = Some((driver.join(" ").trim().to_owned(), peer.ip()));
-            session.enter(&Place { database, schema, warehouse });
             session.set_parameters(&binds::parameters(request.session_parameters))?;
-            let (Place { database, schema, warehouse }, parameters) = (session.place(), results::parameters(&session.parameters()));
+            let (Place { database, schema, warehouse, role }, parameters) = (session.place(), results::parameters(&session.parameters()));
             let login = Arc::new(Login::new(session, user, program));
             let data = json!({
                 "token": app.tokens.sign(Claim::Session(login.id), app.settings.token_lifetime)?,
@@ -90,7 +91,7 @@ pub(super) async fn log_in(
                 "sessionId": login.id,
                 "displayUserName": login.user.name,
                 "serverVersion": SERVER_VERSION,
-                "sessionInfo": { "databaseName": database, "schemaName": schema, "warehouseName": warehouse, "roleName": results::ROLE },
+                "sessionInfo": { "databaseName": database, "schemaName": schema, "warehouseName": warehouse, "roleName": role },
                 "parameters": parameters,
             });
             app.logins.add(login, app.settings.most_sessions).map(|()| success(data))

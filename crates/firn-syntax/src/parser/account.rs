@@ -1,14 +1,19 @@
-//! What only warehouses, users and roles have.
+//! What only warehouses and users have.
 
 use firn_types::Result;
 
 use super::Parser;
-use crate::{AlterAction, ObjectKind, ObjectName, Statement};
+use super::options::Repeats;
+use crate::{AlterAction, ObjectKind, ObjectName, TokenAction};
+
+const TOKEN_VERBS: [&str; 4] = ["ADD", "ROTATE", "MODIFY", "REMOVE"];
+const TOKEN_WORDS: [&str; 2] = ["PROGRAMMATIC ACCESS TOKEN", "PAT"];
 
 impl Parser<'_> {
     /// ALTER may leave out the name of the session's own warehouse or user, which is then empty.
     pub(super) fn own_name(&mut self, kind: ObjectKind) -> Option<ObjectName> {
-        let is_action = self.peek().is_any(&["SET", "UNSET", "SUSPEND", "RESUME", "ABORT"]);
+        let is_action = self.peek().is_any(&["SET", "UNSET", "SUSPEND", "RESUME", "ABORT"])
+            || TOKEN_VERBS.iter().any(|verb| self.at_token_action(verb));
         (is_action && matches!(kind, ObjectKind::Warehouse | ObjectKind::User)).then(|| ObjectName {
             database: None,
             schema: None,
@@ -29,14 +34,26 @@ impl Parser<'_> {
         }
     }
 
-    /// The rest of USE ROLE or GRANT, which means nothing here.
-    pub(super) fn about_roles(&mut self) -> Result<Statement> {
-        if self.at_end() {
-            return Err(self.expected("a role or a privilege"));
-        }
-        while !self.at_end() {
-            self.advance();
-        }
-        Ok(Statement::AboutRoles)
+    /// What follows a user's name in ALTER USER, if it is about a programmatic access token.
+    pub(super) fn token_action(&mut self) -> Result<Option<AlterAction>> {
+        let Some(verb) = TOKEN_VERBS.into_iter().find(|verb| self.at_token_action(verb)) else { return Ok(None) };
+        self.advance();
+        self.eat_any(&TOKEN_WORDS);
+        let is_lenient = self.eat(if verb == "ADD" { "IF NOT EXISTS" } else { "IF EXISTS" });
+        let name = self.identifier("a token's name")?;
+        let action = match verb {
+            "ADD" => TokenAction::Add { if_not_exists: is_lenient, options: self.options(Repeats::Never)? },
+            "ROTATE" => TokenAction::Rotate(self.options(Repeats::Never)?),
+            "REMOVE" => TokenAction::Remove { if_exists: is_lenient },
+            _ if self.eat("RENAME TO") => TokenAction::Rename(self.identifier("a token's name")?),
+            _ if self.eat("SET") => TokenAction::Set(self.settings()?),
+            _ if self.eat("UNSET") => TokenAction::Unset(self.parameter_names()?),
+            _ => return Err(self.expected("RENAME TO, SET or UNSET")),
+        };
+        Ok(Some(AlterAction::Token(name, action)))
+    }
+
+    fn at_token_action(&self, verb: &str) -> bool {
+        self.at(verb) && TOKEN_WORDS.iter().any(|words| self.ahead_is(1, words))
     }
 }

@@ -21,7 +21,7 @@ impl Parser<'_> {
                 after.extend(self.task_names()?);
             } else if condition.is_none() && self.eat("WHEN") {
                 condition = Some(self.task_condition()?);
-            } else if !self.eat("COPY GRANTS") {
+            } else if !self.governance_clause(&mut create.governance)? {
                 self.add_setting(&mut create.options, Repeats::IfEqual, 0)?;
             }
         }
@@ -95,7 +95,7 @@ impl Parser<'_> {
 
     pub(super) fn stream_clauses(&mut self, create: &mut Create) -> Result<()> {
         self.refuse("CREATE STREAM ... ", &["CLONE"])?;
-        self.eat("COPY GRANTS");
+        while self.governance_clause(&mut create.governance)? {}
         self.refuse("a stream ", &["ON VIEW", "ON EXTERNAL TABLE", "ON STAGE", "ON DYNAMIC TABLE", "ON EVENT TABLE"])?;
         self.expect("ON TABLE")?;
         create.content = Content::Stream(self.object_name(Table)?);

@@ -108,11 +108,13 @@ impl Parser<'_> {
             comment: None,
             primary_key: false,
             unique: false,
+            tags: Vec::new(),
         };
         let mut nullability_given = false;
         loop {
             let named = self.constraint_name()?;
             self.refuse("", unsupported::COLUMN_CLAUSES)?;
+            column.tags.extend(self.tag_clause(Some(&column.name))?);
             if is_external && column.expression.is_none() && self.eat("AS") {
                 column.expression = Some(self.column_expression()?);
                 continue;

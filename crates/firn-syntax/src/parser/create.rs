@@ -5,9 +5,9 @@ use firn_types::{Error, OptionValue, Result, Setting};
 use super::Parser;
 use super::options::Repeats;
 use crate::ObjectKind::{
-    ExternalTable, Function, Pipe, Procedure, Sequence, Stream, Table, Task, User, View, Warehouse,
+    ExternalTable, Function, Pipe, Procedure, Schema, Sequence, Stream, Table, Tag, Task, User, View, Warehouse,
 };
-use crate::{Content, Create, Expression, Identifier};
+use crate::{Content, Create, Expression, Identifier, Tagging};
 
 impl Parser<'_> {
     pub(super) fn create_clauses(&mut self, create: &mut Create) -> Result<()> {
@@ -18,6 +18,7 @@ impl Parser<'_> {
             Task => return self.task_clauses(create),
             Pipe => return self.pipe_clauses(create),
             Stream => return self.stream_clauses(create),
+            Tag if self.eat("ALLOWED_VALUES") => create.content = Content::Tag(self.allowed_values()?),
             _ => {}
         }
         let (is_own_table, mut names) = (kind.is_table() && kind != ExternalTable, Vec::new());
@@ -33,7 +34,8 @@ impl Parser<'_> {
             let has_no_columns = is_open && create.columns.is_empty() && names.is_empty();
             let is_bare_list = self.at("(") && self.peek_at(2).is_any(&[",", ")"]);
             if has_no_columns && kind == View && self.at("(") {
-                (names, comments) = self.parenthesized(Self::view_column)?.into_iter().unzip();
+                let columns = self.parenthesized(|parser| parser.view_column(&mut create.governance.tags))?;
+                (names, comments) = columns.into_iter().unzip();
                 super::names::check_distinct(&names)?;
             } else if has_no_columns && is_own_table && is_bare_list {
                 names = self.column_list()?;
@@ -68,8 +70,10 @@ impl Parser<'_> {
                 create.options.set(Setting { name: "LOCATION".into(), value, span: Some(self.since(start)) });
             } else if kind == ExternalTable && self.at("WITH LOCATION") {
                 self.advance();
-            // Every table is a Delta table, and there are no grants to copy.
-            } else if !(self.eat("COPY GRANTS") || (is_own_table && self.eat("USING DELTA"))) {
+            } else if kind == Schema && self.eat("WITH MANAGED ACCESS") {
+                create.governance.is_managed = true;
+            // Every table is a Delta table.
+            } else if !(self.governance_clause(&mut create.governance)? || (is_own_table && self.eat("USING DELTA"))) {
                 self.refuse("", super::unsupported::OBJECT_CLAUSES)?;
                 self.refuse(&format!("CREATE {kind} ... "), &["AS", "CLONE", "LIKE", "FROM SHARE", "USING"])?;
                 self.add_setting(&mut create.options, Repeats::IfEqual, 0)?;
@@ -89,8 +93,11 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn view_column(&mut self) -> Result<(Identifier, Option<String>)> {
-        Ok((self.identifier("a column name")?, self.eat("COMMENT").then(|| self.string()).transpose()?))
+    fn view_column(&mut self, tags: &mut Vec<Tagging>) -> Result<(Identifier, Option<String>)> {
+        let name = self.identifier("a column name")?;
+        self.refuse("", super::unsupported::COLUMN_CLAUSES)?;
+        tags.extend(self.tag_clause(Some(&name))?);
+        Ok((name, self.eat("COMMENT").then(|| self.string()).transpose()?))
     }
 
     /// Options may follow a query in parentheses, so nothing after them is read as part of it.

@@ -5,16 +5,20 @@ use firn_types::{Code, Error, Options, Result};
 use super::options::Repeats;
 use super::{Parser, unsupported};
 use crate::ObjectKind::{
-    self, CatalogIntegration, Database, ExternalTable, ExternalVolume, FileFormat, Function, IcebergTable, Integration,
-    Pipe, Procedure, Schema, Sequence, Stage, StorageIntegration, Stream, Table, Task, User, View, Warehouse,
+    self, CatalogIntegration, Database, DatabaseRole, ExternalTable, ExternalVolume, FileFormat, Function,
+    IcebergTable, Integration, Pipe, Procedure, Role, Schema, Sequence, Stage, StorageIntegration, Stream, Table, Tag,
+    Task, User, View, Warehouse,
 };
 use crate::lexer::Kind;
-use crate::{Alter, AlterAction, Content, Create, CreateMode, Identifier, Persistence, Scope, Show, Shown, Statement};
+use crate::{
+    Alter, AlterAction, Content, Create, CreateMode, Governance, Identifier, Persistence, Scope, Show, Shown, Statement,
+};
 
 #[rustfmt::skip]
-const KINDS: [ObjectKind; 20] = [
-    Database, Schema, Table, IcebergTable, ExternalTable, FileFormat, Stage, Integration, StorageIntegration,
-    CatalogIntegration, ExternalVolume, View, Sequence, Warehouse, User, Procedure, Function, Task, Pipe, Stream,
+pub(super) const KINDS: [ObjectKind; 23] = [
+    DatabaseRole, Database, Schema, Table, IcebergTable, ExternalTable, FileFormat, Stage, Integration,
+    StorageIntegration, CatalogIntegration, ExternalVolume, View, Sequence, Warehouse, User, Procedure, Function, Task,
+    Pipe, Stream, Role, Tag,
 ];
 #[rustfmt::skip]
 const TEMPORARY: &[&str] = &[
@@ -33,13 +37,17 @@ impl Parser<'_> {
     pub(super) fn create(&mut self) -> Result<Statement> {
         let start = self.peek().span;
         let mode = self.eat_one(&[("OR REPLACE", CreateMode::OrReplace), ("OR ALTER", CreateMode::OrAlter)]);
-        let modifier = self.peek().clone();
+        let (mut is_secure, modifier) = (self.eat("SECURE"), self.peek().clone());
         let persistence = match () {
             () if self.eat_any(TEMPORARY) => Persistence::Temporary,
             () if self.eat("TRANSIENT") => Persistence::Transient,
             () => Persistence::Permanent,
         };
+        is_secure |= self.eat("SECURE");
         let kind = self.object_kind("CREATE")?;
+        if is_secure && !matches!(kind, View | Function | Procedure) {
+            return Err(modifier.unexpected(self.script, "Only views, functions and procedures can be secure."));
+        }
         if mode == Some(CreateMode::OrAlter) && !matches!(kind, FileFormat | Warehouse | Task) {
             return Err(Error::unsupported(format!("CREATE OR ALTER {kind}")).at(self.since(start)));
         }
@@ -72,9 +80,20 @@ impl Parser<'_> {
             }
         };
         let (columns, partition_by, cluster_by, properties, options) = Default::default();
-        let content = Content::Empty;
-        let mut create =
-            Create { kind, name, mode, persistence, columns, content, partition_by, cluster_by, properties, options };
+        let (content, governance) = (Content::Empty, Governance { is_secure, ..Governance::default() });
+        let mut create = Create {
+            kind,
+            name,
+            mode,
+            persistence,
+            columns,
+            content,
+            partition_by,
+            cluster_by,
+            properties,
+            governance,
+            options,
+        };
         self.create_clauses(&mut create).map(|()| Statement::Create(Box::new(create)))
     }
 
@@ -104,6 +123,9 @@ impl Parser<'_> {
         let kind = self.object_kind("ALTER")?;
         let if_exists = self.if_clause("IF EXISTS")?;
         let name = self.own_name(kind).map_or_else(|| self.name_with_types(kind), Ok)?;
+        if let Some(action) = self.governance_action(kind)? {
+            return Ok(Statement::Alter(Alter { kind, name, if_exists, action }));
+        }
         if !(kind == Task && self.at("REMOVE")) {
             self.refuse(&format!("ALTER {kind} ... "), unsupported::ALTERATIONS)?;
         }
@@ -149,12 +171,34 @@ impl Parser<'_> {
         Ok(Statement::Alter(Alter { kind, name, if_exists, action }))
     }
 
+    /// `None` unless the action is about tokens, tags or who may see the object.
+    fn governance_action(&mut self, kind: ObjectKind) -> Result<Option<AlterAction>> {
+        let own = match kind {
+            User => self.token_action()?,
+            View | Function | Procedure => {
+                self.eat_one(&[("SET SECURE", true), ("UNSET SECURE", false)]).map(AlterAction::Secure)
+            }
+            Schema => self
+                .eat_one(&[("ENABLE MANAGED ACCESS", true), ("DISABLE MANAGED ACCESS", false)])
+                .map(AlterAction::ManagedAccess),
+            Tag if self.eat("UNSET ALLOWED_VALUES") => {
+                Some(AlterAction::AllowedValues { adds: false, values: Vec::new() })
+            }
+            Tag => match self.eat_one(&[("ADD ALLOWED_VALUES", true), ("DROP ALLOWED_VALUES", false)]) {
+                Some(adds) => Some(AlterAction::AllowedValues { adds, values: self.allowed_values()? }),
+                None => None,
+            },
+            _ => None,
+        };
+        own.map_or_else(|| self.tag_action(), |own| Ok(Some(own)))
+    }
+
     /// What follows SET.
-    fn settings(&mut self) -> Result<Options> {
+    pub(super) fn settings(&mut self) -> Result<Options> {
         if self.at_end() { Err(self.expected("an option, as NAME = value")) } else { self.options(Repeats::IfEqual) }
     }
 
-    fn parameter_names(&mut self) -> Result<Vec<Identifier>> {
+    pub(super) fn parameter_names(&mut self) -> Result<Vec<Identifier>> {
         self.separated(|parser| parser.identifier("the name of an option"))
     }
 
@@ -182,6 +226,12 @@ impl Parser<'_> {
         self.refuse("SHOW ", unsupported::LISTINGS)?;
         if self.eat("VARIABLES") {
             return Ok(Statement::ShowVariables);
+        }
+        if let Some(statement) = self.shown_grants()? {
+            return Ok(statement);
+        }
+        if self.eat_any(&["USER PROGRAMMATIC ACCESS TOKENS", "USER PATS"]) {
+            return self.eat("FOR USER").then(|| self.object_name(User)).transpose().map(Statement::ShowTokens);
         }
         let listings = "DATABASES, SCHEMAS, TABLES, VIEWS, SEQUENCES, COLUMNS, VARIANT PATHS, FILE FORMATS or STAGES";
         if self.at("USER PROCEDURES") {
@@ -225,14 +275,19 @@ impl Parser<'_> {
             } else if show.starts_with.is_none() && self.eat("STARTS WITH") {
                 show.starts_with = Some(self.string()?);
             } else if show.limit.is_none() && self.eat("LIMIT") {
-                let count = if let Kind::Number(digits) = &self.peek().kind { digits.parse().ok() } else { None };
-                show.limit = Some(count.ok_or_else(|| self.expected("a number of rows"))?);
-                self.advance();
+                show.limit = Some(self.row_count()?);
                 show.after = self.eat("FROM").then(|| self.string()).transpose()?;
             } else {
                 return Ok(Statement::Show(show));
             }
         }
+    }
+
+    pub(super) fn row_count(&mut self) -> Result<u64> {
+        let count = if let Kind::Number(digits) = &self.peek().kind { digits.parse().ok() } else { None };
+        let count = count.ok_or_else(|| self.expected("a number of rows"))?;
+        self.advance();
+        Ok(count)
     }
 
     fn scope(&mut self, what: Shown) -> Result<Scope> {
@@ -243,7 +298,7 @@ impl Parser<'_> {
         let containers: &[(&str, ObjectKind)] = match what {
             Shown::Objects(kind) if kind.is_of_account() => return Err(self.expected("ACCOUNT")),
             Shown::Workers => return Err(self.expected("ACCOUNT")),
-            Shown::Objects(Schema) => &[("DATABASE", Database)],
+            Shown::Objects(Schema | DatabaseRole) => &[("DATABASE", Database)],
             Shown::Objects(_) | Shown::TablesAndViews | Shown::Functions | Shown::Parameters => {
                 &[("SCHEMA", Schema), ("DATABASE", Database)]
             }
@@ -264,8 +319,11 @@ impl Parser<'_> {
     }
 
     pub(super) fn use_namespace(&mut self) -> Result<Statement> {
-        if self.eat_any(&["ROLE", "SECONDARY ROLES"]) {
-            return self.about_roles();
+        if self.eat("ROLE") {
+            return self.object_name(Role).map(Statement::UseRole);
+        }
+        if self.eat_any(&["SECONDARY ROLES", "SECONDARY ROLE"]) {
+            return self.secondary_roles();
         }
         if self.eat("WAREHOUSE") {
             return self.object_name(Warehouse).map(Statement::UseWarehouse);

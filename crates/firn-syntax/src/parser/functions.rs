@@ -7,7 +7,7 @@ use crate::{Body, Content, Create, Header, Returns};
 
 impl Parser<'_> {
     pub(super) fn function_clauses(&mut self, create: &mut Create) -> Result<()> {
-        let (start, read) = (self.peek().span, self.header(&mut create.options)?);
+        let (start, read) = (self.peek().span, self.header(&mut create.options, &mut create.governance)?);
         let header = self.text(self.since(start));
         refusal(&read).map_or(Ok(()), |feature| Err(Error::unsupported(feature).at(self.since(start))))?;
         self.expect("AS")?;

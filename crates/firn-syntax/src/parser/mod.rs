@@ -11,21 +11,24 @@ mod create;
 mod definitions;
 mod files;
 mod functions;
+mod grants;
 mod identity;
 mod names;
 mod options;
 mod procedures;
 mod script;
+mod tags;
 mod types;
 mod unsupported;
 
 use firn_types::{Error, Result, Span, Zone};
+pub use grants::ABSENT_CLASSES;
 pub(crate) use names::is_reserved;
 use sqlparser::parser::{Parser as SqlParser, ParserError};
 
 use crate::lexer::{Kind, Lexer, Token};
 use crate::query::{self, Places};
-use crate::{Expression, Statement};
+use crate::{Expression, Statement, Variables};
 
 const QUERY_STARTS: [&str; 4] = ["SELECT", "WITH", "VALUES", "("];
 
@@ -38,11 +41,17 @@ pub(crate) struct Parser<'a> {
     stops: &'static [&'static str],
     /// What TIMESTAMP alone means.
     pub timestamps: Zone,
+    /// For the values of options. SQL that is stored has none.
+    variables: Variables<'a>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(script: &'a str, tokens: Vec<Token>) -> Parser<'a> {
-        Parser { script, tokens, index: 0, stops: &[], timestamps: Zone::Ntz }
+        Parser { script, tokens, index: 0, stops: &[], timestamps: Zone::Ntz, variables: &|_| None }
+    }
+
+    pub fn with_variables(self, variables: Variables<'a>) -> Parser<'a> {
+        Parser { variables, ..self }
     }
 
     pub fn with_timestamps(self, timestamps: Zone) -> Parser<'a> {
@@ -67,7 +76,6 @@ impl<'a> Parser<'a> {
         if self.peek().is_any(&QUERY_STARTS) {
             return self.query().map(Statement::Query);
         }
-        self.refuse("", unsupported::STATEMENTS)?;
         let parse = match &self.peek().kind {
             Kind::Block => return self.bare_block().map(Statement::Block),
             Kind::Word(word) => match word.as_str() {
@@ -93,7 +101,8 @@ impl<'a> Parser<'a> {
                 "DROP" => Self::drop,
                 "EXPLAIN" => Self::explain,
                 "GET" => Self::get,
-                "GRANT" => Self::about_roles,
+                "GRANT" => Self::grant,
+                "REVOKE" => Self::revoke,
                 "INSERT" => Self::insert,
                 "LIST" | "LS" => Self::list,
                 "PUT" => Self::put,

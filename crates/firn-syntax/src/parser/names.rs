@@ -67,7 +67,7 @@ impl Parser<'_> {
         let what = format!("{} {kind_name} name", if kind_name.starts_with(['e', 'i']) { "an" } else { "a" });
         let (most, shape) = match kind {
             _ if kind.is_of_account() => (0, "name"),
-            ObjectKind::Schema => (1, "[database.]name"),
+            ObjectKind::Schema | ObjectKind::DatabaseRole => (1, "[database.]name"),
             _ => (2, "[database.][schema.]name"),
         };
         let mut qualifiers = Vec::new();

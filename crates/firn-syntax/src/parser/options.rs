@@ -84,9 +84,7 @@ impl Parser<'_> {
                 OptionValue::Word(word)
             }
             (Kind::Word(word), _) if !self.peek_at(1).is(".") => OptionValue::Word(word.clone()),
-            (Kind::Variable, _) => {
-                return Err(Error::unsupported("a session variable as an option's value").at(self.peek().span));
-            }
+            (Kind::Variable, _) => crate::indirect::value_of(self.script, self.peek(), self.variables)?,
             (Kind::Word(_) | Kind::Quoted(_), _) => {
                 return Ok(OptionValue::Word(self.object_name(ObjectKind::FileFormat)?.to_string()));
             }

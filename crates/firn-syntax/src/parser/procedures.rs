@@ -6,11 +6,13 @@ use super::Parser;
 use super::options::Repeats;
 use crate::lexer::Kind;
 use crate::script::Block;
-use crate::{Call, Content, Create, Header, ObjectKind, ObjectName, Parameter, Returns, Statement, signature};
+use crate::{
+    Call, Content, Create, Governance, Header, ObjectKind, ObjectName, Parameter, Returns, Statement, signature,
+};
 
 impl Parser<'_> {
     pub(super) fn procedure_clauses(&mut self, create: &mut Create) -> Result<()> {
-        let (start, read) = (self.peek().span, self.header(&mut create.options)?);
+        let (start, read) = (self.peek().span, self.header(&mut create.options, &mut create.governance)?);
         let header = self.text(self.since(start));
         if read.is_javascript && matches!(read.returns, Returns::Table(_)) {
             return Err(Error::unsupported("RETURNS TABLE in JavaScript procedures").at(self.since(start)));
@@ -32,7 +34,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    pub fn header(&mut self, options: &mut Options) -> Result<Header> {
+    pub fn header(&mut self, options: &mut Options, governance: &mut Governance) -> Result<Header> {
         let (start, parameters) = (self.peek().span, self.list_or_none(Self::parameter)?);
         super::names::check_distinct(parameters.iter().map(|(name, _)| name))?;
         let parameters: Vec<Parameter> = parameters.into_iter().map(|(_, parameter)| parameter).collect();
@@ -40,7 +42,7 @@ impl Parser<'_> {
             let message = "an argument with a DEFAULT must follow all those without one";
             return Err(Error::compilation(Code::SYNTAX, message).at(self.since(start)));
         }
-        self.eat("COPY GRANTS");
+        governance.copies_grants = self.eat("COPY GRANTS");
         self.expect("RETURNS")?;
         let returns = match self.eat("TABLE") {
             true => {

@@ -83,7 +83,7 @@ fn files_takes_a_thousand_names() {
 fn missing_features_are_refused_by_name() {
     let cases = [
         ("create or replace alert a", "CREATE ALERT"),
-        ("create secure view v as select 1", "CREATE SECURE VIEW"),
+        ("create secure materialized view v as select 1", "CREATE MATERIALIZED VIEW"),
         ("create or alter table t (a int)", "CREATE OR ALTER TABLE"),
         ("create schema s clone r", "CREATE SCHEMA ... CLONE"),
         ("create table t (a geography)", "GEOGRAPHY"),
@@ -93,7 +93,7 @@ fn missing_features_are_refused_by_name() {
         ("drop share k", "DROP SHARE"),
         ("show alerts", "SHOW ALERTS"),
         ("show columns starts with 'A'", "SHOW ... STARTS WITH"),
-        ("revoke all on t from role r", "REVOKE"),
+        ("grant select on t to share s", "a grant to SHARE"),
         ("copy into t from (select * from @s)", "* in a transformation"),
     ];
     check(&cases, |sql| match parse(sql) {

@@ -19,7 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
-use firn_catalog::{Catalog, Frozen, Kind, Object, ROOT, Storage, Transaction};
+use firn_catalog::{Catalog, Frozen, KEY_FILE, Kind, Object, ROOT, Storage, Transaction};
 use firn_load::stage::{UNFINISHED, in_parallel};
 use firn_syntax::quote_identifier;
 use firn_table::Table;
@@ -290,6 +290,11 @@ impl Capturing<'_> {
         catalog.save(&copy)?;
         let stamp = Stamp::of(&copy.metadata().map_err(|cause| failed("read", &copy, cause))?);
         self.table_files.insert(CATALOG.to_owned(), Held::Linked(copy, stamp));
+        // One that is kept outside the home stays out of its backups.
+        let key = self.session.home.root().join(KEY_FILE);
+        if let Some(found) = unless_gone(key.metadata()).map_err(|cause| failed("read", &key, cause))? {
+            self.table_files.insert(KEY_FILE.to_owned(), Held::Linked(key, Stamp::of(&found)));
+        }
         self.table_files.append(&mut self.stage_files);
         let outside = objects.iter().filter(|object| placement::is_outside(object));
         Ok(Capture {

@@ -105,7 +105,7 @@ impl Entry {
     fn is_valid(&self) -> bool {
         let is_in_home = match self.path.split_once('/') {
             Some((TABLES | STAGES, rest)) => rest.split('/').all(|part| !matches!(part, "" | "." | "..")),
-            _ => self.path == CATALOG,
+            _ => [CATALOG, firn_catalog::KEY_FILE].contains(&&*self.path),
         };
         is_in_home && is_sha256(&self.sha256)
     }

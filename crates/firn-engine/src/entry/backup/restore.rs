@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use firn_catalog::Catalog;
+use firn_catalog::{Catalog, KEY_FILE};
 use firn_load::stage::in_parallel;
 use firn_store::Access;
 use firn_table::modes::{PRIVATE_FOLDER, SETTING};
@@ -67,7 +67,7 @@ pub fn restore(
     let version_now = |id| session.outside_version(objects.iter().find(|object| object.id == id)?, progress);
     let outside_versions = manifest.outside.iter().map(|table| version_now(table.id)).collect();
     // Opening a table finishes its part of a decided transaction, and writes its Iceberg metadata.
-    session.run_with(Invocation::of("", progress), crate::state::bound::Access::account(Privilege::Modify), |run| {
+    session.run_with(Invocation::of("", progress), crate::state::bound::Access::account(Privilege::Administer), |run| {
         for object in objects.iter().filter(|object| is_table_in_home(object)) {
             match table::open_unless_dropped(run, object) {
                 Err(error) if error.kind() == ErrorKind::Cancelled => break,
@@ -104,7 +104,9 @@ impl<'a> Target<'a> {
         let is_unfinished = home.join(RESTORING).exists();
         for entry in fs::read_dir(home).map_err(failed)? {
             let name = entry.map_err(failed)?.file_name().to_string_lossy().into_owned();
-            if name != LOST_AND_FOUND && !(is_unfinished && [RESTORING, SETTING, TABLES, STAGES].contains(&&*name)) {
+            if name != LOST_AND_FOUND
+                && !(is_unfinished && [RESTORING, SETTING, TABLES, STAGES, KEY_FILE].contains(&&*name))
+            {
                 return Err(refuse("it is not empty".into()).with_hint("Name a new or empty folder with --home."));
             }
         }
@@ -118,7 +120,7 @@ impl<'a> Target<'a> {
         if home.join(CATALOG).exists() {
             return Ok(());
         }
-        unless_gone(fs::remove_file(home.join(SETTING)))?;
+        [SETTING, KEY_FILE].iter().try_for_each(|name| unless_gone(fs::remove_file(home.join(name))).map(drop))?;
         [TABLES, STAGES, RESTORING]
             .iter()
             .try_for_each(|name| unless_gone(fs::remove_dir_all(home.join(name))).map(drop))
@@ -137,10 +139,14 @@ impl<'a> Target<'a> {
         progress.bytes_total.store(manifest.summary().size.bytes, Relaxed);
 
         // The catalog comes first, so that one of a newer format is refused at once.
-        let (catalog, others): (Vec<_>, Vec<_>) = manifest.files.iter().partition(|entry| entry.path == CATALOG);
+        let (catalog, others): (Vec<_>, Vec<_>) =
+            manifest.files.iter().partition(|entry| [CATALOG, KEY_FILE].contains(&&*entry.path));
         catalog.into_iter().try_for_each(|entry| self.fetch(entry, &draft, progress))?;
         Catalog::open(&draft, host)?.disown()?;
         in_parallel(&others, self.repository.store.threads, progress, |entry| self.fetch(entry, home, progress))?;
+
+        // A backup of an earlier format has no key file, and its upgrade may just have made one.
+        unless_gone(fs::rename(draft.join(KEY_FILE), home.join(KEY_FILE))).map_err(failed)?;
 
         let folders: BTreeSet<PathBuf> = others
             .iter()

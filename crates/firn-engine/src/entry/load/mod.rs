@@ -96,7 +96,9 @@ impl Session {
     fn access_to_load(&self, name: &ObjectName) -> Result<bound::Access> {
         match self.lookup(Kind::Table, name)? {
             Some(table) => Ok(bound::Access::of(&table, Privilege::Insert)),
-            None => bound::Access::to_holder(self, Kind::Table, name, Privilege::Create(Kind::Table)),
+            None => {
+                bound::Access::to_holder(self, Kind::Table, name, Privilege::Create(firn_syntax::ObjectKind::Table))
+            }
         }
     }
 
@@ -143,6 +145,8 @@ impl Session {
 /// `None` if a table of that name appeared meanwhile.
 fn attempt(run: &Execution, request: &LoadRequest<'_>, inputs: &Inputs) -> Result<Option<Loaded>> {
     let exists = run.session.object_if(true, Kind::Table, request.table)?.is_some();
+    // The table may have come or gone since the load was authorised.
+    run.uses(run.session.access_to_load(request.table)?)?;
     let mut existing = exists.then(|| table::open(run, request.table, Writing::Load)).transpose()?;
     let history = existing.as_ref().map_or(Ok(LoadHistory::default()), |(_, table)| table.load_history())?;
     let (files, tables) = (inputs.files.clone(), &inputs.table_files);
@@ -158,6 +162,9 @@ fn attempt(run: &Execution, request: &LoadRequest<'_>, inputs: &Inputs) -> Resul
     while !intake.is_empty() && loaded.plan.is_none() {
         let (mut plan, is_final) = intake.plan(schema.as_ref(), looks_at_all)?;
         let guessed = plan.schema.clone();
+        if let Some((object, _)) = existing.as_ref().filter(|(_, table)| *table.schema() != guessed) {
+            run.uses(bound::Access::of(object, Privilege::EvolveSchema))?;
+        }
         let mut fill = |object: &_, table: &mut Table| {
             let left_out = &|column: &Column| copy::left_out(run, object, column);
             let reports = intake.load(&mut plan, (table, &request.table.name, &run.id.to_string()), left_out);

@@ -75,6 +75,9 @@ pub(crate) fn request(run: &Execution, copy: &CopyInto, target: &Object, table: 
         .overridden_by(&own_options)?;
     let format = file_format::choose(run.session, copy.file_format.as_ref(), default_format)?;
     let (match_by_name, include_metadata) = (options.match_by_name, include_metadata.as_ref());
+    if table::evolves(target) && match_by_name.is_some() {
+        run.uses(Access::of(target, Privilege::EvolveSchema))?;
+    }
     Ok(CopyRequest {
         table_name: target.name.clone(),
         job: run.id.to_string(),

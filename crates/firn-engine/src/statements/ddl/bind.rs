@@ -1,28 +1,41 @@
 //! What CREATE, ALTER and SHOW use.
 
 use firn_catalog::Kind;
-use firn_syntax::{Alter, AlterAction, Content, Create, CreateMode, ObjectKind, ObjectName, Persistence, Scope, Show};
+use firn_syntax::{
+    Alter, AlterAction, Content, Create, CreateMode, ObjectKind, ObjectName, Persistence, Scope, Show, Tagging,
+};
 use firn_types::{Result, Schema};
 
 use super::lifecycle;
-use crate::objects::{function, template, view};
+use crate::objects::{function, properties, tag, template, user, view};
 use crate::state::bound::{Access, Compute, Needs, Privilege, StreamUse};
 use crate::state::execution::Execution;
 use crate::state::names::catalog_kind;
+use crate::state::rights::is_managed;
 use crate::statements::{BoundStatement, bound, defining};
 
 pub(crate) fn to_create(run: &Execution, kind: ObjectKind, name: &ObjectName) -> Result<Access> {
-    let kind = catalog_kind(kind);
-    Access::to_holder(run.session, kind, name, Privilege::Create(kind))
+    Access::to_holder(run.session, catalog_kind(kind), name, Privilege::Create(kind))
+}
+
+/// Those of a new object and of its columns.
+pub(super) fn taggings(create: &Create) -> Vec<Tagging> {
+    create.governance.tags.iter().chain(create.columns.iter().flat_map(|column| &column.tags)).cloned().collect()
 }
 
 pub(crate) fn create<'s>(run: &Execution, create: &'s Create) -> Result<BoundStatement<'s>> {
-    let needs = defining(to_create(run, create.kind, &create.name)?);
+    // Drivers make these for their own use, as when they upload a data frame.
+    let is_scratch = create.persistence == Persistence::Temporary
+        && matches!(create.kind, ObjectKind::Table | ObjectKind::Stage | ObjectKind::FileFormat);
+    let privilege = if is_scratch { Privilege::Usage } else { Privilege::Create(create.kind) };
+    let needs = defining(Access::to_holder(run.session, catalog_kind(create.kind), &create.name, privilege)?);
+    taggings(create).iter().try_for_each(|tagging| tag::bind(run, tagging).map(drop))?;
     let old = run.session.lookup(catalog_kind(create.kind), &create.name)?;
     let old = old.filter(|old| old.temporary == (create.persistence == Persistence::Temporary));
     match (old, create.mode, &create.content) {
-        (Some(old), CreateMode::OrReplace, _) => run.uses(Access::of(&old, Privilege::Drop))?,
-        (Some(old), CreateMode::OrAlter, _) => run.uses(Access::of(&old, Privilege::Modify))?,
+        (Some(old), CreateMode::OrReplace | CreateMode::OrAlter, _) => {
+            run.uses(Access::of(&old, Privilege::Ownership))?
+        }
         // The name is taken, so the query is not looked at.
         (Some(old), _, Content::Query { .. } | Content::Template(_)) if create.kind != ObjectKind::View => {
             return Ok(bound(needs, move |_| lifecycle::name_is_taken(create, &old)));
@@ -58,7 +71,7 @@ pub(crate) fn create<'s>(run: &Execution, create: &'s Create) -> Result<BoundSta
         }
         // What these run is bound when they run it, as their owner.
         Content::Procedure { .. } | Content::Task { .. } | Content::Pipe { .. } => creating(needs, Schema::default()),
-        Content::Empty | Content::Sequence(_) => creating(needs, Schema::default()),
+        Content::Empty | Content::Sequence(_) | Content::Tag(_) => creating(needs, Schema::default()),
     })
 }
 
@@ -74,31 +87,68 @@ pub(crate) fn alter<'s>(run: &Execution, alter: &Alter) -> Result<BoundStatement
         alter.name.name = own.unwrap_or_default();
     }
     let privilege = match &alter.action {
-        AlterAction::Set(options) if kind == Kind::User && options.iter().all(|setting| setting.name == "PASSWORD") => {
-            Privilege::SetPassword
+        AlterAction::Set(options) if kind == Kind::User => to_alter_user(options.iter().map(|own| own.name.as_str())),
+        AlterAction::Unset(names) if kind == Kind::User && names.iter().all(|own| user::is_default(&own.name)) => {
+            Privilege::SetDefaults
+        }
+        AlterAction::Token(..) => Privilege::ManageTokens,
+        AlterAction::Tags(taggings) => {
+            taggings.iter().try_for_each(|tagging| tag::bind(run, tagging).map(drop))?;
+            Privilege::SetTags
+        }
+        AlterAction::Set(options)
+            if options.iter().all(|setting| setting.name == properties::PAUSED) && kind == Kind::Pipe =>
+        {
+            Privilege::Operate
+        }
+        AlterAction::Set(_) | AlterAction::Unset(_)
+            if matches!(kind, Kind::Warehouse | Kind::Database | Kind::Schema) =>
+        {
+            Privilege::Modify
         }
         AlterAction::Suspend | AlterAction::Resume { .. } | AlterAction::AbortQueries | AlterAction::RefreshPipe(_) => {
             Privilege::Operate
         }
         AlterAction::SwapWith(other) => {
-            run.uses(Access::named(session, kind, other, Privilege::Modify)?)?;
-            Privilege::Modify
+            run.uses(Access::named(session, kind, other, Privilege::Ownership)?)?;
+            authorise_move(run, alter.kind, &alter.name, other)?;
+            authorise_move(run, alter.kind, other, &alter.name)?;
+            Privilege::Ownership
         }
         AlterAction::RenameTo(new_name) if session.lookup(kind, &alter.name)?.is_some() => {
-            run.uses(to_create(run, alter.kind, new_name)?)?;
-            Privilege::Modify
+            authorise_move(run, alter.kind, &alter.name, new_name)?;
+            Privilege::Ownership
         }
-        _ => Privilege::Modify,
+        _ => Privilege::Ownership,
     };
     Ok(bound(defining(Access::named(session, kind, &alter.name, privilege)?), move |run| super::alter(run, &alter)))
 }
 
+/// An object brings its grants along, so only its owner moves any into a schema with managed access.
+fn authorise_move(run: &Execution, kind: ObjectKind, from: &ObjectName, to: &ObjectName) -> Result<()> {
+    let parent = |name| run.session.parent(catalog_kind(kind), name);
+    if parent(from)? == parent(to)? {
+        return Ok(());
+    }
+    run.uses(to_create(run, kind, to)?)?;
+    let managed = run.session.catalog.get(parent(to)?)?.filter(is_managed);
+    managed.map_or(Ok(()), |schema| run.session.authorise(&Access::of(&schema, Privilege::Ownership)))
+}
+
+fn to_alter_user<'a>(properties: impl Iterator<Item = &'a str>) -> Privilege {
+    match &properties.collect::<Vec<_>>()[..] {
+        ["PASSWORD"] => Privilege::SetPassword,
+        all if all.iter().all(|name| user::is_default(name)) => Privilege::SetDefaults,
+        _ => Privilege::Ownership,
+    }
+}
+
 pub(crate) fn to_show(run: &Execution, show: &Show) -> Result<Access> {
     match &show.scope {
-        Some(Scope::Database(Some(name))) => Access::named(run.session, Kind::Database, name, Privilege::Usage),
-        Some(Scope::Schema(Some(name))) => Access::named(run.session, Kind::Schema, name, Privilege::Usage),
-        Some(Scope::Table(name)) => Access::named(run.session, Kind::Table, name, Privilege::Monitor),
+        Some(Scope::Database(Some(name))) => Access::named(run.session, Kind::Database, name, Privilege::Describe),
+        Some(Scope::Schema(Some(name))) => Access::named(run.session, Kind::Schema, name, Privilege::Describe),
+        Some(Scope::Table(name)) => Access::named(run.session, Kind::Table, name, Privilege::Describe),
         Some(Scope::User(Some(name))) => Access::named(run.session, Kind::User, name, Privilege::Monitor),
-        _ => Ok(Access::account(Privilege::Usage)),
+        _ => Ok(Access::session()),
     }
 }

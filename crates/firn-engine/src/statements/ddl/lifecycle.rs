@@ -3,9 +3,9 @@
 //! Each changes the catalog in one transaction. A new table's folder is made before it, and old data is removed
 //! after it, so a crash at any point leaves the name with either the whole old object or the whole new one.
 
-use firn_catalog::{Catalog, Definition, Keys, Kind, LoadDefaults, Object, ROOT, Storage, Transaction};
+use firn_catalog::{Catalog, Definition, Keys, Kind, LoadDefaults, Object, ROOT, Storage, Transaction, View};
 use firn_syntax::{
-    Alter, AlterAction, Content, Create, CreateMode, ObjectKind, ObjectName, Persistence, quote_identifier,
+    Alter, AlterAction, Content, Create, CreateMode, Governance, ObjectKind, ObjectName, Persistence, quote_identifier,
 };
 use firn_table::Table;
 use firn_types::{Code, Error, ErrorKind, Options, Result, Schema};
@@ -14,12 +14,15 @@ use uuid::Uuid;
 use super::new_table;
 use crate::objects::template::{self, DerivedColumn};
 use crate::objects::{
-    clustering, column, database, external, file_format, function, holds, integration, overlap, placement, policy,
-    properties, reshape, retention, schema, streams, table, user, variant, view, volume,
+    clustering, column, database, external, file_format, function, grants, holds, integration, overlap, placement,
+    policy, properties, reshape, retention, role, schema, streams, table, tag, user, variant, view, volume,
 };
+use crate::state::activity::Touch;
+use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::{already_exists, catalog_kind, check_is_a, label};
 use crate::state::{Outcome, Session};
+use crate::statements::grants::ownership;
 use crate::statements::pipes;
 
 const NOT_EMPTY: Code = Code::new(90207, "2BP01");
@@ -38,7 +41,7 @@ pub(crate) fn create(run: &mut Execution, create: &Create, derived: &[DerivedCol
         if has_folder {
             new_table::build(run, create, derived, &mut object)?;
         }
-        taken = !give_name(run, &object, create.mode, files.as_deref())?;
+        taken = !give_name(run, &object, Some(create), files.as_deref())?;
     }
     if taken && object.kind() == Kind::Stream {
         holds::remove(run.session, &object)?;
@@ -51,6 +54,8 @@ pub(crate) fn create(run: &mut Execution, create: &Create, derived: &[DerivedCol
         retention::remove_expired(run);
     }
     match create.kind {
+        // It may be another role's, from before or by a future grant.
+        _ if run.session.lookup(object.kind(), &create.name)?.is_none() => {}
         ObjectKind::Database => database::switch_to(run.session, &create.name)?,
         ObjectKind::Schema => schema::switch_to(run.session, &create.name)?,
         _ => {}
@@ -86,15 +91,16 @@ pub(crate) fn create_filled<T>(
     let object = blank_object(run.session, ObjectKind::Table, name, Persistence::Permanent)?;
     let filled = fill(&object, &mut new_table::make_folder(run, &object, columns, &Default::default())?);
     let filled = filled.inspect_err(|_| std::mem::drop(placement::remove_data(run, &object)))?;
-    Ok(give_name(run, &object, CreateMode::New, None)?.then_some(filled))
+    Ok(give_name(run, &object, None, None)?.then_some(filled))
 }
 
-/// Returns false, and removes the object's data, if the name is taken and `mode` leaves it so.
-fn give_name(run: &Execution, object: &Object, mode: CreateMode, files: Option<&str>) -> Result<bool> {
+/// Returns false, and removes the object's data, if the name is taken and the statement leaves it so.
+fn give_name(run: &Execution, object: &Object, create: Option<&Create>, files: Option<&str>) -> Result<bool> {
     let published = run.session.catalog.write(|catalog| {
         run.progress.check_cancelled()?;
-        let published = publish(run.session, catalog, object, mode)?;
+        let published = publish(run.session, catalog, object, create)?;
         if published {
+            run.touches(object, Touch::Defined)?;
             overlap::check(run.session, object)?;
         }
         streams::advance(catalog, streams::take_consumed(run).into_iter().filter(|_| published))?;
@@ -116,7 +122,7 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
     let (options, defaults) = (Options::default(), LoadDefaults::default());
     let definition = match kind {
         ObjectKind::Database => Definition::Database,
-        ObjectKind::Schema => Definition::Schema,
+        ObjectKind::Schema => Definition::Schema { is_managed: false },
         ObjectKind::Sequence => Definition::Sequence { start: 1, step: 1, ordered: false },
         ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable | ObjectKind::View => {
             Definition::Table { defaults, keys: Keys::default(), evolves: false, storage: Storage::default() }
@@ -127,19 +133,22 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
         ObjectKind::CatalogIntegration => Definition::CatalogIntegration { options },
         ObjectKind::ExternalVolume => Definition::Volume { options },
         ObjectKind::Warehouse => Definition::Warehouse { options },
-        ObjectKind::User => Definition::User { password: None, options },
-        ObjectKind::Procedure => Definition::Procedure { header: String::new(), body: String::new() },
-        ObjectKind::Function => Definition::Function { header: String::new(), body: String::new() },
+        ObjectKind::User => Definition::User { password: None, options, tokens: Vec::new() },
+        ObjectKind::Procedure => Definition::Procedure { header: String::new(), body: String::new(), is_secure: false },
+        ObjectKind::Function => Definition::Function { header: String::new(), body: String::new(), is_secure: false },
         ObjectKind::Task => Definition::Task(Box::default()),
         ObjectKind::Pipe => Definition::Pipe(Default::default()),
         ObjectKind::Stream => Definition::Stream(Default::default()),
+        ObjectKind::Role => Definition::Role,
+        ObjectKind::DatabaseRole => Definition::DatabaseRole,
+        ObjectKind::Tag => Definition::Tag { allowed_values: Vec::new() },
     };
     let parent = session.parent(catalog_kind(kind), name)?;
     let in_transient = session.catalog.get(parent)?.is_some_and(|parent| parent.transient);
     Ok(Object {
         temporary: persistence == Persistence::Temporary,
         transient: persistence == Persistence::Transient || in_transient,
-        ..Object::new(parent, &name.name, definition)
+        ..Object::new(parent, &name.name, session.rights()?.creator()?, definition)
     })
 }
 
@@ -159,12 +168,21 @@ fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Re
             placement::choose(run, create, &blank, &mut options)?
         };
     }
+    if let Content::Tag(values) = &create.content {
+        tag::change_allowed(&mut object, true, values)?;
+    }
+    let Governance { is_secure, is_managed, .. } = create.governance;
     object.definition = match &create.content {
+        _ if is_managed => Definition::Schema { is_managed },
         &Content::Sequence(firn_syntax::Identity { start, step, ordered }) => {
             Definition::Sequence { start, step, ordered }
         }
-        Content::Procedure { header, body } => Definition::Procedure { header: header.clone(), body: body.clone() },
-        Content::Function { header, body } => Definition::Function { header: header.clone(), body: body.clone() },
+        Content::Procedure { header, body } => {
+            Definition::Procedure { header: header.clone(), body: body.clone(), is_secure }
+        }
+        Content::Function { header, body } => {
+            Definition::Function { header: header.clone(), body: body.clone(), is_secure }
+        }
         Content::Pipe { copy, text } => {
             Definition::Pipe(pipes::define(run, &blank, (copy, text), &mut options, &mut files)?)
         }
@@ -180,11 +198,40 @@ fn is_taken(catalog: &Catalog, object: &Object, mode: CreateMode) -> Result<bool
     Ok(matches!(mode, CreateMode::New | CreateMode::IfNotExists) && catalog.rival(object)?.is_some())
 }
 
-/// Gives `object` its name. Returns false if the name is taken and `mode` leaves it so.
-fn publish(session: &Session, catalog: &Transaction, object: &Object, mode: CreateMode) -> Result<bool> {
+/// For the object that has the name when the catalog is locked, which binding may not have seen.
+pub(crate) fn authorise_replacing(session: &Session, old: &Object, name: &ObjectName) -> Result<()> {
+    if !session.rights()?.sees(old)? {
+        return Err(already_exists(name).with_hint("It belongs to another role."));
+    }
+    session.authorise(&Access::of(old, Privilege::Ownership))
+}
+
+fn retire(session: &Session, catalog: &Transaction, object: &Object) -> Result<()> {
+    if role::is_role(object) {
+        ownership::inherit(session, catalog, object)?;
+    }
+    retention::drop_tree(session, catalog, object)
+}
+
+/// The object whose grants COPY GRANTS takes: the one that is replaced, or else the table after LIKE.
+fn model_of(session: &Session, create: &Create, replaced: Option<Object>) -> Result<Option<Object>> {
+    match (&create.content, replaced) {
+        _ if !create.governance.copies_grants => Ok(None),
+        (Content::Like(table), None) => session.lookup(Kind::Table, table),
+        (_, replaced) => Ok(replaced),
+    }
+}
+
+/// Gives `object` its name. Returns false if the name is taken and the statement leaves it so.
+fn publish(session: &Session, catalog: &Transaction, object: &Object, create: Option<&Create>) -> Result<bool> {
     require_live(catalog, object.parent)?;
     check_readable_name(catalog, object)?;
-    match (catalog.rival(object)?, mode) {
+    let (rival, mode) = (catalog.rival(object)?, create.map_or(CreateMode::New, |create| create.mode));
+    if let (Some(old), Some(create), CreateMode::OrReplace | CreateMode::OrAlter) = (&rival, create, mode) {
+        authorise_replacing(session, old, &create.name)?;
+    }
+    let model = create.map_or(Ok(None), |create| model_of(session, create, rival.clone()))?;
+    match (rival, mode) {
         (None, _) => {}
         (Some(_), CreateMode::New | CreateMode::IfNotExists) => return Ok(false),
         (Some(old), CreateMode::OrReplace) if view::of(&old).is_some() != view::of(object).is_some() => {
@@ -194,13 +241,14 @@ fn publish(session: &Session, catalog: &Transaction, object: &Object, mode: Crea
                 format!("Object '{}' already exists as {kind}", old.name),
             ));
         }
-        (Some(old), CreateMode::OrReplace) => retention::drop_tree(session, catalog, &old)?,
+        (Some(old), CreateMode::OrReplace) => retire(session, catalog, &old)?,
         (Some(old), CreateMode::OrAlter) => {
             file_format::check_same_type(&file_format::options(&old), &file_format::options(object))?;
-            return catalog.update(&Object { id: old.id, created_on: old.created_on, ..object.clone() }).map(|()| true);
+            let Object { id, created_on, owner, .. } = old;
+            return catalog.update(&Object { id, created_on, owner, ..object.clone() }).map(|()| true);
         }
     }
-    catalog.insert(object)?;
+    grants::insert(catalog, object, model.as_ref())?;
     if object.kind() == Kind::Database {
         catalog.insert(&database::first_schema(object))?;
     }
@@ -239,6 +287,25 @@ pub(crate) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
         AlterAction::Suspend | AlterAction::Resume { .. } | AlterAction::AbortQueries | AlterAction::Task(_) => {
             return Err(Error::internal("only warehouses and tasks have a state"));
         }
+        AlterAction::Tags(_) | AlterAction::Token(..) => {
+            return Err(Error::internal("tags and tokens are set elsewhere"));
+        }
+        AlterAction::AllowedValues { adds, values } => {
+            properties::change(run.session, kind, &alter.name, |tag| tag::change_allowed(tag, *adds, values))?
+        }
+        AlterAction::Secure(is_on) | AlterAction::ManagedAccess(is_on) => {
+            properties::change(run.session, kind, &alter.name, |object| {
+                if let Definition::Schema { is_managed: flag }
+                | Definition::Function { is_secure: flag, .. }
+                | Definition::Procedure { is_secure: flag, .. }
+                | Definition::Table { storage: Storage::View(View { is_secure: flag, .. }), .. } =
+                    &mut object.definition
+                {
+                    *flag = *is_on;
+                }
+                Ok(())
+            })?
+        }
         AlterAction::RefreshPipe(options) => return pipes::refresh(run, object, options),
         AlterAction::Refresh(path) => return table::refresh(run, &alter.name, path.as_deref()),
         AlterAction::RenameTo(_)
@@ -269,7 +336,14 @@ pub(crate) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
             }
             properties::change(run.session, kind, &alter.name, |object| properties::unset(object, names))?;
         }
-        AlterAction::AddColumns { columns, if_not_exists } => reshape::add(run, &alter.name, columns, *if_not_exists)?,
+        AlterAction::AddColumns { columns, if_not_exists } => {
+            let taggings: Vec<_> = columns.iter().flat_map(|column| column.tags.clone()).collect();
+            taggings.iter().try_for_each(|tagging| tag::bind(run, tagging).map(std::mem::drop))?;
+            reshape::add(run, &alter.name, columns, *if_not_exists)?;
+            if !taggings.is_empty() {
+                tag::apply(run, &object, &taggings)?;
+            }
+        }
         AlterAction::AlterColumns(changes) => reshape::alter(run, &alter.name, changes)?,
         AlterAction::DropColumns { columns, if_exists } => {
             reshape::drop_columns(run, &alter.name, columns, *if_exists)?
@@ -301,6 +375,8 @@ fn swap(session: &Session, one: &ObjectName, other: &ObjectName) -> Result<()> {
         }
         let renamed =
             |object: &Object, like: &Object| Object { parent: like.parent, name: like.name.clone(), ..object.clone() };
+        grants::before_move(catalog, &first, second.parent)?;
+        grants::before_move(catalog, &second, first.parent)?;
         // No two may have one name even for a moment, and no real name is empty.
         catalog.update(&Object { name: String::new(), ..first.clone() })?;
         catalog.update(&renamed(&second, &first))?;
@@ -311,14 +387,19 @@ fn swap(session: &Session, one: &ObjectName, other: &ObjectName) -> Result<()> {
 fn rename(session: &mut Session, kind: Kind, name: &ObjectName, new_name: &ObjectName) -> Result<()> {
     let current_schema = session.schema_or_current(None, None).ok();
     let current_database = session.database_or_current(None).ok();
-    properties::change(session, kind, name, |object| {
-        object.parent = session.parent(kind, new_name)?;
+    session.catalog.write(|catalog| {
+        let (mut object, parent) = (session.object(kind, name)?, session.parent(kind, new_name)?);
+        if kind == Kind::DatabaseRole && parent != object.parent {
+            return Err(Error::unsupported("moving a database role to another database").at(new_name.span));
+        }
+        grants::before_move(catalog, &object, parent)?;
+        object.parent = parent;
         object.name.clone_from(&new_name.name);
         if kind == Kind::User {
-            user::check(session, object)?;
+            user::check(session, &object)?;
         }
-        check_readable_name(&session.catalog, object)?;
-        session.catalog.rival(object)?.map_or(Ok(()), |_| Err(already_exists(new_name)))
+        check_readable_name(catalog, &object)?;
+        catalog.rival(&object)?.map_or_else(|| catalog.update(&object), |_| Err(already_exists(new_name)))
     })?;
 
     // The session stays where it was, whatever that is now called.
@@ -360,11 +441,13 @@ pub(crate) fn drop(
         if restrict && let Some(content) = first_content(catalog, &object)? {
             let (holder, held) = (quote_identifier(&object.name), quote_identifier(&content.name));
             let held_kind = label(content.kind()).to_lowercase();
-            let message = format!("{} '{holder}' is not empty: it holds {held_kind} '{held}'.", label(object.kind()));
+            let is_seen = run.session.rights()?.reaches(&content)?;
+            let held = if is_seen { format!("{held_kind} '{held}'") } else { "an object of another role".to_owned() };
+            let message = format!("{} '{holder}' is not empty: it holds {held}.", label(object.kind()));
             let hint = "Leave RESTRICT out to drop everything in it.";
             return Err(Error::compilation(NOT_EMPTY, message).with_hint(hint).at(name.span));
         }
-        retention::drop_tree(run.session, catalog, &object).map(|()| Some(object))
+        retire(run.session, catalog, &object).map(|()| Some(object))
     })?;
     retention::remove_expired(run);
     let Some(dropped) = dropped else {

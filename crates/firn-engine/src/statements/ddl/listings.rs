@@ -4,10 +4,11 @@ use firn_catalog::{Kind, ROOT};
 use firn_functions::functions::Kind as FunctionKind;
 use firn_syntax::{ObjectKind, Show};
 
-use crate::objects::OWNER;
 use crate::objects::scope::{Found, Like};
+use crate::state::bound::{Access, Privilege};
 use crate::state::names::is_a;
 use crate::state::outcome::Listing;
+use crate::state::privileges::MONITOR_USAGE;
 use crate::state::warehouse::Warehouse;
 use crate::state::{Outcome, Session};
 
@@ -20,7 +21,7 @@ pub(super) fn objects(found: &[Found]) -> Outcome {
         .text("schema_name", |found| &found.schema)
         .text("kind", |found| if is_a(ObjectKind::View, &found.object) { "VIEW" } else { "TABLE" })
         .text("comment", Found::comment)
-        .fixed("owner", OWNER)
+        .text("owner", |found| &found.owner)
         .fixed("is_dynamic", "N")
         .fixed("is_hybrid", "N")
         .flag("is_iceberg", |found| is_a(ObjectKind::IcebergTable, &found.object))
@@ -73,8 +74,10 @@ pub(super) fn workers(session: &Session, is_wanted: impl Fn(&str) -> bool) -> Ou
             .and_then(|object| Warehouse::of(&object, session.account.machine).ok())
             .map_or(0, |own| own.nodes as usize)
     };
+    let sees_all = session.may(&Access::account(Privilege::Global(MONITOR_USAGE))) == Ok(true);
+    let is_seen = |name: &str| sees_all || matches!(session.find(ROOT, Kind::Warehouse, name), Ok(Some(_)));
     let mut workers = session.account.workforce.get().map(|all| all.workers(&nodes)).unwrap_or_default();
-    workers.retain(|worker| is_wanted(&worker.name));
+    workers.retain(|worker| is_wanted(&worker.name) && is_seen(&worker.warehouse));
     Listing::of(&workers)
         .text("name", |worker| &worker.name)
         .text("warehouse", |worker| &worker.warehouse)

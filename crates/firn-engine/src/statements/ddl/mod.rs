@@ -8,16 +8,16 @@ mod listings;
 mod new_table;
 pub(crate) mod warehouse;
 
-use firn_catalog::Kind;
+use firn_catalog::{Kind, Object};
 use firn_syntax::{Alter, AlterAction, Create, CreateMode, ObjectKind, ObjectName, Scope, Show, Shown};
 use firn_types::Result;
 
-pub(crate) use self::lifecycle::create_filled;
+pub(crate) use self::lifecycle::{authorise_replacing, create_filled};
 use super::{pipes, procedures, tasks};
 use crate::objects::template::DerivedColumn;
 use crate::objects::{
-    column, database, file_format, function, integration, schema, scope, sequence, stage, streams, table, user,
-    variant, view, volume,
+    column, database, file_format, function, integration, role, schema, scope, sequence, stage, streams, table, tag,
+    token, user, variant, view, volume,
 };
 use crate::state::execution::Execution;
 use crate::state::names::{catalog_kind, check_is_a, is_a, label};
@@ -28,11 +28,20 @@ fn create(run: &mut Execution, create: &Create, derived: &[DerivedColumn]) -> Re
     if create.mode == CreateMode::OrReplace {
         user::spare_admin(create.kind, &create.name, "replaced")?;
     }
-    match create.kind {
+    let (taggings, kind) = (bind::taggings(create), catalog_kind(create.kind));
+    let stored = |run: &Execution| match taggings.is_empty() {
+        true => Ok(None),
+        false => run.session.catalog.find(run.session.parent(kind, &create.name)?, kind, &create.name.name),
+    };
+    let old = stored(run)?;
+    let outcome = match create.kind {
         ObjectKind::Warehouse => warehouse::create(run, create),
-
         ObjectKind::Task => tasks::create(run, create),
         _ => lifecycle::create(run, create, derived),
+    }?;
+    match stored(run)?.filter(|new| old.is_none_or(|old| old.id != new.id || create.mode == CreateMode::OrAlter)) {
+        Some(new) => tag::apply(run, &new, &taggings).map(|()| outcome),
+        None => Ok(outcome),
     }
 }
 
@@ -40,10 +49,16 @@ fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
     if let AlterAction::RenameTo(_) = alter.action {
         user::spare_admin(alter.kind, &alter.name, "renamed")?;
     }
-    match alter.kind {
-        ObjectKind::Warehouse => warehouse::alter(run, alter),
-
-        ObjectKind::Task => tasks::alter(run, alter),
+    let object = || run.session.object_if(alter.if_exists, catalog_kind(alter.kind), &alter.name);
+    match (&alter.action, alter.kind) {
+        (AlterAction::Tags(taggings), _) => {
+            object()?.iter().try_for_each(|object| tag::apply(run, object, taggings)).map(|()| Outcome::executed())
+        }
+        (AlterAction::Token(name, action), _) if object()?.is_some() => {
+            token::alter(run.session, &alter.name, name, action)
+        }
+        (_, ObjectKind::Warehouse) => warehouse::alter(run, alter),
+        (_, ObjectKind::Task) => tasks::alter(run, alter),
         _ => lifecycle::alter(run, alter),
     }
 }
@@ -94,7 +109,9 @@ pub(crate) fn show(run: &Execution, show: &Show) -> Result<Outcome> {
     let found = chosen(found);
     match kind {
         ObjectKind::Warehouse => warehouse::show(run.session, &found),
-        ObjectKind::User => Ok(user::show(run.session, found)),
+        ObjectKind::User => Ok(user::show(&found)),
+        ObjectKind::Role | ObjectKind::DatabaseRole => role::show(run.session, &found),
+        ObjectKind::Tag => Ok(tag::show(&found)),
         ObjectKind::Database => Ok(database::show(run.session, &found)),
         ObjectKind::Schema => Ok(schema::show(run.session, &found)),
         ObjectKind::View => Ok(view::show(&found)),
@@ -113,6 +130,11 @@ pub(crate) fn show(run: &Execution, show: &Show) -> Result<Outcome> {
     }
 }
 
+fn visible_children(run: &Execution, holder: &Object) -> Result<Vec<Object>> {
+    let is_open = run.session.rights()?.looks_into(holder)?;
+    run.session.visible(if is_open { run.session.catalog.children(holder.id)? } else { Vec::new() })
+}
+
 pub(crate) fn describe(run: &Execution, kind: ObjectKind, name: &ObjectName) -> Result<Outcome> {
     let object = || run.session.object(catalog_kind(kind), name);
     // As in Snowflake, TABLE will do for a view.
@@ -123,8 +145,12 @@ pub(crate) fn describe(run: &Execution, kind: ObjectKind, name: &ObjectName) -> 
         ObjectKind::View => column::describe(run, name),
         ObjectKind::Warehouse => warehouse::show(run.session, &[scope::found(run.session, object()?)?]),
         ObjectKind::User => Ok(user::describe(&object()?)),
+        ObjectKind::Role | ObjectKind::DatabaseRole => {
+            role::show(run.session, &[scope::found(run.session, object()?)?])
+        }
+        ObjectKind::Tag => Ok(tag::show(&[scope::found(run.session, object()?)?])),
         ObjectKind::Sequence => sequence::show(run.session, &[scope::found(run.session, object()?)?]),
-        ObjectKind::Database | ObjectKind::Schema => Ok(Listing::of(&run.session.catalog.children(object()?.id)?)
+        ObjectKind::Database | ObjectKind::Schema => Ok(Listing::of(&visible_children(run, &object()?)?)
             .instant("created_on", |child| child.created_on)
             .text("name", |child| &child.name)
             .text("kind", |child| label(child.kind()).to_uppercase())

@@ -6,8 +6,8 @@ use firn_syntax::{Alter, AlterAction, Create, ObjectKind, ObjectName};
 use firn_types::{Code, Error, ErrorKind, OptionValue, Result, Setting};
 
 use super::lifecycle;
-use crate::objects::OWNER;
 use crate::objects::scope::Found;
+use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::cannot_perform;
 use crate::state::outcome::Listing;
@@ -20,7 +20,9 @@ fn find(session: &Session, name: &ObjectName) -> Result<Option<Warehouse>> {
 }
 
 pub(crate) fn switch_to(session: &mut Session, name: &ObjectName) -> Result<()> {
-    session.warehouse = Some(session.object(Kind::Warehouse, name).map_err(cannot_perform)?.name);
+    let warehouse = session.object(Kind::Warehouse, name).map_err(cannot_perform)?;
+    session.authorise(&Access::of(&warehouse, Privilege::Usage))?;
+    session.warehouse = Some(warehouse.name);
     Ok(())
 }
 
@@ -62,8 +64,8 @@ pub(super) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
         AlterAction::Resume { if_suspended: false } => return invalid(90063, "resumed, since it is not suspended"),
         AlterAction::Suspend | AlterAction::Resume { .. } => {}
         AlterAction::AbortQueries => {
-            account
-                .cancel(|running| running.warehouse == Some(old.id) && run.session.user.may_see(&running.record.user));
+            let oversight = run.session.may_cancel()?;
+            account.cancel(|running| running.warehouse == Some(old.id) && oversight.covers(&running.record));
         }
         _ => {
             lifecycle::alter(run, alter)?;
@@ -122,7 +124,7 @@ pub(super) fn show(session: &Session, found: &[Found]) -> Result<Outcome> {
         .instant("created_on", |(found, ..)| found.object.created_on)
         .instant("resumed_on", |(_, _, since, _)| *since)
         .instant("updated_on", |(found, _, since, _)| since.unwrap_or(found.object.created_on))
-        .fixed("owner", OWNER)
+        .text("owner", |(found, ..)| &found.owner)
         .text("comment", |(found, ..)| found.comment())
         .optional_text("scaling_policy", |(.., own)| word(own, "SCALING_POLICY"))
         .count("threads", |(.., own)| (8 * u64::from(own.nodes)).min(session.account.machine.threads as u64))

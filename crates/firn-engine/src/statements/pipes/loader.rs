@@ -20,6 +20,7 @@ use crate::objects::table;
 use crate::state::bound::{Access, Needs, Privilege};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
+use crate::state::rights::Principal;
 use crate::state::runner::Invocation;
 use crate::state::{Account, Remote, Session};
 use crate::statements::copy;
@@ -61,14 +62,18 @@ pub(super) fn request(run: &Execution, copy: &CopyInto, target: &Object, table: 
 
 impl Loader {
     pub fn new(account: &Arc<Account>, remote: Option<Arc<Remote>>, object: Object) -> Result<Loader> {
-        let owner = pipe_of(&object).owner;
-        Loader::for_user(account, remote, object, owner)
-    }
-
-    pub fn for_user(account: &Arc<Account>, remote: Option<Arc<Remote>>, object: Object, user: Uuid) -> Result<Loader> {
-        let session = Session::on_behalf(account, remote, &object, user)?;
+        object.check_decrypted()?;
+        let session = Session::on_behalf(account, remote, &object, pipe_of(&object).author)?;
         let copy = copy_of(&pipe_of(&object)).map_err(Error::unplaced)?;
         Ok(Loader { session, copy, memory: Memory::of(object.id), object, batch_files: MOST_FILES })
+    }
+
+    /// For one that lasts, while the pipe may be given to another role.
+    pub fn follow_owner(&mut self) -> Result<()> {
+        if let Some(pipe) = self.session.catalog.get(self.object.id)? {
+            self.session.principal = Principal::Owner(pipe.owner);
+        }
+        Ok(())
     }
 
     pub fn source(&self) -> Result<Source> {

@@ -29,7 +29,7 @@ pub(crate) use self::refresh::refresh;
 use self::source::{Source, copy_of, pipe_of};
 pub(crate) use self::worker::{Services, Worker};
 use crate::objects::scope::Found;
-use crate::objects::{OWNER, table};
+use crate::objects::table;
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
@@ -64,18 +64,18 @@ pub(crate) fn define(
             Error::compilation(Code::INVALID_VALUE, format!("the COPY of a pipe cannot have {option}")).at(span)
         );
     }
-    let owner = run.session.user.id;
-    let mut session = Session::on_behalf(&run.session.account, run.session.remote.clone(), blank, owner)?;
+    let author = run.session.user.id;
+    let mut session = Session::on_behalf(&run.session.account, run.session.remote.clone(), blank, author)?;
     let source = Source::open(&session, copy)?;
     session.look(Invocation::of(run.script, run.progress), |trial| {
         let (target, table) = table::bind_target(trial, &copy.table, Writing::Load)?;
-        trial.uses(Access::of(&target, Privilege::Insert))?;
+        [Privilege::Insert, Privilege::Select].into_iter().try_for_each(|own| trial.uses(Access::of(&target, own)))?;
         loader::request(trial, copy, &target, &table)
     })?;
     if auto_ingests {
         *files = Some(serde_json::to_string(&listing::preexisting(&source, run.progress)?).map_err(Error::internal)?);
     }
-    Ok(Pipe { owner, copy: text.to_owned(), auto_ingests, is_paused: false, baseline: None })
+    Ok(Pipe { author, copy: text.to_owned(), auto_ingests, is_paused: false, baseline: None })
 }
 
 /// Stores the files that were there before a pipe, in the write that gives it its name.
@@ -148,8 +148,8 @@ pub(crate) fn show(pipes: &[Found]) -> Outcome {
         .text("name", |found| &found.object.name)
         .text("database_name", |found| &found.database)
         .text("schema_name", |found| &found.schema)
-        .text("definition", |found| pipe_of(&found.object).copy)
-        .fixed("owner", OWNER)
+        .text("definition", |found| firn_syntax::without_secrets(&pipe_of(&found.object).copy))
+        .text("owner", |found| &found.owner)
         .fixed("notification_channel", None)
         .text("comment", Found::comment)
         .fixed("integration", None)
@@ -185,7 +185,7 @@ impl Session {
         });
         let object = exact.and_then(|name| self.object(Kind::Pipe, &name).ok());
         let object = object.map_or_else(|| self.object(Kind::Pipe, &ObjectName::parse(typed, None)?), Ok)?;
-        self.account.runner.authorise(self, &Access::of(&object, privilege))?;
+        self.authorise(&Access::of(&object, privilege))?;
         Loader::new(&self.account, self.remote.clone(), object)
     }
 

@@ -8,6 +8,7 @@ use super::loader::Loader;
 use super::source::{copy_of, pipe_of};
 use crate::state::Session;
 use crate::state::execution::Execution;
+use crate::state::rights::Principal;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Rows {
@@ -81,9 +82,9 @@ impl Rebuild {
 }
 
 fn save_memory(run: &Execution, pipe: &Object, rows: Rows) -> Result<()> {
-    // The pipe's owner may be disabled for now.
-    let mut loader =
-        Loader::for_user(&run.session.account, run.session.remote.clone(), pipe.clone(), run.session.user.id)?;
+    let mut loader = Loader::new(&run.session.account, run.session.remote.clone(), pipe.clone())?;
+    // The pipe's owner may lack a privilege for now.
+    loader.session.principal = Principal::Firn;
     let source = loader.source()?;
     loader.catch_up(&source, run.progress)?;
     if matches!(rows, Rows::Dropped | Rows::Carried) {

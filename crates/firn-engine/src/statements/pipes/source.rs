@@ -9,6 +9,7 @@ use regex::Regex;
 
 use crate::objects::stage;
 use crate::state::Session;
+use crate::state::bound::Privilege;
 
 /// What programs call a file or a folder until they have written it and give it its real name.
 const UNFINISHED_ENDINGS: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._COPYING_"];
@@ -45,7 +46,9 @@ impl Source {
             }
         };
         let pattern = copy.pattern.as_deref().map(whole_name_regex).transpose()?;
-        Ok(Source { stage: stage::open(session, reference)?.stage, prefix: reference.path.clone(), pattern })
+        let opened = stage::open(session, reference)?;
+        session.authorise(&opened.access(Privilege::Read))?;
+        Ok(Source { stage: opened.stage, prefix: reference.path.clone(), pattern })
     }
 
     pub fn in_stage(self, stage: Stage) -> Source {

@@ -134,6 +134,7 @@ impl Running {
             Some(loader) => loader,
             none => none.insert(Loader::new(account, Some(remote.clone()), self.object.clone())?),
         };
+        loader.follow_owner()?;
         let source = loader.source()?;
         let mut found = Ok(());
         if pipe_of(&self.object).auto_ingests {

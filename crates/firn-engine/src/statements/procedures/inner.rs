@@ -127,7 +127,7 @@ impl<'a> Inner<'a> {
         let Session { variables, binds, .. } = &*self.session;
         let parsed = sql.parse(
             script,
-            &|name| variables.text(name),
+            &|name| variables.as_option(name),
             &|name| binds.token(name),
             self.session.conventions.timestamps,
         )?;
@@ -182,7 +182,7 @@ impl<'a> Inner<'a> {
         self.progress.check_cancelled()?;
         self.session.binds = binds;
         let Session { variables, binds, .. } = &*self.session;
-        let expr = script::expression(script, span, &|name| variables.text(name), &|name| binds.token(name))?;
+        let expr = script::expression(script, span, &|name| variables.as_option(name), &|name| binds.token(name))?;
         query::evaluate(self.session, Invocation::of(&script[..span.end], self.progress), &expr, sql_type)
     }
 

@@ -1,20 +1,22 @@
 //! CALL, anonymous blocks, EXECUTE IMMEDIATE and chains of `->>`.
 //!
 //! `scripting` runs a block, with its variables in `scopes`, and `javascript` runs the other language. Both send their
-//! statements and expressions through `inner`, to the session of the caller.
+//! statements and expressions through `inner`, to the session of the caller, which has the owner's `rights` meanwhile.
 
 mod inner;
 mod javascript;
+mod rights;
 mod scopes;
 mod scripting;
 
 use firn_catalog::{Definition, Kind};
 use firn_query::BoundValue;
 use firn_syntax::sqlparser::ast::Expr;
-use firn_syntax::{Call, Header, Parsed, Returns, quote_identifier, type_family};
+use firn_syntax::{Call, Header, Parsed, Returns, quote_identifier, type_family, without_secrets};
 use firn_types::{Code, Error, ErrorKind, Result, SqlType};
 
 use self::inner::{Fetched, Inner, Value, is_null, null, text_of};
+use self::rights::Frame;
 use self::scripting::Returned;
 use super::{BoundStatement, bound, query};
 use crate::objects::function::plain_name;
@@ -22,7 +24,7 @@ use crate::objects::scope::{self, Found};
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::outcome::Listing;
-use crate::state::{Outcome, transaction};
+use crate::state::{Outcome, Session, transaction};
 
 const UNKNOWN_PROCEDURE: Code = Code::new(2140, "42601");
 const WRONG_ARGUMENTS: Code = Code::new(1044, "42P13");
@@ -33,15 +35,17 @@ struct Procedure {
     found: Found,
     header: Header,
     body: String,
+    is_secure: bool,
 }
 
 impl Procedure {
     fn of(found: Found) -> Result<Procedure> {
-        let (Definition::Procedure { header, body } | Definition::Function { header, body }) = &found.object.definition
+        let (Definition::Procedure { header, body, is_secure } | Definition::Function { header, body, is_secure }) =
+            &found.object.definition
         else {
             return Err(Error::internal("not a procedure"));
         };
-        Ok(Procedure { header: Header::parse(header)?, body: body.clone(), found })
+        Ok(Procedure { header: Header::parse(header)?, body: body.clone(), is_secure: *is_secure, found })
     }
 
     fn name(&self) -> &str {
@@ -92,7 +96,22 @@ fn values(run: &Execution, bound: Vec<BoundValue>) -> Result<Vec<Value>> {
 fn run_call(run: &mut Execution, call: &Call, given: &[Value]) -> Result<Outcome> {
     let (procedure, places) = choose(run, call, given)?;
     run.uses(Access::of(&procedure.found.object, Privilege::Usage))?;
-    let (mut inner, mut arguments) = (Inner::of(run)?, Vec::new());
+    let mut inner = Inner::of(run)?;
+    let frame = Frame::enter(inner.session, &procedure.found, procedure.header.runs_as_caller)?;
+    let returned = run_body(&mut inner, &procedure, call, given, places);
+    let left = frame.leave(inner.session);
+    result(&mut inner, &procedure, returned.and_then(|returned| left.map(|()| returned))?)
+}
+
+/// `places` has, for each parameter, that of its argument.
+fn run_body(
+    inner: &mut Inner,
+    procedure: &Procedure,
+    call: &Call,
+    given: &[Value],
+    places: Vec<Option<usize>>,
+) -> Result<Returned> {
+    let (header, mut arguments) = (&procedure.header, Vec::new());
     for (parameter, place) in procedure.header.parameters.iter().zip(places) {
         let value = match place {
             Some(place) => inner.cast(given[place].clone(), parameter.sql_type),
@@ -100,28 +119,14 @@ fn run_call(run: &mut Execution, call: &Call, given: &[Value]) -> Result<Outcome
         };
         arguments.push((parameter.name.clone(), value.map_err(|error| error.at(call.name.span))?));
     }
-    let (before, header) = (inner.session.place(), &procedure.header);
-    let was_delegated = std::mem::replace(&mut inner.session.is_delegated, true);
-    if !header.runs_as_caller {
-        inner.session.database = Some(procedure.found.database.clone());
-        inner.session.schema = Some(procedure.found.schema.clone());
-    }
-    let returned = with_own_transaction(&mut inner, |inner| match &header.returns {
+    let returned = with_own_transaction(inner, |inner| match &header.returns {
         _ if header.is_strict && arguments.iter().any(|(_, value)| is_null(value)) => Ok(Returned::Nothing),
         Returns::Value { sql_type, .. } if header.is_javascript => {
             javascript::run(inner, procedure.name(), &procedure.body, &arguments, *sql_type).map(Returned::Value)
         }
         _ => scripting::run(inner, &procedure.body, arguments),
     });
-    inner.session.is_delegated = was_delegated;
-    if !header.runs_as_caller {
-        crate::state::Place {
-            database: inner.session.database,
-            schema: inner.session.schema,
-            warehouse: inner.session.warehouse,
-        } = before;
-    }
-    result(&mut inner, &procedure, returned.map_err(Error::unplaced)?)
+    returned.map_err(Error::unplaced)
 }
 
 /// Of the overloads that the arguments fit, the one with the most matching types.
@@ -130,6 +135,8 @@ fn choose(run: &Execution, call: &Call, given: &[Value]) -> Result<(Procedure, V
     let mut named =
         session.catalog.starting_with(session.parent(Kind::Procedure, name)?, Kind::Procedure, &name.name)?;
     named.retain(|object| plain_name(object) == name.name);
+    let named = session.visible(named)?;
+    named.iter().try_for_each(firn_catalog::Object::check_decrypted)?;
     let names = call.arguments.iter().map(|(name, _)| name.as_ref().map(|name| name.name.as_str()));
     let (arguments, mut fitting) = (names.zip(given.iter().map(|value| Some(value.1))).collect::<Vec<_>>(), Vec::new());
     for object in &named {
@@ -205,9 +212,13 @@ fn with_own_transaction<T>(inner: &mut Inner, work: impl FnOnce(&mut Inner) -> R
     if !inner.session.autocommits || transaction::id(inner.session).is_none_or(|open| Some(open) == callers) {
         return outcome;
     }
-    transaction::roll_back(inner.session);
+    outcome.and(Err(roll_back_incomplete(inner.session)))
+}
+
+fn roll_back_incomplete(session: &Session) -> Error {
+    transaction::roll_back(session);
     let message = "Scoped transaction started in stored procedure is incomplete and it was rolled back.";
-    outcome.and(Err(Error::new(ErrorKind::Statement, Code::new(90239, "25000"), message)))
+    Error::new(ErrorKind::Statement, Code::new(90239, "25000"), message)
 }
 
 pub(crate) fn show(found: Vec<Found>) -> Result<Outcome> {
@@ -227,6 +238,7 @@ pub(crate) fn show(found: Vec<Found>) -> Result<Outcome> {
         .text("description", Procedure::description)
         .text("catalog_name", |own| &own.found.database)
         .flag("is_table_function", |own| matches!(own.header.returns, Returns::Table(_)))
+        .flag("is_secure", |own| own.is_secure)
         .text("language", Procedure::language)
         .finish())
 }
@@ -240,8 +252,14 @@ pub(crate) fn describe(found: Found) -> Result<Outcome> {
         ("language", own.language().into()),
         ("null handling", if *is_strict { "RETURNS NULL ON NULL INPUT" } else { "CALLED ON NULL INPUT" }.into()),
         ("execute as", if *runs_as_caller { "CALLER" } else { "OWNER" }.into()),
-        ("body", own.body.clone()),
+        ("body", without_secrets(&own.body)),
     ];
+    // As in Snowflake, those who may only call an owner's procedure do not read it.
+    let is_private = own.is_secure || (own.found.object.kind() == Kind::Procedure && !runs_as_caller);
+    let is_shown = |name: &str| name != "body" || own.found.is_owned || !is_private;
     properties.retain(|(name, _)| *name != "execute as" || own.found.object.kind() == Kind::Procedure);
-    Ok(Listing::of(&properties).text("property", |(name, _)| name).text("value", |(_, value)| value).finish())
+    Ok(Listing::of(&properties)
+        .text("property", |(name, _)| name)
+        .optional_text("value", |(name, value)| is_shown(name).then_some(value))
+        .finish())
 }

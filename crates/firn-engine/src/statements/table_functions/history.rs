@@ -7,7 +7,7 @@ use std::rc::Rc;
 use chrono::{DateTime, Utc};
 use firn_catalog::{Kind, Object};
 use firn_query::TableCall;
-use firn_syntax::{ObjectName, Scope};
+use firn_syntax::ObjectName;
 use firn_table::{LoadStatus, LoadedFile, Table};
 use firn_types::Result;
 
@@ -29,7 +29,8 @@ fn loads_of(run: &Execution, found: Found, table: &Table) -> Result<Vec<Load>> {
     let (found, mut pipes, mut loads) = (Rc::new(found), HashMap::from([(None, None)]), Vec::new());
     for file in table.load_history()?.files() {
         if let (Entry::Vacant(unknown), Some(id)) = (pipes.entry(file.pipe), file.pipe) {
-            let pipe = run.session.catalog.get(id)?;
+            let rights = run.session.rights()?;
+            let pipe = run.session.catalog.get(id)?.filter(|pipe| rights.reaches(pipe) == Ok(true));
             unknown.insert(pipe.map(|pipe| scope::found(run.session, pipe).map(Rc::new)).transpose()?);
         }
         loads.push(Load { file: file.clone(), table: found.clone(), pipe: pipes[&file.pipe].clone() });
@@ -53,10 +54,19 @@ pub(super) fn copy_history(run: &Execution, call: &TableCall) -> Result<Outcome>
     Ok(listing(&loads))
 }
 
+/// A load's first error quotes a value, so its history takes SELECT. Auditors read that of the whole account.
+fn readable_tables(run: &Execution, database: Option<Object>) -> Result<Vec<Found>> {
+    let rights = run.session.rights()?;
+    let audits = database.is_none() && rights.audits()?;
+    let mut tables = scope::walk(run.session, database, Some(Kind::Table), audits)?;
+    tables.retain(|found| audits || rights.holds(&found.object, &["SELECT"]) == Ok(true));
+    Ok(tables)
+}
+
 /// SNOWFLAKE.ACCOUNT_USAGE.COPY_HISTORY.
 pub(super) fn of_account(run: &Execution) -> Result<Outcome> {
     let mut loads = Vec::new();
-    for found in scope::select(run.session, Kind::Table, Some(&Scope::Account))? {
+    for found in readable_tables(run, None)? {
         if let Some(table) = table::open_unless_dropped(run, &found.object)? {
             loads.extend(loads_of(run, found, &table)?);
         }
@@ -98,12 +108,10 @@ fn listing(loads: &[Load]) -> Outcome {
 
 /// The loads of every table in the view's database, newest first. As in Snowflake, those of pipes are left out.
 pub(super) fn load_history(run: &Execution, view: &ObjectName) -> Result<Outcome> {
-    let (catalog, mut histories) = (&run.session.catalog, Vec::new());
-    for schema in catalog.children(run.session.database_or_current(view.database.as_deref())?.id)? {
-        for object in catalog.children(schema.id)?.into_iter().filter(|object| object.kind() == Kind::Table) {
-            if let Some(table) = table::open_unless_dropped(run, &object)? {
-                histories.push((schema.name.clone(), object, table.load_history()?));
-            }
+    let (database, mut histories) = (run.session.database_or_current(view.database.as_deref())?, Vec::new());
+    for Found { object, schema, .. } in readable_tables(run, Some(database))? {
+        if let Some(table) = table::open_unless_dropped(run, &object)? {
+            histories.push((schema, object, table.load_history()?));
         }
     }
     let mut loads: Vec<(&String, &Object, &LoadedFile)> = Vec::new();

@@ -1,5 +1,7 @@
-//! Table functions and views whose rows come from the session, with a file for each family.
+//! Table functions and views whose rows come from the session, with a file for each family. Any session may read them,
+//! and each leaves out what its roles may not see.
 
+mod audit;
 mod history;
 mod infer_schema;
 mod statements;
@@ -8,17 +10,15 @@ use firn_query::{SuppliedRows, TableCall};
 use firn_syntax::ObjectName;
 use firn_types::{Error, Result};
 
+use super::grants::listing as grants;
 use super::tasks;
-use crate::state::bound::{Access, Privilege};
+use crate::objects::{information_schema, tag};
 use crate::state::execution::Execution;
 use crate::state::{Outcome, ResultSet};
 
 const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
 
 pub(crate) fn call(run: &Execution, call: &TableCall) -> Result<SuppliedRows> {
-    if call.name.schema.as_deref() == Some(INFORMATION_SCHEMA) {
-        run.uses(Access::account(Privilege::Monitor))?;
-    }
     supply(match (call.name.schema.as_deref(), call.name.name.as_str()) {
         (Some(INFORMATION_SCHEMA), "COPY_HISTORY") => history::copy_history(run, call)?,
         (
@@ -30,6 +30,12 @@ pub(crate) fn call(run: &Execution, call: &TableCall) -> Result<SuppliedRows> {
         (Some(INFORMATION_SCHEMA), "LOAD_TIMELINE") => statements::load_timeline(run.session, call)?,
         (Some(INFORMATION_SCHEMA), "TASK_HISTORY") => tasks::history::task_history(run.session, call)?,
         (Some(INFORMATION_SCHEMA), "TASK_DEPENDENTS") => tasks::history::dependents(run.session, call)?,
+        (Some(INFORMATION_SCHEMA), "LOGIN_HISTORY" | "LOGIN_HISTORY_BY_USER") => {
+            audit::login_history(run.session, call)?
+        }
+        (Some(INFORMATION_SCHEMA), "TAG_REFERENCES" | "TAG_REFERENCES_ALL_COLUMNS") => {
+            audit::tag_references(run, call)?
+        }
         (None, firn_syntax::BOUND_ROWS) => return run.session.binds.table(),
         (None, "INFER_SCHEMA") => infer_schema::infer_schema(run, call)?,
         (None, "RESULT_SCAN") => {
@@ -42,16 +48,20 @@ pub(crate) fn call(run: &Execution, call: &TableCall) -> Result<SuppliedRows> {
 }
 
 pub(crate) fn view(run: &Execution, name: &ObjectName) -> Result<Option<SuppliedRows>> {
-    if matches!(name.schema.as_deref(), Some(INFORMATION_SCHEMA | "ACCOUNT_USAGE")) {
-        run.uses(Access::account(Privilege::Monitor))?;
-    }
     match (name.schema.as_deref(), name.name.as_str()) {
         (Some(INFORMATION_SCHEMA), "LOAD_HISTORY") => supply(history::load_history(run, name)?).map(Some),
-        (Some(INFORMATION_SCHEMA), _) => supply(crate::objects::information_schema::rows(run, name)?).map(Some),
+        (Some(INFORMATION_SCHEMA), _) => {
+            let of_grants = grants::of_information_schema(run.session, name)?;
+            supply(of_grants.map_or_else(|| information_schema::rows(run, name), Ok)?).map(Some)
+        }
         (Some("ACCOUNT_USAGE"), view) if name.database.as_deref() == Some("SNOWFLAKE") => supply(match view {
             "QUERY_HISTORY" => statements::statements(run.session, Default::default(), u32::MAX)?,
             "WAREHOUSE_METERING_HISTORY" => statements::metering(run.session, Default::default(), None, None)?,
             "COPY_HISTORY" => history::of_account(run)?,
+            "LOGIN_HISTORY" => audit::logins(run.session, None, Default::default(), None, usize::MAX)?,
+            "ACCESS_HISTORY" => audit::access_history(run)?,
+            "GRANTS_TO_ROLES" | "GRANTS_TO_USERS" => grants::of_account(run.session, view == "GRANTS_TO_ROLES")?,
+            "TAG_REFERENCES" => tag::references_in_account(run)?,
             "TASK_HISTORY" => {
                 tasks::history::runs(run.session, [Default::default(), run.started], usize::MAX, |_, _| true)?
             }

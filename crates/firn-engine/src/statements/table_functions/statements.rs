@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use firn_catalog::{ADMIN, Kind, ROOT, Wanted};
+use firn_catalog::{Kind, ROOT, Wanted};
 use firn_query::TableCall;
 use firn_types::{Code, Error, ErrorKind, Phase, Profile, Result};
 
-use crate::objects::OWNER;
+use crate::objects::scope;
 use crate::state::activity::Record;
+use crate::state::bound::{Access, Privilege};
 use crate::state::outcome::Listing;
+use crate::state::privileges::MONITOR_USAGE;
 use crate::state::{Outcome, Session};
 
-const MOST_STATEMENTS: u32 = 10_000;
+pub(super) const MOST_STATEMENTS: u32 = 10_000;
 const HOUR_MS: i64 = 3_600_000;
 
 pub(super) fn query_history(session: &Session, call: &TableCall) -> Result<Outcome> {
@@ -50,12 +52,12 @@ pub(super) fn query_history(session: &Session, call: &TableCall) -> Result<Outco
 }
 
 /// Those that run in this process, each with whether it is queued, and then those that have ended.
-fn records(session: &Session, mut wanted: Wanted<'_>, limit: u32) -> Result<Vec<(Record, bool)>> {
-    if session.user.id != ADMIN && *wanted.user.get_or_insert(session.user.id) != session.user.id {
-        return Ok(Vec::new());
-    }
+pub(super) fn records(session: &Session, mut wanted: Wanted<'_>, limit: u32) -> Result<Vec<(Record, bool)>> {
+    let oversight = session.may_watch()?;
+    wanted.user = wanted.user.or(oversight.only_user());
     let is_wanted = |record: &Record| {
         wanted.ended.1.is_none()
+            && oversight.covers(record)
             && wanted.id.is_none_or(|id| id == record.id)
             && wanted.user.is_none_or(|user| user == record.user.id)
             && wanted.session.is_none_or(|session| session == record.session)
@@ -65,10 +67,14 @@ fn records(session: &Session, mut wanted: Wanted<'_>, limit: u32) -> Result<Vec<
     for running in session.account.running().values().filter(|running| is_wanted(&running.record)) {
         found.insert(running.record.id, (running.record.clone(), running.ticket.is_some()));
     }
-    for details in session.account.with_history(|history| history.statements(&wanted, limit))? {
+    let is_all_shown = oversight.is_total() || oversight.only_user().is_some();
+    let most = if is_all_shown { limit } else { u32::MAX };
+    for details in session.account.with_history(|history| history.statements(&wanted, most))? {
         let record: Record =
             serde_json::from_str(&details).map_err(|cause| Error::storage("read the history", cause))?;
-        found.insert(record.id, (record, false));
+        if oversight.covers(&record) {
+            found.insert(record.id, (record, false));
+        }
     }
     Ok(found.into_values().rev().take(limit as usize).collect())
 }
@@ -78,13 +84,17 @@ pub(super) fn statements(session: &Session, wanted: Wanted<'_>, limit: u32) -> R
         |record: &Record| (record.ended.unwrap_or_else(Utc::now) - record.started).num_milliseconds().max(0) as u64;
     Ok(Listing::of(&records(session, wanted, limit)?)
         .text("QUERY_ID", |(record, _)| record.id.to_string())
-        .text("QUERY_TEXT", |(record, _)| &record.text)
+        // An earlier firn kept more of some statements.
+        .text("QUERY_TEXT", |(record, _)| match record.role {
+            Some(_) => record.text.clone(),
+            None => firn_syntax::without_secrets(&record.text),
+        })
         .optional_text("DATABASE_NAME", |(record, _)| record.database.as_ref())
         .optional_text("SCHEMA_NAME", |(record, _)| record.schema.as_ref())
         .text("QUERY_TYPE", |(record, _)| &record.kind)
         .integer("SESSION_ID", |(record, _)| record.session)
         .text("USER_NAME", |(record, _)| &record.user.name)
-        .fixed("ROLE_NAME", OWNER)
+        .optional_text("ROLE_NAME", |(record, _)| record.role.as_ref())
         .optional_text("WAREHOUSE_NAME", |(record, _)| record.warehouse.as_ref())
         .optional_text("WAREHOUSE_SIZE", |(record, _)| record.size.as_ref())
         .text("QUERY_TAG", |(record, _)| &record.tag)
@@ -185,7 +195,14 @@ pub(super) fn metering(
             *credits.entry((hour, uptime.name.clone())).or_default() += hours * f64::from(uptime.nodes);
         }
     }
-    credits.retain(|(_, own), _| name.as_ref().is_none_or(|name| name == own));
+    let rights = session.rights()?;
+    let sees_all = rights.holds_on_account(MONITOR_USAGE)? || rights.audits()?;
+    let mut monitored = scope::select(session, Kind::Warehouse, None)?;
+    monitored.retain(|found| session.may(&Access::of(&found.object, Privilege::Monitor)) == Ok(true));
+    credits.retain(|(_, own), _| {
+        name.as_ref().is_none_or(|name| name == own)
+            && (sees_all || monitored.iter().any(|found| found.object.name == *own))
+    });
     Ok(Listing::of(&credits.into_iter().collect::<Vec<_>>())
         .instant("START_TIME", |((hour, _), _)| DateTime::from_timestamp_millis(*hour))
         .instant("END_TIME", |((hour, _), _)| DateTime::from_timestamp_millis(hour + HOUR_MS))

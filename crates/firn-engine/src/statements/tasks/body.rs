@@ -13,6 +13,8 @@ use super::graph::Node;
 use super::scheduler::SchedulerState;
 use super::settings::Settings;
 use crate::state::Session;
+use crate::state::bound::{Access, Privilege};
+use crate::state::privileges::EXECUTE_MANAGED_TASK;
 use crate::state::runner::Invocation;
 use crate::state::task::TaskContext;
 use crate::statements::query;
@@ -62,7 +64,10 @@ pub(super) fn is_triggered(shared: &SchedulerState, catalog: &Catalog, run: &Gra
 fn start(shared: &SchedulerState, node: &Node) -> Result<(Session, Arc<Progress>)> {
     let (settings, progress) = (Settings::of(&node.task)?, Progress::inside(&shared.progress));
     progress.limit_time(settings.timeout);
-    let mut session = Session::on_behalf(&shared.account, shared.remote.clone(), &node.object, node.task.owner)?;
+    let mut session = Session::on_behalf(&shared.account, shared.remote.clone(), &node.object, node.task.author)?;
+    super::check_may_run(&session, &node.object)?;
+    session.authorise(&Access::of(&node.object, Privilege::Ownership))?;
+    session.is_serverless = settings.warehouse.is_none() && session.rights()?.holds_on_account(EXECUTE_MANAGED_TASK)?;
     if let Some(warehouse) = &settings.warehouse {
         session.warehouse = Some(session.child(ROOT, Kind::Warehouse, warehouse)?.name);
     }

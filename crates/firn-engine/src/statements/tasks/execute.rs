@@ -44,6 +44,7 @@ fn plan(
     ExecuteTask { name, config, retries, .. }: &ExecuteTask,
 ) -> Result<GraphRun> {
     let root = Node::of(session.object(Kind::Task, name)?);
+    super::check_may_run(session, &root.object)?;
     let tasks = Tasks::of(catalog, root.object.parent)?;
     if let Some(other) = tasks.roots_of(&name.name).first().filter(|_| !root.is_root()) {
         let message = format!("Execute task cannot be called on non-root task {}.", name.name);

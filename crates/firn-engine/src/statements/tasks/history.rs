@@ -1,17 +1,20 @@
 //! SHOW TASKS, TASK_DEPENDENTS and TASK_HISTORY.
 
+use std::collections::HashSet;
+
 use chrono::{DateTime, TimeDelta, Utc};
 use firn_catalog::{Catalog, GraphRun, Kind, Object, Origin, State, TaskRun};
 use firn_query::TableCall;
-use firn_syntax::quote_identifier;
+use firn_syntax::{quote_identifier, without_secrets};
 use firn_types::{OptionValue, Result};
 use serde_json::json;
 
 use super::graph::{Node, Tasks};
 use super::settings::{Overlap, Settings};
-use crate::objects::OWNER;
-use crate::objects::scope::Found;
+use crate::objects::scope::{self, Found};
+use crate::state::bound::{Access, Privilege};
 use crate::state::outcome::Listing;
+use crate::state::privileges::MONITOR_EXECUTION;
 use crate::state::{Outcome, Session};
 
 const HISTORY_DAYS: i64 = 7;
@@ -45,8 +48,8 @@ pub(super) fn planned(
     TaskRun {
         task: object.id,
         name: [database, schema, object.name.clone()],
-        text: firn_syntax::without_secrets(&task.body),
-        condition: task.condition.clone(),
+        text: without_secrets(&task.body),
+        condition: task.condition.as_deref().map(without_secrets),
         state: State::Scheduled,
         query: None,
         scheduled,
@@ -61,11 +64,13 @@ struct Shown {
     node: Node,
     settings: Settings,
     namespace: [String; 2],
+    owner: String,
 }
 
 impl Shown {
-    fn of(node: Node, namespace: [String; 2]) -> Result<Shown> {
-        Ok(Shown { settings: Settings::of(&node.task)?, node, namespace })
+    fn of(Found { object, database, schema, owner, .. }: Found) -> Result<Shown> {
+        let node = Node::of(object);
+        Ok(Shown { settings: Settings::of(&node.task)?, node, namespace: [database, schema], owner })
     }
 
     fn full_name(&self, task: &str) -> String {
@@ -92,21 +97,21 @@ impl Shown {
 }
 
 pub(crate) fn show(found: Vec<Found>) -> Result<Outcome> {
-    let all = found.into_iter().map(|found| Shown::of(Node::of(found.object), [found.database, found.schema]));
+    let all = found.into_iter().map(Shown::of);
     Ok(Listing::of(&all.collect::<Result<Vec<_>>>()?)
         .instant("created_on", |own| own.node.object.created_on)
         .text("name", |own| &own.node.object.name)
         .text("id", |own| own.node.object.id.to_string())
         .text("database_name", |own| &own.namespace[0])
         .text("schema_name", |own| &own.namespace[1])
-        .fixed("owner", OWNER)
+        .text("owner", |own| &own.owner)
         .text("comment", |own| own.node.object.comment.as_deref().unwrap_or_default())
         .optional_text("warehouse", |own| own.settings.warehouse.as_ref())
         .optional_text("schedule", Shown::schedule)
         .text("predecessors", |own| own.predecessors().to_string())
         .text("state", Shown::state)
-        .text("definition", |own| firn_syntax::without_secrets(&own.node.task.body))
-        .optional_text("condition", |own| own.node.task.condition.as_ref())
+        .text("definition", |own| without_secrets(&own.node.task.body))
+        .optional_text("condition", |own| own.node.task.condition.as_deref().map(without_secrets))
         .optional_text("allow_overlapping_execution", |own| {
             own.node.is_root().then(|| (own.settings.overlap != Overlap::None).to_string())
         })
@@ -123,23 +128,24 @@ pub(crate) fn show(found: Vec<Found>) -> Result<Outcome> {
 pub(crate) fn dependents(session: &Session, call: &TableCall) -> Result<Outcome> {
     let [name, recursive] = call.arguments(["TASK_NAME", "RECURSIVE"])?;
     let task = session.object(Kind::Task, &name.name()?.ok_or_else(|| name.missing())?)?;
-    let (tasks, namespace) = (Tasks::of(&session.catalog, task.parent)?, namespace(&session.catalog, &task)?);
+    let tasks = Tasks::of(&session.catalog, task.parent)?;
     let (mut nodes, is_recursive) = (tasks.with_descendants(&task.name), recursive.boolean()?.unwrap_or(true));
     nodes.retain(|node| is_recursive || node.object.id == task.id || node.parents().any(|parent| *parent == task.name));
-    let all = nodes.into_iter().map(|node| Shown::of(node.clone(), namespace.clone()));
+    let seen = session.visible(nodes.into_iter().map(Node::to_object).collect())?;
+    let all = seen.into_iter().map(|object| Shown::of(scope::found(session, object)?));
     Ok(Listing::of(&all.collect::<Result<Vec<_>>>()?)
         .instant("CREATED_ON", |own| own.node.object.created_on)
         .text("NAME", |own| &own.node.object.name)
         .text("DATABASE_NAME", |own| &own.namespace[0])
         .text("SCHEMA_NAME", |own| &own.namespace[1])
-        .fixed("OWNER", OWNER)
+        .text("OWNER", |own| &own.owner)
         .optional_text("COMMENT", |own| own.node.object.comment.as_ref())
         .optional_text("WAREHOUSE", |own| own.settings.warehouse.as_ref())
         .optional_text("SCHEDULE", Shown::schedule)
         .text("PREDECESSORS", |own| own.predecessors().to_string())
         .text("STATE", Shown::state)
-        .text("DEFINITION", |own| firn_syntax::without_secrets(&own.node.task.body))
-        .optional_text("CONDITION", |own| own.node.task.condition.as_ref())
+        .text("DEFINITION", |own| without_secrets(&own.node.task.body))
+        .optional_text("CONDITION", |own| own.node.task.condition.as_deref().map(without_secrets))
         .finish())
 }
 
@@ -177,8 +183,14 @@ pub(crate) fn runs(
     count: usize,
     is_wanted: impl Fn(&GraphRun, &TaskRun) -> bool,
 ) -> Result<Outcome> {
-    let catalog = &session.catalog;
-    let mut all = catalog.task_history([since, until], count, &is_wanted)?;
+    let (catalog, rights) = (&session.catalog, session.rights()?);
+    let sees_all = rights.holds_on_account(MONITOR_EXECUTION)? || rights.audits()?;
+    let mut monitored = if sees_all { Vec::new() } else { scope::walk(session, None, Some(Kind::Task), false)? };
+    monitored.retain(|found| session.may(&Access::of(&found.object, Privilege::Monitor)) == Ok(true));
+    let monitored: HashSet<_> = monitored.iter().map(|found| found.object.id).collect();
+    let is_wanted =
+        |graph: &GraphRun, run: &TaskRun| (sees_all || monitored.contains(&run.task)) && is_wanted(graph, run);
+    let mut all = catalog.task_history([since, until], count, is_wanted)?;
     for graph in catalog.waiting_runs(until)?.into_iter().filter(|graph| graph.scheduled >= since) {
         if let Some(root) = catalog.get(graph.root)?.filter(|_| graph.origin != Origin::Trigger && graph.attempt == 1) {
             let run = planned(&Node::of(root.clone()), namespace(catalog, &root)?, graph.scheduled);
@@ -199,7 +211,7 @@ pub(crate) fn runs(
         .text("DATABASE_NAME", |(_, run)| &run.name[0])
         .text("SCHEMA_NAME", |(_, run)| &run.name[1])
         .text("QUERY_TEXT", |(_, run)| &run.text)
-        .optional_text("CONDITION_TEXT", |(_, run)| run.condition.as_ref())
+        .optional_text("CONDITION_TEXT", |(_, run)| run.condition.as_deref().map(without_secrets))
         .text("STATE", |(_, run)| state_name(run.state))
         .optional_text("ERROR_CODE", |(_, run)| Some(format!("{:06}", run.error.as_ref()?.code().number)))
         .optional_text("ERROR_MESSAGE", |(_, run)| Some(run.error.as_ref()?.with_its_hint()))

@@ -26,9 +26,13 @@ pub(crate) use self::execute::execute;
 use self::graph::{Node, Tasks, invalid};
 pub use self::scheduler::Scheduler;
 use self::settings::{Settings, name_in};
-use crate::objects::retention;
+use crate::objects::{grants, retention};
+use crate::state::activity::Touch;
+use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::already_exists;
+use crate::state::privileges::EXECUTE_TASK;
+use crate::state::rights::{Principal, refusal};
 use crate::state::{Outcome, Session};
 
 pub(crate) fn create(run: &Execution, create: &Create) -> Result<Outcome> {
@@ -36,19 +40,22 @@ pub(crate) fn create(run: &Execution, create: &Create) -> Result<Outcome> {
     let (session, name) = (&*run.session, &create.name.name);
     let status = session.catalog.write(|catalog| {
         let schema = session.parent(Kind::Task, &create.name)?;
-        let (mut tasks, mut object) =
-            (Tasks::of(catalog, schema)?, Object::new(schema, name, Definition::Task(Box::default())));
+        let mut object = Object::new(schema, name, session.rights()?.creator()?, Definition::Task(Box::default()));
+        let mut tasks = Tasks::of(catalog, schema)?;
         let old = tasks.0.get(name).cloned();
         match (&old, create.mode) {
             (Some(_), CreateMode::New) => return Err(already_exists(&create.name)),
             (Some(_), CreateMode::IfNotExists) => return Ok(format!("{name} already exists, statement succeeded.")),
-            (Some(old), CreateMode::OrReplace) if old.is_root() => {}
-            _ => check_suspended(&tasks, name)?,
+            (Some(old), _) => super::ddl::authorise_replacing(session, &old.object, &create.name)?,
+            (None, _) => {}
+        }
+        if !(create.mode == CreateMode::OrReplace && old.as_ref().is_some_and(Node::is_root)) {
+            check_suspended(&tasks, name)?;
         }
         let mut task =
-            Task { owner: session.user.id, condition: condition.clone(), body: body.clone(), ..Task::default() };
+            Task { author: session.user.id, condition: condition.clone(), body: body.clone(), ..Task::default() };
         if let (Some(old), CreateMode::OrAlter) = (&old, create.mode) {
-            (object.id, object.created_on) = (old.object.id, old.object.created_on);
+            (object.id, object.created_on, object.owner) = (old.object.id, old.object.created_on, old.object.owner);
             (task.is_started, task.version) = (old.task.is_started, old.task.version);
         } else if let Some(old) = &old {
             retention::drop_tree(session, catalog, &old.object)?;
@@ -56,7 +63,13 @@ pub(crate) fn create(run: &Execution, create: &Create) -> Result<Outcome> {
         let mut node = Node { object, task };
         add_after(session, &mut node, after)?;
         set(session, &mut node, &create.options)?;
-        store(catalog, &mut tasks, node).map(|()| format!("Task {name} successfully created."))
+        let object = node.to_object();
+        store(catalog, &mut tasks, node)?;
+        if old.as_ref().is_none_or(|old| old.object.id != object.id) {
+            let model = old.as_ref().filter(|_| create.governance.copies_grants);
+            grants::insert(catalog, &object, model.map(|old| &old.object))?;
+        }
+        run.touches(&object, Touch::Defined).map(|()| format!("Task {name} successfully created."))
     });
     retention::remove_expired(run);
     status.map(Outcome::Status).map_err(|error| error.at(create.name.span))
@@ -68,15 +81,17 @@ pub(crate) fn alter(run: &Execution, Alter { name, if_exists, action, .. }: &Alt
         let Some(object) = session.object_if(*if_exists, Kind::Task, name)? else { return Ok(()) };
         let mut node = Node::of(object);
         match action {
-            AlterAction::Resume { .. } => return resume(catalog, node, session.account.now()),
+            AlterAction::Resume { .. } => {
+                return check_may_run(session, &node.object)
+                    .and_then(|()| resume(catalog, node, session.account.now()));
+            }
             AlterAction::Suspend => return suspend(catalog, node, session.account.now(), "USER_SUSPENDED"),
             _ => {}
         }
         let (mut tasks, was_root) = (Tasks::of(catalog, node.object.parent)?, node.is_root());
         check_suspended(&tasks, &name.name)?;
         edit(session, &mut node, action)?;
-        // It runs as whoever last said what it does.
-        node.task.owner = session.user.id;
+        node.task.author = session.user.id;
         node.task.is_started &= was_root || !node.is_root();
         store(catalog, &mut tasks, node)
     });
@@ -141,6 +156,10 @@ pub(crate) fn enable_dependents(session: &Session, name: &ObjectName) -> Result<
     let count = session.catalog.write(|catalog| {
         let tasks = Tasks::of(catalog, session.object(Kind::Task, name)?.parent)?;
         let all = tasks.with_descendants(&name.name);
+        for node in &all {
+            session.authorise(&Access::of(&node.object, Privilege::Operate))?;
+            check_may_run(session, &node.object)?;
+        }
         all.iter()
             .rev()
             .try_for_each(|node| resume(catalog, (*node).clone(), session.account.now()))
@@ -148,6 +167,20 @@ pub(crate) fn enable_dependents(session: &Session, name: &ObjectName) -> Result<
     })?;
     session.account.wake();
     Ok(format!("Resumed {count} task(s)."))
+}
+
+/// It is the task's owner who needs EXECUTE TASK.
+fn check_may_run(session: &Session, task: &Object) -> Result<()> {
+    if session.rights_of(&Principal::Owner(task.owner))?.holds_on_account(EXECUTE_TASK)? {
+        return task.check_decrypted();
+    }
+    Err(refusal(&format!("The role that owns task {} lacks {EXECUTE_TASK}.", task.name))
+        .with_hint("ACCOUNTADMIN can GRANT EXECUTE TASK ON ACCOUNT to it."))
+}
+
+/// Stores a task that has, or is about to get, another owner.
+pub(crate) fn suspend_for(session: &Session, catalog: &Transaction, task: Object, reason: &str) -> Result<()> {
+    suspend(catalog, Node::of(task), session.account.now(), reason)
 }
 
 fn check_suspended(tasks: &Tasks, name: &str) -> Result<()> {
@@ -170,6 +203,11 @@ fn store(catalog: &Transaction, tasks: &mut Tasks, node: Node) -> Result<()> {
 fn sibling(session: &Session, node: &Node, name: &ObjectName) -> Result<String> {
     if name.schema.is_some() && session.parent(Kind::Task, name)? != node.object.parent {
         return Err(invalid(format!("Task {name} is in another schema, and a graph lies in one.")).at(name.span));
+    }
+    // A task reads what its predecessors return, and holds up their next run.
+    if let Some(other) = session.catalog.find(node.object.parent, Kind::Task, &name.name)? {
+        session.child(node.object.parent, Kind::Task, &name.name).map_err(|error| error.at(name.span))?;
+        session.authorise(&Access::of(&other, Privilege::Ownership))?;
     }
     Ok(name.name.clone())
 }
@@ -194,7 +232,8 @@ fn set(session: &Session, node: &mut Node, options: &Options) -> Result<()> {
     }
     let settings = Settings::of(&node.task)?;
     if let (Some(warehouse), Some(typed)) = (&settings.warehouse, options.get("WAREHOUSE")) {
-        session.child(ROOT, Kind::Warehouse, warehouse).map_err(|error| error.at(typed.span))?;
+        let found = session.child(ROOT, Kind::Warehouse, warehouse).map_err(|error| error.at(typed.span))?;
+        session.authorise(&Access::of(&found, Privilege::Usage))?;
     }
     crate::state::parameters::check(&settings.parameters)
 }
