@@ -297,11 +297,10 @@ def test_each_statement_needs_its_privileges_and_no_more(firn, server):
     )
     for text in FREE.values():
         server.session("ann", "secret").rows(text)
-    ann = server.session("ann", "secret")
     for text, grants in [case for cases in STATEMENTS.values() for case in cases.items()]:
+        ann = server.session("ann", "secret")
 
-        def refusal(text=text):
-            ann.rows("use role tried", "use secondary roles none")
+        def refusal(text=text, ann=ann):
             return ann.send(text.format(inbox=trial.inbox))["message"]
 
         try:
@@ -312,8 +311,6 @@ def test_each_statement_needs_its_privileges_and_no_more(firn, server):
             # What it has dropped or renamed cannot be taken back.
             if not (grant.startswith("ownership") and re.match("drop|alter table .* rename", text)):
                 trial.take(grant)
-        if text.startswith(("create warehouse", "use warehouse")):
-            ann = server.session("ann", "secret")
         if text.startswith("create table"):
             trial.take(own(f"table {text.split()[2]}"))
 
