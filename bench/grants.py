@@ -1,6 +1,7 @@
 """What checking privileges costs a statement, in a home with one role and in one with 1,000 roles and 100,000 grants."""
 
 import argparse
+import contextlib
 import json
 import statistics
 import tempfile
@@ -9,10 +10,14 @@ from typing import Any
 
 from serving import Server
 
+ROLES = [1, 1000]
 TABLES = 100
 RUNS = 500
-# The first does little besides looking up and checking a database, a schema and one object.
-STATEMENTS = ["describe sequence q", "select n from t0", "select n from v"]
+# The second does little more than the first, besides looking up and checking a database, a schema and one object.
+STATEMENTS = ["show variables", "describe sequence q", "select n from t0", "select n from v"]
+AFTER_CHANGES = [
+    (change, "select n from t0", 50) for change in ["grant insert on t{number} to r0", "create role n{number}"]
+]
 
 
 def set_up(cursor: Any, roles: int) -> None:
@@ -33,28 +38,27 @@ def milliseconds(server: Server, ids: list[str]) -> float:
     return float(statistics.median(event["ms"] for event in events if event.get("id") in wanted))
 
 
-def measure(firn: str, roles: int) -> list[float]:
-    with tempfile.TemporaryDirectory() as folder:
-        server = Server(firn, Path(folder))
-        try:
-            cursor, admin, after_grant = server.cursor(), server.cursor(), []
-            set_up(cursor, roles)
-            each = [[cursor.execute(text).sfqid for _ in range(RUNS)] for text in STATEMENTS]
-            for number in range(1, 21):
-                admin.execute(f"grant insert on t{number} to r0")
-                after_grant.append(cursor.execute(STATEMENTS[1]).sfqid)
-        finally:
-            server.stop()
-        return [milliseconds(server, ids) for ids in [*each, after_grant]]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("firn")
     firn = parser.parse_args().firn
-    names = [*STATEMENTS, "the first select after a GRANT"]
-    for name, few, many in zip(names, measure(firn, 1), measure(firn, 1000), strict=True):
-        print(f"{name}: {few:.2f} ms in the server with 1 role, {many:.2f} ms with 1,000")
+    with contextlib.ExitStack() as stack:
+        servers = [Server(firn, Path(stack.enter_context(tempfile.TemporaryDirectory()))) for _ in ROLES]
+        cursors = [server.cursor() for server in servers]
+        for server, cursor, roles in zip(servers, cursors, ROLES, strict=True):
+            stack.callback(server.stop)
+            set_up(cursor, roles)
+        admins = [server.cursor() for server in servers]
+        for change, text, runs in [*(("", text, RUNS) for text in STATEMENTS), *AFTER_CHANGES]:
+            # The two take turns, so that the machine's drift is the same for both.
+            ids: list[list[str]] = [[], []]
+            for number in range(runs):
+                for admin, cursor, own in zip(admins, cursors, ids, strict=True):
+                    if change:
+                        admin.execute(change.format(number=number))
+                    own.append(cursor.execute(text).sfqid)
+            few, many = map(milliseconds, servers, ids)
+            print(f"{text}{' after ' * bool(change)}{change}: {few:.2f} ms with 1 role, {many:.2f} ms with 1,000")
 
 
 if __name__ == "__main__":

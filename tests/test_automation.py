@@ -114,7 +114,8 @@ def test_unattended_work_is_confined_like_a_client(firn):
         assert "--allow-location" in session.error("execute task load await")
         wait_for(lambda: "--allow-location" in status(session).get("error", ""))
         session.rows("create task grab as alter user admin set password = 'a new password'")
-        assert "user" in session.error("execute task grab await")
+        session.rows("grant ownership on task grab to sysadmin", "grant execute task on account to sysadmin")
+        assert "User 'ADMIN' does not exist or not authorized" in session.error("execute task grab await")
         assert server.log_in()["success"]
         assert ids(session) == []
 

@@ -170,7 +170,7 @@ def test_failures_name_their_cause_and_no_secret(firn, bucket):
                 assert cause in error and SECRET not in error
 
 
-def test_secrets_stay_in_the_catalog(firn, bucket):
+def test_secrets_are_in_no_output_and_no_file(firn, bucket):
     bucket.put("in/a.csv", "1\n")
     shown = firn.command(
         "sql",
@@ -182,7 +182,8 @@ def test_secrets_stay_in_the_catalog(firn, bucket):
     errors = [firn.error(f"create stage bad url = '{bucket.url}' {mistake}") for mistake in mistakes]
     assert "hush" not in "".join([shown, *errors]).lower()
     holders = [path for path in firn.home.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
-    assert {(path.name, stat.S_IMODE(path.stat().st_mode)) for path in holders} == {("catalog.sqlite", 0o600)}
+    assert holders == []
+    assert {stat.S_IMODE((firn.home / name).stat().st_mode) for name in ["catalog.sqlite", "secret.key"]} == {0o600}
 
 
 def test_an_integration_lends_the_environments_keys_to_its_locations_only(firn, bucket):

@@ -108,9 +108,9 @@ def test_the_upgrade_leaves_no_key_in_the_clear(firn, rows):
 
 @pytest.mark.parametrize("rows", HOMES[3:], indirect=True)
 def test_grants_tags_and_keys_of_format_9_are_whole(firn, rows):
-    assert rows("call recall()") == [("credentials",)]
+    assert rows("select recall()") == [("credentials",)]
     assert rows("select system$get_tag('pii', 'people.name', 'column')") == [("name",)]
-    assert rows("use role analyst; select count(*) from adults") == [(2,)]
+    assert rows("use role analyst; select count(*) from named") == [(2,)]
     assert "does not exist" in firn.error("use role analyst; select * from shop.sales.people")
     assert rows("""show user pats for user reader ->> select "name" from $1""") == [("NIGHTLY",)]
 

@@ -54,9 +54,9 @@ alter account set week_start = 7;
 -- From format 9 on.
 create role analyst;
 create database role shop.viewer;
-create secure view adults as select name from people where id > 1;
+alter view named set secure;
 grant usage on schema sales to database role viewer;
-grant select on view adults to database role viewer;
+grant select on view named to database role viewer;
 grant database role viewer to role analyst;
 grant usage on warehouse compute_wh to role analyst;
 grant role analyst to role sysadmin;
@@ -64,4 +64,4 @@ grant role analyst to user reader;
 alter user reader add programmatic access token nightly role_restriction = 'analyst';
 create tag pii allowed_values 'name';
 alter table people alter column name set tag pii = 'name';
-create procedure recall() returns varchar as begin return 'credentials'; end;
+create function recall() returns varchar as $$ 'credentials' $$;

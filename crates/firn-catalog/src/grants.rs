@@ -28,10 +28,20 @@ pub struct Grant {
     pub created_on: DateTime<Utc>,
 }
 
+/// Numbers that say whether what has been worked out from the grants still holds.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct AccessVersion {
+    /// It changes with any user or role, and with who has which.
+    pub roles: i64,
+    /// It changes with any grant.
+    pub privileges: i64,
+}
+
 impl Catalog {
-    /// It changes with any grant, role or user.
-    pub fn grants_version(&self) -> Result<i64> {
-        self.number("SELECT version FROM grants_version", [])
+    pub fn access_version(&self) -> Result<AccessVersion> {
+        let read = |row: &Row| Ok(AccessVersion { roles: row.get(0)?, privileges: row.get(1)? });
+        let mut versions: Vec<_> = self.rows("SELECT roles, privileges FROM access_version", [], read)?;
+        versions.pop().ok_or_else(|| self.failed("read", "it has no version of its grants"))
     }
 
     /// A role or a user, and every role that it has, directly or through others, each with its parent.

@@ -36,7 +36,7 @@ pub use catalog::{Catalog, Transaction};
 pub use counters::StoredCounter;
 pub use database::has_been_a_home;
 pub use frozen::Frozen;
-pub use grants::{Grant, MEMBER};
+pub use grants::{AccessVersion, Grant, MEMBER};
 pub use history::{History, Uptime, Wanted};
 pub use identity::Ownership;
 pub use intents::{Intent, Role};

@@ -103,13 +103,16 @@ WHERE id IN earlier_users;
 DROP TABLE ids;
 DROP TABLE earlier_users;
 
--- Sessions keep what they know of grants until this changes. It is random, since a count could recur after a rollback.
-CREATE TABLE grants_version (version INTEGER NOT NULL) STRICT;
-INSERT INTO grants_version VALUES (0);
-CREATE TRIGGER grant_made AFTER INSERT ON grants BEGIN UPDATE grants_version SET version = random(); END;
-CREATE TRIGGER grant_changed AFTER UPDATE ON grants BEGIN UPDATE grants_version SET version = random(); END;
-CREATE TRIGGER grant_revoked AFTER DELETE ON grants BEGIN UPDATE grants_version SET version = random(); END;
+-- Sessions keep what they know of roles, and of privileges, until its number here changes. Each is random, since a
+-- count could recur after a rollback.
+CREATE TABLE access_version (roles INTEGER NOT NULL, privileges INTEGER NOT NULL) STRICT;
+INSERT INTO access_version VALUES (0, 0);
+CREATE TRIGGER grant_made AFTER INSERT ON grants
+BEGIN UPDATE access_version SET privileges = random(), roles = iif(new.privilege = 'MEMBER', random(), roles); END;
+CREATE TRIGGER grant_changed AFTER UPDATE ON grants BEGIN UPDATE access_version SET privileges = random(); END;
+CREATE TRIGGER grant_revoked AFTER DELETE ON grants
+BEGIN UPDATE access_version SET privileges = random(), roles = iif(old.privilege = 'MEMBER', random(), roles); END;
 CREATE TRIGGER grantee_stored AFTER INSERT ON objects WHEN new.kind IN ('user', 'role', 'database_role')
-BEGIN UPDATE grants_version SET version = random(); END;
+BEGIN UPDATE access_version SET roles = random(); END;
 CREATE TRIGGER grantee_changed AFTER UPDATE ON objects WHEN new.kind IN ('user', 'role', 'database_role')
-BEGIN UPDATE grants_version SET version = random(); END;
+BEGIN UPDATE access_version SET roles = random(); END;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use firn_catalog::{ACCOUNTADMIN, Catalog, Definition, Grant, Kind, Object, PUBLIC, ROOT};
+use firn_catalog::{ACCOUNTADMIN, AccessVersion, Catalog, Definition, Grant, Kind, Object, PUBLIC, ROOT};
 use firn_types::{Code, Error, ErrorKind, Result};
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -38,7 +38,10 @@ pub(crate) enum Standing {
     Gone,
 }
 
-/// A principal's roles, at one version of the grants.
+/// For each object that has been asked about, the grants on it to any of a principal's roles.
+type Held = HashMap<Uuid, Arc<[Grant]>>;
+
+/// A principal's roles, at one version of them.
 pub(crate) struct Roles {
     /// Missing once it is revoked or dropped.
     pub primary: Option<Object>,
@@ -53,19 +56,18 @@ pub(crate) struct Roles {
     databases: HashSet<Uuid>,
     user: Option<Uuid>,
     is_unlimited: bool,
-    version: i64,
-    /// For each object that has been asked about, the grants on it to any of the roles.
-    held: Mutex<HashMap<Uuid, Arc<[Grant]>>>,
+    /// With the version of the privileges that it is from.
+    held: Mutex<(i64, Held)>,
 }
 
 type Key = (Principal, Option<(Uuid, Proof)>);
 
-/// What the sessions of a process have worked out, until any grant, role or user changes.
+/// What the sessions of a process have worked out, until any role or user changes.
 #[derive(Default)]
 pub(crate) struct KnownRoles(Mutex<(i64, HashMap<Key, Arc<Roles>>)>);
 
 impl Roles {
-    fn of(catalog: &Catalog, (principal, user): &Key, version: i64) -> Result<Roles> {
+    fn of(catalog: &Catalog, (principal, user): &Key) -> Result<Roles> {
         let stored = user.map_or(Ok(None), |(id, _)| catalog.get(id))?.filter(|user| !is_disabled(user));
         let standing = match (user, &stored) {
             (Some(_), None) => Standing::Gone,
@@ -111,7 +113,6 @@ impl Roles {
             all: all.into_keys().collect(),
             user: user.map(|(id, _)| id),
             is_unlimited: *principal == Principal::Firn,
-            version,
             held: Mutex::default(),
         })
     }
@@ -120,6 +121,7 @@ impl Roles {
 pub(crate) struct Rights<'a> {
     catalog: &'a Catalog,
     roles: Arc<Roles>,
+    version: AccessVersion,
 }
 
 impl Deref for Rights<'_> {
@@ -132,14 +134,15 @@ impl Deref for Rights<'_> {
 
 impl Rights<'_> {
     fn grants(&self, object: Uuid) -> Result<Arc<[Grant]>> {
-        if let Some(known) = self.held.lock().get(&object) {
+        let version = self.version.privileges;
+        if let Some(known) = at_version(&mut self.held.lock(), version).get(&object) {
             return Ok(known.clone());
         }
         let all = self.catalog.grants_on(object)?.into_iter();
         let own: Arc<[Grant]> = all.filter(|grant| self.all.contains(&grant.grantee)).collect();
         // What a transaction of the catalog has changed may yet be undone.
-        if self.catalog.grants_version()? == self.version {
-            self.held.lock().insert(object, own.clone());
+        if self.catalog.access_version()? == self.version {
+            at_version(&mut self.held.lock(), version).insert(object, own.clone());
         }
         Ok(own)
     }
@@ -229,6 +232,14 @@ impl Rights<'_> {
     }
 }
 
+/// Empties a cache that is of another version.
+fn at_version<T: Default>(cache: &mut (i64, T), version: i64) -> &mut T {
+    if cache.0 != version {
+        *cache = (version, T::default());
+    }
+    &mut cache.1
+}
+
 pub(crate) fn is_managed(schema: &Object) -> bool {
     schema.definition == Definition::Schema { is_managed: true }
 }
@@ -271,18 +282,14 @@ impl Session {
         let User { id, proof, .. } = self.user;
         let key = (principal.clone(), matches!(principal, Principal::User { .. }).then_some((id, proof)));
         let (catalog, KnownRoles(known)) = (&self.catalog, &self.account.roles);
-        let version = catalog.grants_version()?;
-        let cached = Some(known.lock()).filter(|known| known.0 == version).and_then(|known| known.1.get(&key).cloned());
+        let version = catalog.access_version()?;
+        let cached = at_version(&mut known.lock(), version.roles).get(&key).cloned();
         if let Some(roles) = cached {
-            return Ok(Rights { catalog, roles });
+            return Ok(Rights { catalog, roles, version });
         }
-        let roles = Arc::new(Roles::of(catalog, &key, version)?);
-        let mut known = known.lock();
-        if known.0 != version {
-            *known = (version, HashMap::new());
-        }
-        known.1.insert(key, roles.clone());
-        Ok(Rights { catalog, roles })
+        let roles = Arc::new(Roles::of(catalog, &key)?);
+        at_version(&mut known.lock(), version.roles).insert(key, roles.clone());
+        Ok(Rights { catalog, roles, version })
     }
 
     /// Whether the SQL at hand is the user's own, and so may reach their stage, their results and their history.
