@@ -56,3 +56,14 @@ def test_orders(firn):
 
 def test_offload(firn):
     assert last_rows(firn, "offload") == [(3100, 1900)]
+
+
+def test_addresses(firn):
+    assert [(id, town, start, end) for id, _, town, start, end in last_rows(firn, "addresses")] == [
+        (1, "Bergen", "2026-03-01 09:00:00", "2026-03-02 08:00:00"),
+        (1, "Stavanger", "2026-03-02 08:00:00", "2026-03-02 16:45:00"),
+        (1, "Tromsø", "2026-03-02 16:45:00", None),
+        (2, "Bodø", "2026-03-01 09:05:00", None),
+        (3, "Molde", "2026-03-01 11:30:00", "2026-03-02 10:00:00"),
+    ]
+    assert firn.rows("select * from towns order by id") == [(1, "Tromsø"), (2, "Bodø")]

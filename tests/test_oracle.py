@@ -3,6 +3,7 @@
 import tomllib
 
 import pytest
+from oracle import pipelines
 from oracle.engines import MODES, FirnServer, alone, json_rows, with_workers
 from oracle.generator import Case, generate
 from oracle.runner import REFUSED, WRONG, Finding, Runner, Totals
@@ -37,6 +38,12 @@ def test_generated_statements_give_duckdbs_answers(firn, start, seeds):
             if finding and finding.is_failure and len(examples) < 2:
                 examples.append(as_toml(runner, seed, *shrink(runner, generate(seed), finding)))
     assert totals.is_passing, "\n\n".join([str(totals), *examples])
+
+
+def test_dynamic_tables_and_streams_keep_up_with_generated_changes(runner):
+    counts, failures = pipelines.run(runner.firn, range(40), longest=260)
+    assert not failures, "\n\n".join(failures)
+    assert all(counts[kind] for kind in ("INCREMENTAL", "FULL", "NO_DATA", "streams")), counts
 
 
 def test_a_wrong_answer_is_noticed(runner):

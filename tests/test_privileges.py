@@ -19,6 +19,10 @@ OBJECTS = """create or replace database d; create schema s; create schema other;
     create stream changes on table u append_only = true; create tag pii; create database role dr;
     create external table e (n int as (value:c1::int)) location = @outside file_format = (type = csv);
     create function twice(n int) returns int as '2 * n'; create procedure p() returns int as begin return 1; end;
+    create dynamic table dt target_lag = downstream warehouse = compute_wh as select n from wide;
+    create materialized view mv as select n from wide; create stage listed directory = (enable = true);
+    create alert al schedule = '1 minute' if (exists (select 1)) then select 1;
+    create or replace notification integration hook type = webhook enabled = true webhook_url = 'http://127.0.0.1:1/';
     create task k as select 1; create pipe pp as copy into t from @outside;
     create or replace warehouse w; create or replace user other; create or replace role other;
     create or replace storage integration i type = external_stage storage_allowed_locations = ('*');
@@ -34,6 +38,19 @@ STATEMENTS = {
     "Query": {
         "select * from d.s.u": [*COMPUTE, "select on table u"],
         "select * from d.s.v": [*COMPUTE, "select on view v"],
+        "select * from d.s.dt": [*COMPUTE, "select on dynamic table dt"],
+        "select * from d.s.mv": [*COMPUTE, "select on materialized view mv"],
+        "select * from d.s.u changes (information => append_only) at (stream => 'd.s.changes')": [
+            *COMPUTE,
+            "select on table u",
+            "select on stream changes",
+        ],
+        "select * from directory(@d.s.listed)": [*PLACE, "read on stage listed"],
+        "select * from table(d.information_schema.validate_pipe_load('d.s.pp', current_timestamp))": [
+            *PLACE,
+            "monitor on pipe pp",
+            "select on table t",
+        ],
         "select * from d.s.e": [*COMPUTE, "select on external table e"],
         "select * from d.s.changes": [*COMPUTE, "select on stream changes", "select on table u"],
         "select $1 from @d.s.outside (file_format => d.s.f)": [
@@ -82,6 +99,13 @@ STATEMENTS = {
         ],
     },
     "Unload": {"copy into @d.s.inside/out from d.s.u": [*COMPUTE, "write on stage inside", "select on table u"]},
+    "CopyFiles": {
+        "copy files into @d.s.inside/copied/ from @d.s.outside": [
+            *PLACE,
+            "write on stage inside",
+            "usage on stage outside",
+        ]
+    },
     "Put": {
         "put file:///a @d.s.inside": [*PLACE, "write on stage inside"],
         "put file:///a @d.s.%gone": [*PLACE, own("table gone")],
@@ -91,10 +115,17 @@ STATEMENTS = {
     "Remove": {"remove @d.s.inside": [*PLACE, "write on stage inside"]},
     "SetVariables": {"set a = (select max(n) from d.s.u)": [*COMPUTE, "select on table u"]},
     "SetFromRow": {"set (a, b) = (select 1, max(n) from d.s.u)": [*COMPUTE, "select on table u"]},
-    "Call": {"call d.s.p()": [*PLACE, "usage on procedure p()"]},
+    "Call": {
+        "call d.s.p()": [*PLACE, "usage on procedure p()"],
+        """call system$send_snowflake_notification(snowflake.notification.text_plain('a'),
+        snowflake.notification.integration('hook'))""": ["usage on integration hook"],
+    },
     "Block": {"begin delete from d.s.t; end": [*COMPUTE, "delete on table t"]},
     "ExecuteImmediate": {"execute immediate 'delete from d.s.t'": [*COMPUTE, "delete on table t"]},
-    "ExecuteTask": {"execute task d.s.k": [*PLACE, "operate on task k"]},
+    "ExecuteTask": {
+        "execute task d.s.k": [*PLACE, "operate on task k"],
+        "execute alert d.s.al": [*PLACE, "operate on alert al"],
+    },
     "Vacuum": {"vacuum d.s.t": [*PLACE, own("table t")]},
     "Optimize": {"optimize d.s.t": [*COMPUTE, own("table t")]},
     "UseDatabase": {"use database d": ["usage on database d"]},
@@ -139,6 +170,27 @@ STATEMENTS = {
             *PLACE,
             "create external table on schema s",
             "usage on stage outside",
+        ],
+        "create table d.s.cloned clone d.s.u": [*PLACE, "create table on schema s", "select on table u"],
+        "create dynamic table d.s.kept target_lag = downstream warehouse = compute_wh as select * from d.s.u": [
+            *COMPUTE,
+            "create dynamic table on schema s",
+            "select on table u",
+        ],
+        "create materialized view d.s.stored as select * from d.s.u": [
+            *COMPUTE,
+            "create materialized view on schema s",
+            "select on table u",
+        ],
+        "create event table d.s.events": [*PLACE, "create event table on schema s"],
+        "create alert d.s.fresh schedule = '1 minute' if (exists (select 1)) then select 1": [
+            *PLACE,
+            "create alert on schema s",
+        ],
+        "create task d.s.told error_integration = hook as select 1": [
+            *PLACE,
+            "create task on schema s",
+            "usage on integration hook",
         ],
         "create view d.s.y as select * from d.s.u": [*PLACE, "create view on schema s", "select on table u"],
         "create stage d.s.fresh url = '{inbox}/files/' storage_integration = i": [
@@ -185,6 +237,10 @@ STATEMENTS = {
         "alter warehouse w set auto_suspend = 5": ["modify on warehouse w"],
         "alter warehouse w resume if suspended": ["operate on warehouse w"],
         "alter pipe d.s.pp set pipe_execution_paused = true": [*PLACE, "operate on pipe pp"],
+        "alter dynamic table d.s.dt refresh": [*PLACE, "operate on dynamic table dt"],
+        "alter dynamic table d.s.dt suspend": [*PLACE, "operate on dynamic table dt"],
+        "alter alert d.s.al suspend": [*PLACE, "operate on alert al"],
+        "alter stage d.s.listed refresh": [*PLACE, "write on stage listed"],
         "alter task d.s.k suspend": [*PLACE, "operate on task k"],
         "alter task d.s.k modify as select 2": [*PLACE, own("task k")],
         "alter user other set password = 'x'": [own("user other")],
@@ -279,7 +335,9 @@ class Trial:
 
 @pytest.fixture
 def server(firn):
-    with Server(firn, "--allow-location", f"file://{firn.inbox}/") as server:
+    with Server(
+        firn, "--allow-location", f"file://{firn.inbox}/", "--allow-destination", "http://127.0.0.1:1"
+    ) as server:
         yield server
 
 

@@ -65,3 +65,21 @@ alter user reader add programmatic access token nightly role_restriction = 'anal
 create tag pii allowed_values 'name';
 alter table people alter column name set tag pii = 'name';
 create function recall() returns varchar as $$ 'credentials' $$;
+
+-- From format 10 on.
+create schema later;
+create table stock (id int, n int);
+insert into stock values (1, 10), (2, 20), (3, 30);
+create stream stock_changes on table stock;
+create dynamic table stock_total target_lag = downstream warehouse = compute_wh as select id % 2 as odd, sum(n) as n from stock group by 1;
+create materialized view plenty as select id from stock where n > 15;
+create table stock_before clone stock;
+update stock set n = 11 where id = 1;
+delete from stock where id = 2;
+create stage listed directory = (enable = true);
+create stream listed_files on stage listed;
+copy files into @listed from @sales.inside;
+alter stage listed refresh;
+create notification integration hook type = webhook enabled = true webhook_url = 'http://127.0.0.1:1/';
+create alert low schedule = '1 minute' if (exists (select 1 from stock where n < 15)) then insert into sales.log values (1);
+create event table events;

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import harness
 
+from . import pipelines
 from .engines import MODES, FirnServer, alone, with_workers
 from .generator import generate
 from .runner import SKIPPED, Runner, Totals
@@ -29,6 +30,7 @@ def arguments():
         help="the first runs every case, and each other a quarter of them (default: all three)",
     )
     parser.add_argument("--every-mode", action="store_true", help="run every case in each of the modes")
+    parser.add_argument("--pipelines", action="store_true", help="check the queries as dynamic tables and streams")
     parser.add_argument("--workers", action="store_true", help="run on a warehouse with two workers")
     parser.add_argument(
         "--shrink", type=int, default=3, metavar="N", help="failures of each kind to shrink (default: 3)"
@@ -45,6 +47,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         firn = harness.Firn(Path(folder))
         with FirnServer(lambda: start(firn)) as server:
+            if options.pipelines:
+                counts, failures = pipelines.run(server, seeds)
+                print(f"{len(failures)} failed: {dict(counts)}", file=sys.stderr)
+                return bool(failures)
             runner = Runner(server)
             for seed, finding in runner.run(seeds, options.modes, options.every_mode):
                 totals.add(seed, finding)

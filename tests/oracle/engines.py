@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import http.client
 import json
+import time
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ MODES = {
     "unoptimized": "alter session set firn_optimizer = false",
     "partitioned": "alter session set firn_batch_rows = 2",
 }
+# A session's token lasts an hour.
+SESSION_SECONDS = 3000
 EPOCH = datetime.date(1970, 1, 1)
 
 
@@ -131,13 +134,22 @@ class FirnServer(Engine):
         self.log = self.resources.enter_context(self.server.log.open())
         self.connection = http.client.HTTPConnection("127.0.0.1", self.server.port, timeout=PATIENCE_SECONDS)
         self.resources.callback(self.connection.close)
-        self.sessions, self.loaded = {}, {}
+        self.sessions, self.loaded, self.logged_in = {}, {}, time.monotonic()
         return self
 
     def __exit__(self, *_):
         # Each panic has been reported with its case.
         self.server.log.write_text("")
         self.resources.close()
+
+    def restart(self):
+        self.__exit__()
+        self.__enter__()
+
+    def load(self, case):
+        if time.monotonic() > self.logged_in + SESSION_SECONDS:
+            self.sessions, self.logged_in = {}, time.monotonic()
+        super().load(case)
 
     def session(self):
         if self.mode not in self.sessions:
@@ -156,8 +168,7 @@ class FirnServer(Engine):
             reply = json.loads(self.connection.getresponse().read())
         except (OSError, http.client.HTTPException, ValueError) as error:
             message = f"The server gave no answer: {error!r} {self.log.read().strip()}"
-            self.__exit__()
-            self.__enter__()
+            self.restart()
             raise StatementError(message) from None
         if "panicked" in (logged := self.log.read()):
             raise StatementError(" ".join(logged[logged.index("panicked") :].splitlines()[:2]))

@@ -35,7 +35,7 @@ pub fn optimize(
     limits: Limits,
     progress: &Progress,
 ) -> Result<Optimized> {
-    let (snapshot, design) = (Arc::new(table.clone()), table.design());
+    let (snapshot, design) = (Arc::new(table.with_row_ids()), table.design());
 
     let ids: Vec<i32> = table
         .schema()

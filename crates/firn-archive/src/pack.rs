@@ -10,7 +10,7 @@ use firn_load::{CLUSTERED_FILE_BYTES, FILE_BYTES, clustered_group_rows, partitio
 use firn_parquet::{Effort, FileSummary, FileWriter, WriterOptions, nested, order};
 use firn_table::{Design, SortKeys, Table};
 
-use firn_types::{Code, DataFile, Error, ErrorKind, Limits, Packing, Progress, Result, Schema, SqlType, Value};
+use firn_types::{Code, Column, DataFile, Error, ErrorKind, Limits, Packing, Progress, Result, Schema, SqlType, Value};
 
 use crate::conform::packed_type;
 use crate::digest::Digest;
@@ -209,7 +209,8 @@ impl<'a> Packer<'a> {
             return Ok(order.clone());
         }
         let (columns, is_cancelled) = (&self.schema.columns, || self.progress.check_cancelled().is_err());
-        let free: Vec<usize> = (0..columns.len()).filter(|at| !columns[*at].sql_type.is_semi_structured()).collect();
+        let may_sort = |column: &Column| !(column.sql_type.is_semi_structured() || firn_table::is_row_id(column));
+        let free: Vec<usize> = (0..columns.len()).filter(|at| may_sort(&columns[*at])).collect();
         let found = order::search(&sample.columns, columns.len(), (&self.leading, &free), self.effort, &is_cancelled);
         self.progress.check_cancelled()?;
         Ok(self.order.insert(found.map_err(Error::internal)?).clone())

@@ -4,12 +4,12 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{ArrayRef, StringArray, new_null_array};
+use arrow::array::{ArrayRef, Decimal128Array, StringArray, new_null_array};
 use bytes::Bytes;
 use firn_formats::containers::{ReadAt, TypedColumn, TypedParquet, guarded};
 use firn_load::{Footer, StagedFile, StoredFile, read_failure};
 use firn_parquet::variant;
-use firn_table::{Blueprint, Table};
+use firn_table::{Blueprint, Table, first_row_id, is_row_id};
 use firn_types::fleet::Fleet;
 use firn_types::{Code, Column, DataFile, Error, Progress, Result, Schema};
 use rayon::prelude::*;
@@ -162,6 +162,7 @@ impl Source {
                 shares.iter().map(|share| share.iter().map(|(root, _)| *root).collect()).collect();
             let (mut readers, batch_rows) = file.read(group, &roots).map_err(failed)?;
             let mut left = file.groups()[group].num_rows() as usize;
+            let end: i64 = file.groups()[..=group].iter().map(|group| group.num_rows()).sum();
             while left > 0 {
                 let rows = left.min(batch_rows);
                 let decode = |(reader, share): (&mut firn_formats::containers::TypedReader, &&[(usize, usize)])| {
@@ -177,6 +178,11 @@ impl Source {
                 decoded.into_iter().flatten().for_each(|(place, array)| arrays[place] = Some(array));
                 let filled = |(array, column): (Option<ArrayRef>, &Column)| match array {
                     Some(array) => Ok(array),
+                    None if let Some(Origin::Table(_, own)) = self.origin.as_ref().filter(|_| is_row_id(column)) => {
+                        let first = first_row_id(own) + i128::from(end) - left as i128;
+                        let ids = Decimal128Array::from_iter_values(first..first + rows as i128);
+                        Ok(Arc::new(ids.with_data_type(column.sql_type.arrow_type())) as ArrayRef)
+                    }
                     None => self.conformed(on_loss, &self.constant(&column.name, rows)?.into(), column),
                 };
                 if !take(arrays.into_iter().zip(&schema.columns).map(filled).collect::<Result<_>>()?)? {

@@ -34,6 +34,8 @@ pub struct Pipe {
     pub copy: String,
     pub auto_ingests: bool,
     pub is_paused: bool,
+    #[serde(default)]
+    pub error_integration: Option<String>,
     /// Only in a pipe of format 6, until its stage is first listed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,
@@ -48,14 +50,50 @@ pub struct Baseline {
     pub names: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stream {
+    /// Of what it is on. That of an external table or a stage counts refreshes, and that of a view is not used.
+    #[serde(flatten)]
+    pub source: Offset,
+    /// Those of a view's tables.
+    #[serde(default)]
+    pub bases: Vec<Offset>,
+    #[serde(default)]
+    pub mode: StreamMode,
+    /// SHOW_INITIAL_ROWS, until the first time that it is consumed.
+    pub has_initial_rows: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StreamMode {
+    Standard,
+    /// The only one of home format 6.
+    #[default]
+    AppendOnly,
+    InsertOnly,
+}
+
+impl Stream {
+    pub fn offsets(&self) -> impl Iterator<Item = &Offset> {
+        [&self.source].into_iter().chain(&self.bases)
+    }
+
+    pub fn offsets_mut(&mut self) -> impl Iterator<Item = &mut Offset> {
+        [&mut self.source].into_iter().chain(&mut self.bases)
+    }
+
+    pub fn offset_in(&self, table: Uuid) -> Option<u64> {
+        self.offsets().find(|own| own.table == table).map(|own| own.offset)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offset {
     pub table: Uuid,
     /// The id in the table's log, which tells a folder that was made anew. Home format 6 has none.
     #[serde(default)]
     pub log: Option<Uuid>,
     /// The table's version up to which rows are consumed.
     pub offset: u64,
-    /// SHOW_INITIAL_ROWS, until the first time that it is consumed.
-    pub has_initial_rows: bool,
 }

@@ -137,7 +137,7 @@ impl Catalog {
         Ok(self.get_even_if_dropped(id)?.is_some())
     }
 
-    /// An external table's list of files, which is kept apart so that looking the table up stays quick.
+    /// The files of an external table or a directory table, which are kept apart so that looking it up stays quick.
     pub fn registered_files(&self, table: &Object) -> Result<Option<String>> {
         let sql = "SELECT files FROM registered_files WHERE object = ?";
         let files = self.connection.query_row(sql, [table.id.to_string()], |row| row.get(0));
@@ -157,6 +157,8 @@ impl Catalog {
                 transaction.execute("DELETE FROM pipe_files WHERE pipe = ?", [object.id.to_string()])?;
                 transaction.execute("DELETE FROM pipe_states WHERE pipe = ?", [object.id.to_string()])?;
                 transaction.execute("DELETE FROM grants WHERE object = ?1 OR grantee = ?1", [object.id.to_string()])?;
+                transaction.execute("DELETE FROM refresh_states WHERE object = ?", [object.id.to_string()])?;
+                transaction.execute("DELETE FROM refreshes WHERE object = ?", [object.id.to_string()])?;
                 transaction.execute("DELETE FROM tags WHERE object = ?", [object.id.to_string()])?;
                 if object.kind() == Kind::Tag {
                     transaction.execute("DELETE FROM tags WHERE tag = ?", [object.id.to_string()])?;

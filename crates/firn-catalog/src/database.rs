@@ -17,6 +17,7 @@ const MIGRATIONS: &[(u32, &str)] = &[
     (7, concat!(include_str!("formats/7.sql"), include_str!("formats/7-pipes.sql"))),
     (8, include_str!("formats/8.sql")),
     (9, include_str!("formats/9.sql")),
+    (10, include_str!("formats/10.sql")),
 ];
 
 /// The format that this firn writes, kept in SQLite's `user_version`.

@@ -11,7 +11,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row, params};
 use uuid::Uuid;
 
-use crate::{database, logins};
+use crate::{database, events, logins};
 
 const FILE_NAME: &str = "history.sqlite";
 const KEPT_STATEMENTS: i64 = 1_000_000;
@@ -76,11 +76,12 @@ impl History {
             };
             open().map_err(|cause| failed(path, cause))
         };
+        let added = [logins::TABLE, events::TABLE].join("\n");
         if !path.exists() {
-            let setup = format!("PRAGMA synchronous = OFF; {}\n{TABLES}", logins::TABLE);
+            let setup = format!("PRAGMA synchronous = OFF; {added}\n{TABLES}");
             database::create(home, FILE_NAME, |draft| connect(draft, &setup).map(drop))?;
         }
-        let setup = format!("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 250; {}", logins::TABLE);
+        let setup = format!("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 250; {added}");
         let connection = connect(&path, &setup)?;
         // A checkpoint syncs, which would be most of a short process's time.
         connection

@@ -5,7 +5,7 @@ use firn_types::Options;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Pipe, Storage, Stream, Task};
+use crate::{Dynamic, Pipe, Storage, Stream, Task};
 
 /// The account: the parent of every database, integration, volume, warehouse, user and role. It owns the system roles.
 pub const ROOT: Uuid = Uuid::nil();
@@ -39,6 +39,7 @@ pub enum Kind {
     Role,
     DatabaseRole,
     Tag,
+    Alert,
 }
 
 impl Kind {
@@ -62,6 +63,7 @@ impl Kind {
             Kind::Role => "role",
             Kind::DatabaseRole => "database_role",
             Kind::Tag => "tag",
+            Kind::Alert => "alert",
         }
     }
 }
@@ -94,6 +96,12 @@ pub struct FormatName {
 pub struct Keys {
     pub primary: Vec<i32>,
     pub unique: Vec<i32>,
+}
+
+/// That a stage has a directory table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Directory {
+    pub auto_refresh: bool,
 }
 
 /// A programmatic access token.
@@ -131,6 +139,12 @@ pub enum Definition {
         evolves: bool,
         #[serde(default)]
         storage: Storage,
+        /// Set if a query gives it its rows.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        dynamic: Option<Box<Dynamic>>,
+        /// Whether it is an event table.
+        #[serde(default)]
+        takes_events: bool,
     },
     /// An internal stage has no URL.
     Stage {
@@ -139,6 +153,11 @@ pub enum Definition {
         /// CREDENTIALS, STORAGE_INTEGRATION and the like.
         #[serde(default)]
         access: Options,
+        #[serde(default)]
+        directory: Option<Directory>,
+    },
+    NotificationIntegration {
+        options: Options,
     },
     StorageIntegration {
         options: Options,
@@ -182,6 +201,8 @@ pub enum Definition {
         is_secure: bool,
     },
     Task(Box<Task>),
+    /// It runs as a task does. Its condition is a statement, and holds if that gives a row.
+    Alert(Box<Task>),
     Pipe(Pipe),
     Stream(Stream),
     Role,
@@ -234,7 +255,10 @@ impl Object {
             Definition::Table { .. } => Kind::Table,
             Definition::Stage { .. } => Kind::Stage,
             Definition::FileFormat { .. } => Kind::FileFormat,
-            Definition::StorageIntegration { .. } | Definition::CatalogIntegration { .. } => Kind::Integration,
+            Definition::StorageIntegration { .. }
+            | Definition::CatalogIntegration { .. }
+            | Definition::NotificationIntegration { .. } => Kind::Integration,
+            Definition::Alert(_) => Kind::Alert,
             Definition::Volume { .. } => Kind::Volume,
             Definition::Sequence { .. } => Kind::Sequence,
             Definition::Warehouse { .. } => Kind::Warehouse,

@@ -69,6 +69,9 @@ pub struct TaskRun {
     pub completed: Option<DateTime<Utc>>,
     pub error: Option<Error>,
     pub return_value: Option<String>,
+    /// For an alert, the statement that was its condition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub condition_query: Option<Uuid>,
 }
 
 impl Catalog {
@@ -105,6 +108,13 @@ impl Catalog {
     pub fn last_ended_run(&self, root: Uuid) -> Result<Option<GraphRun>> {
         // Each write of a run gives it the next rowid, which no clock can upset.
         let sql = "SELECT details FROM graph_runs WHERE root = ? AND stage = 2 ORDER BY rowid DESC LIMIT 1";
+        Ok(self.documents(sql, [root.to_string()])?.pop())
+    }
+
+    /// The last that did not fail.
+    pub fn last_sound_run(&self, root: Uuid) -> Result<Option<GraphRun>> {
+        let sql = "SELECT details FROM graph_runs WHERE root = ? AND stage = 2
+            AND details ->> 'state' IN ('SUCCEEDED', 'SKIPPED') ORDER BY scheduled DESC LIMIT 1";
         Ok(self.documents(sql, [root.to_string()])?.pop())
     }
 

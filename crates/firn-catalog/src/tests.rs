@@ -21,6 +21,8 @@ fn table(schema: &Object, name: &str) -> Object {
         name,
         PUBLIC,
         Definition::Table {
+            dynamic: None,
+            takes_events: false,
             defaults: LoadDefaults::default(),
             keys: Keys::default(),
             evolves: false,
@@ -115,6 +117,7 @@ fn stored_definitions_keep_their_spelling() {
     let options = Options::from_iter([Setting::new("SKIP_HEADER", OptionValue::Number("1".into()))]);
     let file_format = Some(FormatChoice { named: Some(FormatName { schema: ROOT, name: "F".into() }), options });
     let stage = Definition::Stage {
+        directory: None,
         url: None,
         defaults: LoadDefaults { file_format, ..LoadDefaults::default() },
         access: Options::default(),

@@ -33,4 +33,5 @@ pub use state::{
 };
 pub use statements::files::{get_result, put_result};
 pub use statements::pipes::PipeReport;
+pub use statements::refresh::Refresher;
 pub use statements::tasks::Scheduler;

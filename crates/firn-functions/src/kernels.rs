@@ -202,6 +202,7 @@ kernels! {
     ToXml { zone: Tz } => xml::run_write,
     VariantKey => key::run_key,
     NumberKey { orders: bool, zone: Tz } => key::run_number_key,
+    RowHash { is_exact: bool } => crate::typing::identity::run_row_hash,
     WithKey => key::run_with_key,
     WithoutKey => key::run_without_key,
 }
@@ -222,6 +223,7 @@ impl Kernel {
             ArrayConstruct { .. }
                 | ObjectConstruct { .. }
                 | Hash { .. }
+                | RowHash { .. }
                 | Pack { .. }
                 | OnlyValue
                 | EditArray { .. }

@@ -68,7 +68,7 @@ impl BoundChange {
             operation,
             name: target.table.to_string(),
             kind,
-            scan: Arc::new(TableScan::new(table)?),
+            scan: Arc::new(TableScan::to_rewrite(table, table.data_files()?)),
             plan: None,
         })
     }
@@ -94,7 +94,7 @@ impl BoundChange {
             None => {
                 context.progress.check_cancelled()?;
                 let changed = Changed { deleted: files.iter().map(|file| file.rows).sum(), ..Changed::default() };
-                (changed, table.replace_files(self.operation, files, &[], 0)?)
+                (changed, table.replace_files(self.operation, files, &[])?)
             }
             Some(plan) => {
                 let written =

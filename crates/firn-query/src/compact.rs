@@ -38,9 +38,10 @@ pub fn due_for_compaction(table: &Table) -> Result<Option<Vec<DataFile>>> {
 
 /// Replaces `old` with as few files as hold the same rows, and says whether that left fewer.
 pub fn compact(context: &Context<'_>, table: &mut Table, old: &[DataFile]) -> Result<bool> {
-    let (binder, scan) = (Binder::new(context, None), TableScan::of_files(table, old.to_vec()));
+    let (binder, scan) = (Binder::new(context, None), TableScan::to_rewrite(table, old.to_vec()));
     let plan = execute::on_deep_stack(|| binder.finish(binder.rows_in_order(Arc::new(scan))?))?;
-    let mut writer = BatchWriter::new(table, context.limits);
+    let with_ids = table.with_row_ids();
+    let mut writer = BatchWriter::new(&with_ids, context.limits);
     execute::run(&Context { batch_rows: BATCH_ROWS, ..context.clone() }, &plan)?
         .try_for_each(|batch| writer.write(&batch?))?;
     let new = writer.finish()?;

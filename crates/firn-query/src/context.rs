@@ -8,21 +8,30 @@ use firn_formats::FileFormat;
 use firn_functions::{Environment, Weeks};
 use firn_load::{Counter, StagedFile};
 use firn_syntax::sqlparser::ast::Expr;
-use firn_syntax::{Header, ObjectName, StagedSource};
+use firn_syntax::{Header, ObjectName, StageRef, StagedSource};
 use firn_table::foreign::Stored;
-use firn_table::{Point, Table};
+use firn_table::{Point, Table, Versions};
 use firn_types::convert::TextFormats;
-use firn_types::{Column, DataFile, Error, Limits, Progress, Result, Schema, SqlType};
+use firn_types::{Column, Error, Limits, Progress, Result, Schema, SqlType};
 
-use crate::TableCall;
 use crate::execute::{BATCH_ROWS, Settings, most_batch_bytes};
+use crate::{Frontier, TableCall};
 
 /// Finds what the names in a FROM clause stand for. Errors need no span: the caller adds the name's.
 pub trait Sources {
     /// A table as it is, or was at `point`. A statement asks once for each.
     fn table(&self, name: &ObjectName, point: Option<&Point>) -> Result<Table>;
 
+    /// The version at `point` of a table that [`Sources::table`] has given.
+    fn version_at(&self, table: &Table, point: &Point) -> Result<u64>;
+
+    /// Where a stream stands.
+    fn offset(&self, stream: &ObjectName) -> Result<Point>;
+
     fn stored_view(&self, name: &ObjectName) -> Result<Option<StoredView>>;
+
+    /// The rows of `DIRECTORY(@stage)`.
+    fn directory(&self, stage: &StageRef) -> Result<SuppliedRows>;
 
     /// The user's functions of this name, which differ in their arguments.
     fn functions(&self, name: &ObjectName) -> Result<Vec<StoredFunction>>;
@@ -89,10 +98,26 @@ impl dyn Sources + '_ {
 }
 
 pub struct StreamRows {
-    pub table: Table,
-    pub files: Vec<DataFile>,
-    /// With a row's place in `files`, this makes its METADATA$ROW_ID.
-    pub offset: u64,
+    pub of: Streamed,
+    pub range: ChangeRange,
+}
+
+pub enum Streamed {
+    Table(Table),
+    View(StoredView),
+    /// The new files of an external table.
+    Files(FileTable),
+    /// The changes of a directory table, with their METADATA$ columns.
+    Listing(SuppliedRows),
+}
+
+#[derive(Default)]
+pub struct ChangeRange {
+    pub from: Versions,
+    pub to: Versions,
+    pub is_append_only: bool,
+    /// The rows at `from` count as inserted.
+    pub has_initial_rows: bool,
 }
 
 #[derive(Clone)]
@@ -104,6 +129,8 @@ pub struct StoredView {
     pub schema: String,
     pub owner: Owner,
     pub secrecy: Secrecy,
+    /// For a materialized view, its rows and what they were worked out from.
+    pub stored: Option<(Table, Frontier)>,
 }
 
 #[derive(Clone)]
@@ -239,6 +266,18 @@ impl Sources for NoSources {
     }
 
     fn stored_view(&self, _: &ObjectName) -> Result<Option<StoredView>> {
+        no_session()
+    }
+
+    fn version_at(&self, _: &Table, _: &Point) -> Result<u64> {
+        no_session()
+    }
+
+    fn offset(&self, _: &ObjectName) -> Result<Point> {
+        no_session()
+    }
+
+    fn directory(&self, _: &StageRef) -> Result<SuppliedRows> {
         no_session()
     }
 

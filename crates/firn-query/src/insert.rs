@@ -84,7 +84,7 @@ pub fn store(table: &mut Table, files: &[DataFile], overwrites: bool) -> Result<
         return if files.is_empty() { Ok(()) } else { table.append(files) };
     }
     let schema = table.schema().clone();
-    while table.replace_files(Operation::Overwrite, &table.data_files()?, files, files.len())? == CommitOutcome::Raced {
+    while table.replace_files(Operation::Overwrite, &table.data_files()?, files)? == CommitOutcome::Raced {
         if *table.schema() != schema {
             return Err(firn_table::altered_meanwhile());
         }
@@ -100,9 +100,10 @@ pub fn rewritten_files(
     new: &Table,
     counters: &[Option<Arc<dyn Counter>>],
 ) -> Result<Vec<DataFile>> {
+    let (with_ids, new, counters) = (old.with_row_ids(), &new.with_row_ids(), &[counters, &[None]].concat());
     let (binder, target) =
         (Binder::new(context, None), Target { table: name.to_owned(), schema: new.schema(), counters });
-    let listed: Vec<&Column> = old.schema().columns.iter().collect();
+    let listed: Vec<&Column> = with_ids.schema().columns.iter().collect();
     let plan = completed(&binder, &target, binder.stored_rows(old)?, &listed)?;
     let writer = Writer { table: new, name, kind: Kind::Insert, counters: &unlisted_counters(&target, &listed) };
     Ok(writer.write_all(context, &plan)?.inserted)

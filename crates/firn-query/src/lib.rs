@@ -6,6 +6,8 @@
 //! 2. `optimize` says which of DataFusion's rules apply.
 //! 3. `execute` runs it. `scan` reads tables and files, `flatten` opens documents, and `write` fills a table's files.
 //! 4. Where a warehouse has workers, `remote` sends them the plan.
+//!
+//! For streams and dynamic tables, `bind::deltas` makes plans of a query's changes, which `refresh` applies.
 
 mod analyze;
 mod bind;
@@ -23,6 +25,7 @@ mod partitions;
 mod plan;
 mod query;
 mod recursion;
+mod refresh;
 mod remote;
 mod rewrite;
 mod scan;
@@ -36,19 +39,20 @@ mod unnest;
 mod value;
 mod write;
 
-pub use bind::{Argument, TableCall};
+pub use bind::{Argument, Frontier, TableCall};
 pub use change::{BoundChange, bind_change, bind_merge};
 pub use clustering::ClusterKeys;
 pub use compact::{compact, due_for_compaction};
 pub use context::{
-    Context, Conventions, FileColumns, FileTable, Owner, Secrecy, Sources, StagedFiles, StoredFunction, StoredView,
-    StreamRows, SuppliedRows,
+    ChangeRange, Context, Conventions, FileColumns, FileTable, Owner, Secrecy, Sources, StagedFiles, StoredFunction,
+    StoredView, StreamRows, Streamed, SuppliedRows,
 };
 pub use execute::{BATCH_ROWS, Reservation, Rows, runtime_env};
 use firn_functions::{error, functions, numbering, typing};
 pub use insert::{BoundInsert, bind_insert, bind_multi_insert, check_default, rewritten_files, store};
 pub use partitions::files_of_partitions;
-pub use query::{BoundQuery, bind_query, bind_row, check_file_table, check_function, view_columns};
+pub use query::{BoundQuery, bind_point, bind_query, bind_row, check_file_table, check_function, view_columns};
+pub use refresh::{Analysis, Defined, Refresh, tables_of_view};
 pub use remote::{Decoder, PlanCodec, WorkerPlan, perform, reported_error};
 pub use tally::Changed;
 pub use transform::{default_source, metadata_source, transform};

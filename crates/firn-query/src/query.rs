@@ -23,6 +23,11 @@ pub fn bind_row(context: &Context<'_>, values: &[Expr]) -> Result<BoundQuery> {
     on_deep_stack(bind).map(BoundQuery)
 }
 
+/// `AT(...)` or `BEFORE(...)`, outside a query.
+pub fn bind_point(context: &Context<'_>, point: &Expr) -> Result<firn_table::Point> {
+    on_deep_stack(|| Binder::new(context, None).point(point))
+}
+
 impl BoundQuery {
     pub fn columns(&self) -> &Schema {
         &self.0.columns

@@ -73,6 +73,10 @@ pub(crate) fn shared_again(step: &LogicalPlan, input: &LogicalPlan, salt: u64) -
     Some(shared_as(input.clone(), id ^ salt))
 }
 
+pub(crate) fn is_shared(step: &LogicalPlan) -> bool {
+    Opaque::of(step).is_some_and(|opaque| (&*opaque.operator as &dyn std::any::Any).is::<Shared>())
+}
+
 fn shared_as(plan: LogicalPlan, id: u64) -> LogicalPlan {
     Opaque { operator: Arc::new(Shared(id)), schema: plan.schema().clone(), input: Some(plan) }.into_plan()
 }

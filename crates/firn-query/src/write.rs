@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::compute::{and, filter_record_batch, is_not_null, is_null};
+use arrow::datatypes::SchemaRef;
 use datafusion::error::Result as PlanResult;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::Partitioning;
@@ -146,9 +147,12 @@ impl Writer<'_> {
 
     /// One thread's share.
     pub fn write(&self, settings: &Settings, rows: impl Iterator<Item = Result<RecordBatch>>) -> Result<Written> {
-        let (mut tally, schema) = (Tally::default(), Arc::new(self.table.schema().arrow_schema()));
-        let [mut inserted, mut updated] = [(); 2].map(|()| BatchWriter::new(self.table, settings.limits));
-        let add = |writer: &mut BatchWriter<'_>, arrays: Vec<ArrayRef>| {
+        // An updated row keeps its id, and a new one needs none.
+        let (mut tally, with_ids) = (Tally::default(), self.table.with_row_ids());
+        let [mut inserted, mut updated] = [self.table, &with_ids]
+            .map(|table| (BatchWriter::new(table, settings.limits), Arc::new(table.schema().arrow_schema())));
+        let add = |(writer, schema): &mut (BatchWriter<'_>, SchemaRef), mut arrays: Vec<ArrayRef>| {
+            arrays.truncate(schema.fields().len());
             let mut columns = self.table.schema().columns.iter().zip(&arrays);
             if let Some((column, _)) = columns.find(|(column, values)| !column.nullable && values.null_count() > 0) {
                 return Err(prefixed(&target::failure(self.name, column), &null_not_allowed()));
@@ -176,8 +180,8 @@ impl Writer<'_> {
                 }
             }
         }
-        let inserted = inserted.finish()?;
-        Ok(Written { updated: updated.finish().inspect_err(|_| self.table.discard(&inserted))?, inserted, tally })
+        let inserted = inserted.0.finish()?;
+        Ok(Written { updated: updated.0.finish().inspect_err(|_| self.table.discard(&inserted))?, inserted, tally })
     }
 }
 

@@ -26,6 +26,7 @@ pub struct Settings {
     /// How clients reach the server, if the Host header does not say.
     pub public_url: Option<String>,
     pub allowed_locations: Vec<String>,
+    pub allowed_destinations: Vec<String>,
     /// ADMIN's, if it has none yet.
     pub first_password: Option<String>,
     pub most_sessions: usize,
@@ -57,7 +58,7 @@ impl App {
         let users = Users::open(&account)?;
         settings.workforce.iter().for_each(|workforce| account.employ(workforce.clone()));
         let statements = Arc::new(Statements::default());
-        let allowed = Allowed::new(&settings.allowed_locations, &home)?;
+        let allowed = Allowed::new(&settings.allowed_locations, &settings.allowed_destinations, &home)?;
         let remote = Arc::new(Remote { allowed, results: statements.clone() });
         let spooler = Session::start(&account, User::admin(), Some(remote.clone()))?;
         settings.public_url.iter_mut().for_each(|url| url.truncate(url.trim_end_matches('/').len()));

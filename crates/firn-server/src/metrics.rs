@@ -53,7 +53,11 @@ fn label(name: &str, value: impl ToString) -> String {
 
 pub(crate) async fn show(State(app): State<Arc<App>>, caller: Caller) -> Reply {
     let own = app.clone();
-    blocking(move || Ok::<_, Refusal>(caller.session(&own)?.authorise_monitoring()?)).await?;
+    let waiting = blocking(move || {
+        let session = caller.session(&own)?;
+        Ok::<_, Refusal>(session.authorise_monitoring().and_then(|()| session.waiting_notifications())?)
+    });
+    let waiting = waiting.await?;
     let (counts, load, mut text) = (app.metrics.0.lock().clone(), app.account.load(), String::new());
     let mut family = |name: &str, kind: &str, help: &str, samples: Vec<(String, f64)>| {
         text += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
@@ -83,6 +87,17 @@ pub(crate) async fn show(State(app): State<Arc<App>>, caller: Caller) -> Reply {
             samples,
         );
     }
+    for (kind, what) in [
+        ("task_run", "Runs of tasks and alerts."),
+        ("pipe_file", "Files that pipes have taken."),
+        ("refresh", "Refreshes of dynamic tables that had work to do."),
+        ("notification", "Attempts to send a notification."),
+    ] {
+        let samples = ["success", "error"].into_iter().zip(app.account.work_done(kind));
+        let samples = samples.map(|(outcome, count)| (label("outcome", outcome), count as f64));
+        family(&format!("firn_{kind}_total"), "counter", what, samples.collect());
+    }
+    family("firn_notifications_waiting", "gauge", "Notifications that are yet to be sent.", one(waiting));
     family("firn_failed_logins_total", "counter", "Credentials that were refused.", one(counts.failed_logins));
     let responses = counts.responses.iter().map(|(status, count)| (label("status", status), *count as f64)).collect();
     family("firn_http_responses_total", "counter", "Responses, by status.", responses);

@@ -6,7 +6,7 @@ use firn_types::{Options, Setting, Span, SqlType};
 use sqlparser::ast::{Expr, Query};
 
 use crate::{
-    Call, Change, ExecuteTask, FormatSpec, Governance, Grant, Identifier, Identity, Insert, Merge, MultiInsert,
+    Call, Change, ExecuteTask, FormatSpec, Governance, Grant, Identifier, Identity, Insert, Merge, MultiInsert, Named,
     ObjectName, Parsed, SecondaryRoles, ShownGrants, StageRef, Tagging, TaskChange, TokenAction, Transfer,
     Transformation,
 };
@@ -106,6 +106,7 @@ pub enum Statement {
     },
     Copy(Box<CopyInto>),
     Unload(Box<Unload>),
+    CopyFiles(Box<CopyFiles>),
     Call(Call),
     /// The text of a Scripting block.
     Block(String),
@@ -121,23 +122,28 @@ pub enum ObjectKind {
     Database,
     Schema,
     Table,
-    /// These two are tables too.
+    /// These four are tables too.
     IcebergTable,
     ExternalTable,
+    DynamicTable,
+    EventTable,
     View,
+    MaterializedView,
     Sequence,
     FileFormat,
     Stage,
-    /// Either of the next two, where a statement need not say which.
+    /// Any of the next three, where a statement need not say which.
     Integration,
     StorageIntegration,
     CatalogIntegration,
+    NotificationIntegration,
     ExternalVolume,
     Warehouse,
     User,
     Procedure,
     Function,
     Task,
+    Alert,
     Pipe,
     Stream,
     Role,
@@ -147,16 +153,28 @@ pub enum ObjectKind {
 
 impl ObjectKind {
     pub fn is_table(self) -> bool {
-        matches!(self, ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable)
+        use ObjectKind::*;
+        matches!(self, Table | IcebergTable | ExternalTable | DynamicTable | EventTable)
+    }
+
+    pub fn is_view(self) -> bool {
+        matches!(self, ObjectKind::View | ObjectKind::MaterializedView)
+    }
+
+    /// Whether its rows are those of a query, stored and kept up to date.
+    pub fn is_refreshed(self) -> bool {
+        matches!(self, ObjectKind::DynamicTable | ObjectKind::MaterializedView)
+    }
+
+    pub fn is_integration(self) -> bool {
+        use ObjectKind::*;
+        matches!(self, Integration | StorageIntegration | CatalogIntegration | NotificationIntegration)
     }
 
     /// Whether it lies in no database.
     pub fn is_of_account(self) -> bool {
         use ObjectKind::*;
-        matches!(
-            self,
-            Database | Integration | StorageIntegration | CatalogIntegration | ExternalVolume | Warehouse | User | Role
-        )
+        self.is_integration() || matches!(self, Database | ExternalVolume | Warehouse | User | Role)
     }
 }
 
@@ -187,6 +205,11 @@ impl fmt::Display for ObjectKind {
             ObjectKind::Role => "ROLE",
             ObjectKind::DatabaseRole => "DATABASE ROLE",
             ObjectKind::Tag => "TAG",
+            ObjectKind::DynamicTable => "DYNAMIC TABLE",
+            ObjectKind::EventTable => "EVENT TABLE",
+            ObjectKind::MaterializedView => "MATERIALIZED VIEW",
+            ObjectKind::NotificationIntegration => "NOTIFICATION INTEGRATION",
+            ObjectKind::Alert => "ALERT",
         })
     }
 }
@@ -253,6 +276,7 @@ pub enum Content {
         header: String,
         body: String,
     },
+    /// Or an alert, whose condition is a statement.
     Task {
         after: Vec<ObjectName>,
         condition: Option<String>,
@@ -262,8 +286,15 @@ pub enum Content {
         copy: Box<CopyInto>,
         text: String,
     },
-    /// The table.
-    Stream(ObjectName),
+    /// `point` is AT or BEFORE.
+    Stream {
+        on: Named,
+        point: Option<Box<Expr>>,
+    },
+    Clone {
+        source: ObjectName,
+        point: Option<Box<Expr>>,
+    },
     /// ALLOWED_VALUES.
     Tag(Vec<String>),
 }
@@ -326,7 +357,7 @@ pub enum AlterAction {
     RenameTo(ObjectName),
     Set(Options),
     Unset(Vec<Identifier>),
-    /// These three are for warehouses, and the first two for tasks.
+    /// These three are for warehouses, and the first two for tasks, alerts and dynamic tables.
     Suspend,
     Resume {
         if_suspended: bool,
@@ -346,7 +377,7 @@ pub enum AlterAction {
     Secure(bool),
     /// Only for schemas.
     ManagedAccess(bool),
-    /// Only for tables. The text is a path.
+    /// Only for tables, materialized views and stages. The text is a path.
     Refresh(Option<String>),
     /// Only for tables.
     AddColumns {
@@ -429,6 +460,16 @@ pub struct CopyInto {
     pub file_format: Option<FormatSpec>,
     /// Every other clause: the copy options, VALIDATION_MODE, CREDENTIALS and so on.
     pub options: Options,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CopyFiles {
+    pub target: StageRef,
+    pub source: StageRef,
+    pub files: Option<Vec<String>>,
+    pub pattern: Option<String>,
+    /// DETAILED_OUTPUT.
+    pub lists_files: bool,
 }
 
 /// COPY INTO a location.

@@ -122,6 +122,8 @@ pub enum TaskChange {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ExecuteTask {
+    /// A task or an alert.
+    pub kind: crate::ObjectKind,
     pub name: ObjectName,
     pub config: Option<String>,
     /// AWAIT.

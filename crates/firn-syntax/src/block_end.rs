@@ -46,9 +46,15 @@ impl Lexer<'_> {
     }
 }
 
-/// Whether the body of a task or a procedure, or a whole statement, would come next.
+/// Whether the body of a task, an alert or a procedure, or a whole statement, would come next.
 pub(crate) fn may_take_block(tokens: &[Token]) -> bool {
     let Some((last, before)) = tokens.split_last().filter(|(last, _)| !last.is("->>")) else { return true };
+    if last.is("THEN") || last.is("ACTION") {
+        let is_alert = before.iter().take(4).any(|token| token.is("ALERT"));
+        let is_first = outside_parentheses(before).iter().all(|token| !token.is_any(&["THEN", "ACTION"]));
+        let follows_clause = before.last().is_some_and(|token| token.is_any(&[")", "MODIFY"]));
+        return is_alert && is_first && follows_clause && tokens[0].is_any(&["CREATE", "ALTER"]);
+    }
     let is_earlier_body = |pair: &[Token]| pair[1].is("AS") && !pair[0].is("EXECUTE");
     last.is("AS")
         && tokens[0].is_any(&["CREATE", "ALTER"])

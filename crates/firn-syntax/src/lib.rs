@@ -46,7 +46,9 @@ pub use indirect::{Variables, unknown_variable};
 pub use literal::quote_text;
 pub use name::{FormatSpec, Identifier, ObjectName, StageKind, StageRef, quote_identifier};
 pub use parser::ABSENT_CLASSES;
-pub use query::{StagedSource, byte_span, end_of_frame, parse_expression, parse_query, sql_type, staged_source};
+pub use query::{
+    StagedSource, byte_span, directory_source, end_of_frame, parse_expression, parse_query, sql_type, staged_source,
+};
 pub use secrets::{is_near_secret, may_hold_secret, without_secrets};
 pub use sqlparser;
 pub use transformation::Transformation;

@@ -85,6 +85,15 @@ pub fn staged_source(factor: &TableFactor) -> Result<Option<StagedSource>> {
     Ok(Some(source))
 }
 
+/// The stage of `DIRECTORY(@stage)`, or `None` if the factor is something else.
+pub fn directory_source(factor: &TableFactor) -> Result<Option<StageRef>> {
+    let TableFactor::Table { name, args: Some(args), .. } = factor else { return Ok(None) };
+    let [FunctionArg::Unnamed(FunctionArgExpr::Expr(stage))] = &args.args[..] else { return Ok(None) };
+    let text = if let Expr::Identifier(ident) = stage { Some(ident.value.as_str()) } else { string_literal(stage) };
+    let text = text.filter(|text| text.starts_with('@') && name.to_string() == "DIRECTORY");
+    text.map(|text| StageRef::parse(text, byte_span(sqlparser::ast::Spanned::span(stage)))).transpose()
+}
+
 fn string_literal(expr: &Expr) -> Option<&str> {
     let Expr::Value(literal) = expr else { return None };
     let Value::SingleQuotedString(text) = &literal.value else { return None };

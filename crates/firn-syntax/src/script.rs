@@ -80,6 +80,8 @@ pub enum Action {
         into: Vec<String>,
     },
     Close(String),
+    /// A call of a SYSTEM$ function that stands alone.
+    Evaluate(Value),
     Return(Option<Value>),
     ReturnTable(String),
     Raise(Option<String>),

@@ -13,6 +13,7 @@ use crate::delta::schema::{set_variant_storage, variant_storage};
 
 const CLUSTER_BY: &str = "firn.clusterBy";
 const POLICY: &str = "firn.serializationPolicy";
+pub(crate) const CHANGE_TRACKING: &str = "firn.changeTracking";
 pub(crate) const APPEND_ONLY: &str = "delta.appendOnly";
 pub(crate) const MOST_PARTITION_COLUMNS: usize = 8;
 
@@ -25,6 +26,8 @@ pub struct Design {
     pub cluster_by: Vec<String>,
     /// STORAGE_SERIALIZATION_POLICY = OPTIMIZED.
     pub is_optimized: bool,
+    /// CHANGE_TRACKING. It is `None` until it is first on, and so until a file may store row ids.
+    pub change_tracking: Option<bool>,
     /// Those that users have set.
     pub properties: BTreeMap<String, String>,
 }
@@ -49,6 +52,7 @@ impl Design {
             partition_by: metadata.partition_columns.clone(),
             cluster_by: cluster_by.unwrap_or_default(),
             is_optimized: metadata.configuration.get(POLICY).is_some_and(|policy| policy == "optimized"),
+            change_tracking: metadata.configuration.get(CHANGE_TRACKING).map(|flag| flag == "true"),
             properties: metadata.configuration.clone().into_iter().filter(|(key, _)| is_users(key)).collect(),
         }
     }
@@ -61,6 +65,9 @@ impl Design {
         metadata.configuration.extend(self.properties.clone());
         metadata.configuration.remove(POLICY);
         metadata.configuration.extend(self.is_optimized.then(|| (POLICY.to_owned(), "optimized".to_owned())));
+        metadata
+            .configuration
+            .extend(self.change_tracking.map(|is_on| (CHANGE_TRACKING.to_owned(), is_on.to_string())));
         match &self.cluster_by[..] {
             [] => metadata.configuration.remove(CLUSTER_BY),
             keys => metadata.configuration.insert(CLUSTER_BY.to_owned(), serde_json::json!(keys).to_string()),

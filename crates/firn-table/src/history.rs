@@ -2,18 +2,24 @@
 
 use chrono::{DateTime, Utc};
 use firn_types::Result;
+use uuid::Uuid;
 
 use crate::delta::{Head, log};
 use crate::{Intent, Snapshot, Table};
 
+/// A version of each of some tables, by the id in its log.
+pub type Versions = Vec<(Option<Uuid>, u64)>;
+
 /// A moment in a table's history.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Point {
     pub time: DateTime<Utc>,
     /// The statement that began at `time`. If it changed the table, its commit is the moment.
     pub statement: Option<String>,
     /// What happened at the moment itself is left out.
     pub is_before: bool,
+    /// For a stream's offset. These tables go by no time.
+    pub versions: Versions,
 }
 
 /// A moment at which all of a home's tables can be shown together.
@@ -44,6 +50,10 @@ impl Table {
     /// `None` if the table did not exist then, or VACUUM has expired that version. The result is only for reading.
     pub fn at(&self, point: &Point) -> Result<Option<Table>> {
         let oldest = log::oldest(&self.store)?;
+        if let Some((_, version)) = point.versions.iter().find(|(log, _)| *log == self.id()) {
+            let head = (oldest..=self.version()).contains(version).then(|| Head::at(&self.store, *version));
+            return Ok(head.transpose()?.map(|head| self.showing(head)));
+        }
         let by_time =
             self.head.version_at(&self.store, oldest, point.time.timestamp_millis() - i64::from(point.is_before))?;
         let mut version = by_time;

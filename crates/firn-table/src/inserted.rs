@@ -14,15 +14,13 @@ const OVERWRITES: [&str; 4] =
 
 impl InsertedFile {
     pub(crate) fn all(files: &[DataFile]) -> Vec<InsertedFile> {
-        files
-            .iter()
-            .map(|file| InsertedFile {
-                path: file.path.clone(),
-                size: file.size,
-                rows: file.rows,
-                checksum: file.checksum.map(u64::cast_signed),
-            })
-            .collect()
+        files.iter().map(InsertedFile::from).collect()
+    }
+}
+
+impl From<&DataFile> for InsertedFile {
+    fn from(DataFile { path, size, rows, checksum, .. }: &DataFile) -> InsertedFile {
+        InsertedFile { path: path.clone(), size: *size, rows: *rows, checksum: checksum.map(u64::cast_signed) }
     }
 }
 
@@ -35,25 +33,31 @@ impl From<InsertedFile> for DataFile {
 impl Table {
     /// For each version after `offset`, up to `last`, its files of new rows. Later changes to those rows do not show.
     pub fn inserted(&self, offset: u64, last: u64) -> impl Iterator<Item = Result<Vec<DataFile>>> {
-        // The table's files, from the first time that another writer adds one: it may add a file that is there already.
-        let mut live: Option<HashSet<String>> = None;
-        (offset + 1..=last).map(move |version| {
-            let commit = self.commit_for_stream(version)?;
-            if live.is_none() && !commit.info.is_by_firn() && commit.adds.iter().any(|add| add.data_change) {
-                live =
-                    Some(kernel::files(&self.store, version - 1)?.iter().map(|add| decode_path(&add.path)).collect());
-            }
-            let mut new = Vec::new();
-            for add in &commit.adds {
-                if live.as_mut().is_none_or(|live| live.insert(decode_path(&add.path))) && add.data_change {
-                    new.push(add);
-                }
-            }
-            self.inserted_by(&commit, &new)
-        })
+        let mut live = None;
+        (offset + 1..=last).map(move |version| self.inserted_at(version, &self.commit_for_stream(version)?, &mut live))
     }
 
-    fn commit_for_stream(&self, version: u64) -> Result<Commit> {
+    /// `live` has the table's files from the first time that another writer adds one: it may add a file that is there
+    /// already. It must be given each version in turn.
+    pub(crate) fn inserted_at(
+        &self,
+        version: u64,
+        commit: &Commit,
+        live: &mut Option<HashSet<String>>,
+    ) -> Result<Vec<DataFile>> {
+        if live.is_none() && !commit.info.is_by_firn() && commit.adds.iter().any(|add| add.data_change) {
+            *live = Some(kernel::files(&self.store, version - 1)?.iter().map(|add| decode_path(&add.path)).collect());
+        }
+        let mut new = Vec::new();
+        for add in &commit.adds {
+            if live.as_mut().is_none_or(|live| live.insert(decode_path(&add.path))) && add.data_change {
+                new.push(add);
+            }
+        }
+        self.inserted_by(commit, &new)
+    }
+
+    pub(crate) fn commit_for_stream(&self, version: u64) -> Result<Commit> {
         match log::read(&self.store, version)? {
             Some(commit) => Ok(commit),
             None if version < log::oldest(&self.store)? => Err(Error::storage(
@@ -83,7 +87,11 @@ impl Table {
         })
     }
 
+    /// Without the changes of any transaction.
     pub fn data_files_at(&self, version: u64) -> Result<Vec<DataFile>> {
+        if version == self.version() {
+            return Ok(self.files()?.to_vec());
+        }
         Head::at(&self.store, version)?.data_files(&self.store)
     }
 

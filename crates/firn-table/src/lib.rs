@@ -10,7 +10,7 @@
 //! 4. Iceberg metadata is derived from the commit (`iceberg`), by this process or else by the next.
 //!
 //! In a `transaction`, steps 2 to 4 wait for its end. `history` reads earlier versions, `inserted` what they added,
-//! and `deletion` decides when a file may go, by the `writer` in its name. `commit` has the checks before step 3.
+//! `changes` what they did to rows, which `row_ids` tells apart, and `deletion` decides when a file may go, by the `writer` in its name. `commit` has the checks before step 3.
 //! `foreign` reads the Delta and Iceberg tables of other writers. A `blueprint` takes a table to a worker.
 //! `verify` checks all of a table but the content of its data files.
 
@@ -18,6 +18,8 @@ mod alter;
 pub mod backup;
 mod blueprint;
 mod cache;
+mod changes;
+mod clone;
 mod commit;
 mod counters;
 mod deletion;
@@ -34,6 +36,7 @@ mod proposal;
 mod receipts;
 mod rejections;
 mod rewrite;
+mod row_ids;
 mod snapshot;
 mod store;
 mod table;
@@ -45,13 +48,15 @@ mod writer;
 
 pub use alter::altered_meanwhile;
 pub use blueprint::{Blueprint, check_reach};
+pub use changes::{ChangeFile, Changes};
 pub use counters::SharedCounter;
 pub use deletion::{Garbage, Hold, Retention, is_table_file, time_in_name};
 pub use delta::other_files::unstored_partition_values;
 pub use design::{Design, SortKeys};
-pub use history::{Cut, Point};
+pub use history::{Cut, Point, Versions};
 pub use load_history::{FirstError, HistoryMark, LOAD_HISTORY_DAYS, LoadHistory, LoadStatus, LoadedFile, LoadsSince};
 pub use rejections::new_job;
+pub use row_ids::{ROW_ID, ROW_ID_TYPE, first_row_id, is_row_id, row_id_column};
 pub use snapshot::Snapshot;
 pub use store::{NewDataFile, enclosing_table};
 pub use table::{CommitOutcome, Table, Totals};

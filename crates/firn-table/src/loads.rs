@@ -117,7 +117,7 @@ impl Table {
         }
         let mark = self.history_mark()?;
         if let Some(transaction) = &self.transaction {
-            transaction.record(self, Operation::Write, &[], (added, added.len()));
+            transaction.record(self, Operation::Write, &[], (added, added.len()), &crate::ChangeFile::all(&[], added));
             transaction.with_loads(|loads| {
                 loads.seen_loads.get_or_insert(mark);
                 loads.loaded.extend_from_slice(loaded);
@@ -151,7 +151,8 @@ impl Table {
         if let Some(transaction) = &self.transaction {
             let seen_loads = Some(self.history_mark()?);
             ended = jobs(self);
-            transaction.record(self, Operation::Truncate, &self.data_files()?, (&[], 0));
+            let files = self.data_files()?;
+            transaction.record(self, Operation::Truncate, &files, (&[], 0), &crate::ChangeFile::all(&files, &[]));
             let emptied = PendingLoads { forgets_loads: true, loaded: Vec::new(), seen_loads };
             transaction.with_loads(|loads| std::mem::replace(loads, emptied)).discard(self);
         } else {

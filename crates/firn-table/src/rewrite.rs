@@ -6,22 +6,25 @@ use firn_types::{DataFile, Result, Schema};
 
 use crate::delta::actions::{Add, Commit, InsertedFile, Remove, decode_path};
 use crate::delta::{self, Head, kernel, log};
-use crate::{CommitOutcome, Design, Operation, Snapshot, Table, alter};
+use crate::{ChangeFile, CommitOutcome, Design, Operation, Snapshot, Table, alter};
 
 impl Table {
-    /// Swaps files for others that hold the same rows. It is a lost race only if one of them has gone meanwhile.
+    /// Swaps files for others that hold the same rows. It is a lost race only if one of them has gone meanwhile, or if
+    /// the table has come to need ids that they lack.
     pub fn compact(&mut self, old: &[DataFile], new: &[DataFile]) -> Result<CommitOutcome> {
+        let has_ids = |file: &DataFile| file.columns.iter().any(|stats| stats.id == crate::row_id_column().id);
         self.sync_data_folder(new)?;
         let (paths, mut outcome): (HashSet<&str>, _) =
             (old.iter().map(|file| file.path.as_str()).collect(), CommitOutcome::Committed);
         self.commit(|table| {
             let mut removed = kernel::files(&table.store, table.head.version)?;
             removed.retain(|file| paths.contains(decode_path(&file.path).as_str()));
-            if removed.len() != old.len() {
+            if removed.len() != old.len() || (table.tracks_changes() && !new.iter().all(has_ids)) {
                 outcome = CommitOutcome::Raced;
                 return Ok(None);
             }
             let mut commit = table.head.next_commit("OPTIMIZE");
+            commit.info.changes = table.tracks_changes().then(Vec::new);
             let (now, head) = (commit.info.timestamp, &table.head);
             commit.removes =
                 removed.iter().map(|file| Remove { data_change: false, ..head.removing(file, now) }).collect();
@@ -32,27 +35,33 @@ impl Table {
         Ok(outcome)
     }
 
+    /// Deletes all the rows of some files of this version, and inserts those of new ones, as [`Table::rewrite_files`] does.
+    pub fn replace_files(&mut self, operation: Operation, old: &[DataFile], new: &[DataFile]) -> Result<CommitOutcome> {
+        self.rewrite_files(operation, old, (new, new.len()), &ChangeFile::all(old, new))
+    }
+
     /// Swaps files of this version for new ones. `operation` names the statement in the log. The first `inserted` of
-    /// the new files hold the rows that it adds, and no others.
+    /// the new files hold the rows that it adds, and no others. `changes` are kept if the table tracks them.
     ///
     /// Rows that were simply appended since this version stay, as if they had come afterwards. Any other change to the rows
     /// or the columns may have made the statement's reading stale, and is a lost race.
-    pub fn replace_files(
+    pub fn rewrite_files(
         &mut self,
         operation: Operation,
         old: &[DataFile],
-        new: &[DataFile],
-        inserted: usize,
+        (new, inserted): (&[DataFile], usize),
+        changes: &[ChangeFile],
     ) -> Result<CommitOutcome> {
         if !old.is_empty() {
             self.head.check_removable(operation.name())?;
         }
         if let Some(transaction) = &self.transaction {
-            transaction.record(self, operation, old, (new, inserted));
+            transaction.record(self, operation, old, (new, inserted), changes);
             return Ok(CommitOutcome::Committed);
         }
-        self.sync_data_folder(new)?;
         let paths: HashSet<&str> = old.iter().map(|file| file.path.as_str()).collect();
+        let before = changes.iter().filter(|change| change.is_delete && !paths.contains(change.file.path.as_str()));
+        self.sync_data_folder(&new.iter().chain(before.map(|change| &change.file)).cloned().collect::<Vec<_>>())?;
         let mut removed = kernel::files(&self.store, self.head.version)?;
         removed.retain(|file| paths.contains(decode_path(&file.path).as_str()));
         loop {
@@ -66,6 +75,7 @@ impl Table {
             }
             let mut commit = self.head.next_commit(operation.name());
             commit.info.inserted = Some(InsertedFile::all(&new[..inserted]));
+            commit.info.changes = self.tracks_changes().then(|| ChangeFile::logged(changes));
             let now = commit.info.timestamp;
             commit.removes = removed.iter().map(|file| self.head.removing(file, now)).collect();
             commit.adds =
@@ -101,6 +111,7 @@ impl Table {
                     return Err(alter::altered_meanwhile());
                 }
                 let mut commit = Commit { metadata: Some(metadata.clone()), ..head.next_commit("CHANGE COLUMN") };
+                commit.info.changes = table.tracks_changes().then(Vec::new);
                 let now = commit.info.timestamp;
                 commit.removes = kernel::files(store, version)?.iter().map(|file| head.removing(file, now)).collect();
                 commit.adds = files.iter().map(|file| Add::of(file, &schema, &metadata, now)).collect::<Result<_>>()?;

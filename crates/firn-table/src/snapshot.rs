@@ -12,6 +12,7 @@ use firn_types::{DataFile, Host, Result, Schema, VariantStorage};
 use uuid::Uuid;
 
 use crate::delta::{Head, log};
+use crate::design::CHANGE_TRACKING;
 use crate::store::Store;
 use crate::{Design, Table, cache, iceberg};
 
@@ -103,6 +104,10 @@ impl Snapshot {
 
     pub fn design(&self) -> Design {
         Design::read(&self.head.metadata)
+    }
+
+    pub fn tracks_changes(&self) -> bool {
+        self.head.metadata.configuration.get(CHANGE_TRACKING).is_some_and(|flag| flag == "true")
     }
 
     /// How new files hold VARIANT, OBJECT and ARRAY columns.

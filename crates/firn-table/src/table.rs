@@ -17,7 +17,7 @@ use crate::iceberg::{self, Mirror};
 use crate::proposal::SchemaChange;
 use crate::receipts::COPY_CHAIN;
 use crate::store::{NewDataFile, Store};
-use crate::{Design, Operation, Snapshot, SortKeys, Transaction, Writer, alter};
+use crate::{ChangeFile, Design, Operation, Snapshot, SortKeys, Transaction, Writer, alter};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -215,7 +215,7 @@ impl Table {
 
     pub fn append(&mut self, added: &[DataFile]) -> Result<()> {
         if let Some(transaction) = &self.transaction {
-            transaction.record(self, Operation::Write, &[], (added, added.len()));
+            transaction.record(self, Operation::Write, &[], (added, added.len()), &ChangeFile::all(&[], added));
             return Ok(());
         }
         self.sync_data_folder(added)?;

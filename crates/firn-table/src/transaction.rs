@@ -17,7 +17,7 @@ use crate::loads::PendingLoads;
 use crate::proposal::SchemaChange;
 use crate::receipts::NewReceipt;
 use crate::store::LOG;
-use crate::{Table, Writer};
+use crate::{ChangeFile, Table, Writer};
 
 /// Work that may happen only once rows are committed. It gives warnings.
 type Sequel = Box<dyn FnOnce() -> Vec<String> + Send>;
@@ -72,6 +72,9 @@ pub struct WriteSet {
     /// The files of new rows. Streams need them even if a later statement has replaced them.
     #[serde(default)]
     inserted: Vec<DataFile>,
+    /// What each statement did to the rows. `None` unless the table has tracked changes throughout.
+    #[serde(default)]
+    row_changes: Option<Vec<ChangeFile>>,
     #[serde(flatten)]
     loads: PendingLoads,
     proposal: Option<SchemaChange>,
@@ -101,9 +104,11 @@ impl WriteSet {
         self.files().filter_map(|file| Writer::of_path(&file.path))
     }
 
+    /// Those that it has written, and needs.
     fn files(&self) -> impl Iterator<Item = &DataFile> {
-        let added: BTreeSet<&str> = self.added.iter().map(|file| file.path.as_str()).collect();
-        self.added.iter().chain(self.inserted.iter().filter(move |file| !added.contains(file.path.as_str())))
+        let mut seen: BTreeSet<&str> = self.removed.iter().map(String::as_str).collect();
+        let changed = self.row_changes.iter().flatten().map(|change| &change.file);
+        self.added.iter().chain(&self.inserted).chain(changed).filter(move |file| seen.insert(&file.path))
     }
 }
 
@@ -142,18 +147,21 @@ impl Transaction {
         self.lock().0.proposal.clone()
     }
 
-    /// Adds one statement's changes, all or none. `inserted` is as for [`Table::replace_files`].
+    /// Adds one statement's changes, all or none. The last three are as for [`Table::rewrite_files`].
     pub(crate) fn record(
         &self,
         table: &Table,
         operation: Operation,
         old: &[DataFile],
         (new, inserted): (&[DataFile], usize),
+        row_changes: &[ChangeFile],
     ) {
         let changes = &mut self.lock().0;
         if changes.statements.is_empty() {
-            changes.first_version = table.head.version;
+            (changes.first_version, changes.row_changes) = (table.head.version, Some(Vec::new()));
         }
+        changes.row_changes.take_if(|_| !table.tracks_changes());
+        changes.row_changes.iter_mut().for_each(|known| known.extend_from_slice(row_changes));
         if operation != Operation::Write {
             changes.read_version.get_or_insert(table.head.version);
         }
@@ -162,7 +170,7 @@ impl Transaction {
         changes.statements.extend(table.statement.clone());
         changes.removed.extend(old.iter().map(|file| file.path.clone()));
         let mut own: Vec<_> = changes.added.extract_if(.., |file| changes.removed.remove(&file.path)).collect();
-        own.retain(|file| changes.inserted.iter().all(|kept| kept.path != file.path));
+        own.retain(|file| changes.files().all(|kept| kept.path != file.path));
         table.discard(&own);
         changes.inserted.extend_from_slice(&new[..inserted]);
         changes.added.extend_from_slice(new);
@@ -184,6 +192,11 @@ impl Table {
 
     pub fn join(&mut self, transaction: &Transaction) {
         (self.transaction, self.proposal) = (Some(transaction.clone()), transaction.proposal());
+    }
+
+    /// Whether it shows changes that are not committed.
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
     }
 
     /// Runs `sequel` now, or in a transaction once that has committed. It returns the warnings that there are so far.
@@ -251,8 +264,7 @@ impl Table {
 
     /// Deletes the files of changes that will not be committed.
     pub fn discard_changes(&self, changes: &WriteSet) {
-        self.discard(&changes.added);
-        self.discard(&changes.inserted);
+        self.discard(&changes.files().cloned().collect::<Vec<_>>());
         changes.loads.discard(self);
     }
 
@@ -273,6 +285,10 @@ impl Table {
         let is_plain =
             changes.read_version.is_none() && changes.removed.is_empty() && changes.inserted == changes.added;
         commit.info.inserted = (!is_plain).then(|| InsertedFile::all(&changes.inserted));
+        if !is_plain && self.tracks_changes() {
+            let logged = changes.row_changes.as_deref().map(ChangeFile::logged);
+            commit.info.changes = Some(logged.ok_or_else(crate::altered_meanwhile)?);
+        }
         if changes.read_version.is_some() || !changes.removed.is_empty() {
             changes.operation.name().clone_into(&mut commit.info.operation);
             (commit.info.is_blind_append, commit.info.operation_parameters) = Default::default();

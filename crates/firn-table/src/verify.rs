@@ -206,7 +206,8 @@ impl Inspection {
             files.extend(self.data_files_of(&commit.adds));
             // A stream's offset is never before the oldest version, so it reads only what later ones inserted.
             if version > self.oldest {
-                files.extend(commit.info.inserted.into_iter().flatten().map(DataFile::from));
+                let changed = commit.info.changes.into_iter().flatten().map(|change| change.file);
+                files.extend(commit.info.inserted.into_iter().flatten().chain(changed).map(DataFile::from));
             }
         }
         let mut seen: HashSet<String> = self.live_files.iter().map(|file| file.path.clone()).collect();

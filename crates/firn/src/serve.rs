@@ -28,6 +28,9 @@ pub struct ServeArguments {
     /// Let clients use a file:// folder, an endpoint, or the server's credentials for a folder in a bucket
     #[arg(long, value_name = "URL_PREFIX")]
     allow_location: Vec<String>,
+    /// Let clients send notifications to the webhooks below a URL, to an e-mail address, or to all of an @domain
+    #[arg(long, value_name = "DESTINATION")]
+    allow_destination: Vec<String>,
     /// How clients reach the server, if that is through a proxy [default: the request's Host]
     #[arg(long, value_name = "URL", value_parser = public_url)]
     public_url: Option<String>,
@@ -62,6 +65,7 @@ pub fn run(shared: &Shared, arguments: ServeArguments) -> Result<ExitCode> {
         allows_plain_http: arguments.allow_plain_http,
         public_url: arguments.public_url,
         allowed_locations: arguments.allow_location,
+        allowed_destinations: arguments.allow_destination,
         first_password: password_from_environment(),
         most_sessions: arguments.max_sessions as usize,
         token_lifetime: arguments.token_lifetime,

@@ -1,4 +1,5 @@
-//! A server's background work: it fires tasks and keeps a worker for each pipe. Any number of servers may share a home.
+//! A server's background work: it fires tasks and refreshes, sends notifications, and keeps a worker for each pipe.
+//! Any number of servers may share a home.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,11 +9,13 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use firn_catalog::{Catalog, Kind};
-use firn_types::{Error, Result};
+use firn_types::{Error, Progress, Result};
 use uuid::Uuid;
 
 use crate::state::{Account, Remote};
+use crate::statements::notifications::courier;
 use crate::statements::pipes::{Services, Worker};
+use crate::statements::refresh::Refresher;
 use crate::statements::tasks::Scheduler;
 
 /// How soon a server notices what another process has asked for. Its own sessions wake it.
@@ -32,6 +35,8 @@ impl Automation {
             catalog: account.catalog()?,
             scheduler: Scheduler::for_server(account, Some(remote.clone()))?,
             services: Arc::new(Services { account: account.clone(), remote: remote.clone() }),
+            refresher: Refresher::new(account, Some(remote.clone()))?,
+            courier: None,
             workers: HashMap::new(),
             revision: None,
         };
@@ -54,10 +59,16 @@ impl Drop for Automation {
     }
 }
 
+/// The thread that sends notifications, and what cancels it.
+type Courier = (JoinHandle<Result<Vec<String>>>, Arc<Progress>);
+
 struct Supervisor {
     services: Arc<Services>,
     catalog: Catalog,
     scheduler: Scheduler,
+    refresher: Refresher,
+    /// While notifications are being sent, since a destination may be slow.
+    courier: Option<Courier>,
     workers: HashMap<Uuid, Worker>,
     /// The catalog's, when the workers were last told of it.
     revision: Option<i64>,
@@ -67,7 +78,13 @@ impl Supervisor {
     fn run(mut self, is_stopping: &AtomicBool) {
         let mut last_error = None;
         while !is_stopping.load(Relaxed) {
-            let error = self.scheduler.tick().and(self.tend_pipes()).err();
+            let error = self
+                .scheduler
+                .tick()
+                .and(self.refresher.tick())
+                .and(self.tend_pipes())
+                .and(self.tend_notifications())
+                .err();
             if let Some(new) = error.as_ref().filter(|_| error != last_error) {
                 tracing::warn!(event = "automation_failed", message = new.message());
             }
@@ -79,8 +96,28 @@ impl Supervisor {
         while self.scheduler.is_busy() && began.elapsed() < GRACE {
             std::thread::park_timeout(TICK);
         }
-        drop(self.scheduler);
+        drop((self.scheduler, self.refresher));
+        if let Some((thread, progress)) = self.courier {
+            progress.cancel();
+            let _ = thread.join();
+        }
         threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+
+    fn tend_notifications(&mut self) -> Result<()> {
+        if let Some((ended, _)) = self.courier.take_if(|(thread, _)| thread.is_finished()) {
+            ended.join().unwrap_or_else(|_| Err(Error::internal("sending a notification panicked")))?;
+        }
+        if self.courier.is_some() || self.catalog.due_notification(self.services.account.now())?.is_none() {
+            return Ok(());
+        }
+        let (services, progress) = (self.services.clone(), Arc::<Progress>::default());
+        let own = progress.clone();
+        let work =
+            move || courier::deliver(&services.account, &services.account.catalog()?, Some(&services.remote), &own);
+        let thread = std::thread::Builder::new().name("firn-courier".into()).spawn(work);
+        self.courier = Some((thread.map_err(|cause| Error::storage("start a thread", cause))?, progress));
+        Ok(())
     }
 
     fn tend_pipes(&mut self) -> Result<()> {

@@ -133,8 +133,7 @@ fn lacks(session: &Session, rights: &Rights, object: &Object, privilege: Privile
 }
 
 fn to_create(kind: ObjectKind) -> String {
-    let is_integration = matches!(kind, ObjectKind::StorageIntegration | ObjectKind::CatalogIntegration);
-    format!("CREATE {}", if is_integration { ObjectKind::Integration } else { kind })
+    format!("CREATE {}", if kind.is_integration() { ObjectKind::Integration } else { kind })
 }
 
 fn to_grant(name: &str) -> String {

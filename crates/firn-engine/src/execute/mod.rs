@@ -17,7 +17,7 @@ use firn_syntax::{Parsed, Statement};
 use firn_types::{Error, ErrorKind, Progress, Result};
 use uuid::Uuid;
 
-use crate::objects::{commit, snapshot, streams};
+use crate::objects::{commit, events, snapshot, streams};
 use crate::state::activity::{Activity, kind_of};
 use crate::state::bound::{Access, Compute, Needs, StreamUse, TransactionUse};
 use crate::state::execution::Execution;
@@ -26,6 +26,7 @@ use crate::state::rights::without_values;
 use crate::state::runner::{Invocation, MOST_ATTEMPTS, Runner, out_of_attempts};
 use crate::state::{Outcome, Session, transaction};
 use crate::statements::bind::bind;
+use crate::statements::notifications::courier;
 
 pub(crate) struct Executor;
 
@@ -79,6 +80,10 @@ impl Runner for Executor {
                 Err(error) => activity.end(Err(error), 0),
             },
         };
+        if session.depth == 0 {
+            events::flush(session, progress);
+            courier::deliver_unless_served(&session.account, &session.catalog, progress);
+        }
         // A server keeps the results that its clients asked for.
         if session.remote.is_some() && session.depth == 0 {
             session.results.note(id);
@@ -95,6 +100,7 @@ impl Runner for Executor {
 /// A user who may run nothing is told so, and not that some table is missing.
 fn bound(run: &Execution, bind: &mut dyn FnMut(&Execution) -> Result<Needs>) -> Result<Needs> {
     run.streams.take();
+    run.unready.take();
     run.met.replace(Some(Vec::new()));
     let needs = bind(run);
     run.met.take();
@@ -106,6 +112,9 @@ fn prepare(run: &mut Execution, needs: &Needs, takes_share: bool) -> Result<bool
     if !enter_transaction(run, needs.transaction)? {
         run.pins.take();
         return Ok(false);
+    }
+    if let Some(error) = run.unready.take().filter(|_| needs.compute != Compute::Never) {
+        return Err(error);
     }
     let has_waited = admit(run, needs.compute, takes_share)?;
     let has_locked = lock(run, needs)?;

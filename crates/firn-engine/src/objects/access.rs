@@ -17,7 +17,7 @@ pub(crate) fn is_option(name: &str) -> bool {
     name == INTEGRATION || Access::OPTIONS.contains(&name)
 }
 
-fn name_in(setting: &Setting) -> Result<ObjectName> {
+pub(crate) fn name_in(setting: &Setting) -> Result<ObjectName> {
     let (OptionValue::Word(name) | OptionValue::Text(name)) = &setting.value else {
         return Err(setting.invalid("a name"));
     };

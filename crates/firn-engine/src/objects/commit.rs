@@ -16,7 +16,7 @@ pub(crate) fn end_statement(run: &Execution, outcome: Result<()>) -> Result<()> 
         match &mut *run.session.transaction.borrow_mut() {
             Some(open) => open.consumed.extend(consumed),
             None => {
-                run.session.catalog.write(|catalog| streams::advance(catalog, consumed.iter().copied()))?;
+                run.session.catalog.write(|catalog| streams::advance(catalog, &consumed))?;
                 consumed.iter().for_each(|(stream, _)| holds::advance(run, *stream));
             }
         }
@@ -36,7 +36,7 @@ pub(crate) fn commit(run: &Execution) -> Result<()> {
     let Some(transaction) = transaction::end(run.session) else { return Ok(()) };
     let prepared = prepare(run, &transaction).inspect_err(|_| transaction.discard());
     let (mut lasting, temporary): (Vec<_>, Vec<_>) = prepared?.into_iter().partition(|part| !part.object.temporary);
-    let consumed: Vec<_> = transaction.consumed.iter().map(|(stream, version)| (*stream, *version)).collect();
+    let consumed: Vec<_> = transaction.consumed.clone().into_iter().collect();
     let is_in_logs = match (&mut lasting[..], &consumed[..]) {
         ([], []) => true,
         ([Part { table, changes, .. }], []) => {

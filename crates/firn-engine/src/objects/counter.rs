@@ -77,6 +77,16 @@ pub(crate) fn skip_stored_values(session: &Session, object: &Object, table: &Tab
     Ok(())
 }
 
+/// Has a clone count on from where its original stands. `table` is the clone's, if it is one.
+pub(crate) fn carry_over(session: &Session, original: &Object, clone: &Object, table: Option<&Table>) -> Result<()> {
+    let columns =
+        table.iter().flat_map(|table| &table.schema().columns).filter(|column| Identity::of(column).is_some());
+    for id in columns.map(|column| column.id).chain((clone.kind() == firn_catalog::Kind::Sequence).then_some(0)) {
+        session.catalog.counter(clone, id).raise(session.catalog.reserved(original, id)?)?;
+    }
+    table.map_or(Ok(()), |table| skip_stored_values(session, clone, table))
+}
+
 /// Checks that a new column can count.
 pub(crate) fn check(column: &Column, identity: Identity) -> Result<()> {
     if !matches!(column.sql_type, SqlType::Integer | SqlType::Number { scale: 0, .. }) {

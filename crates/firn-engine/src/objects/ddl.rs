@@ -4,14 +4,15 @@ use firn_catalog::{Definition, Kind, Object};
 use firn_syntax::{Identity, ObjectName, quote_identifier, quote_text, without_secrets};
 use firn_types::{Column, Error, Result, VariantStorage};
 
-use super::{sequence, table, view};
+use super::{dynamic, sequence, table, view};
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
+use crate::state::privileges::class_of;
 
 /// The arguments are a kind, a name, and perhaps whether to write the name in full.
 pub(crate) fn of(run: &Execution, arguments: &[String]) -> Result<String> {
     let kind = match arguments[0].to_uppercase().as_str() {
-        "TABLE" | "VIEW" => Kind::Table,
+        "TABLE" | "VIEW" | "DYNAMIC_TABLE" | "DYNAMIC TABLE" => Kind::Table,
         "SEQUENCE" => Kind::Sequence,
         other => {
             return Err(Error::unsupported(format!("GET_DDL of a {other}"))
@@ -42,6 +43,24 @@ pub(crate) fn of(run: &Execution, arguments: &[String]) -> Result<String> {
     }
     let (object, table) = table::open_to_read(run, &name)?;
     let (design, columns) = (table.design(), &table.schema().columns);
+    if let Some(own) = dynamic::of(&object) {
+        if own.is_secure {
+            run.session.authorise(&Access::of(&object, Privilege::Ownership))?;
+        }
+        let query = if run.session.rights()?.owns(&object) { own.query.clone() } else { without_secrets(&own.query) };
+        let element = |column: &Column| if own.is_view { quote_identifier(&column.name) } else { definition(column) };
+        let columns = columns.iter().map(element).collect::<Vec<_>>().join(",\n\t");
+        let kind = format!("{}{}", if own.is_secure { "secure " } else { "" }, class_of(&object)).to_lowercase();
+        let keys = if design.cluster_by.is_empty() {
+            String::new()
+        } else {
+            format!(" cluster by ({})", design.cluster_by.join(", "))
+        };
+        return Ok(format!(
+            "create or replace {kind} {shown}(\n\t{columns}\n){}{keys}{comment} as {query};",
+            dynamic::clauses(own)
+        ));
+    }
     let list = |clause: &str, items: Vec<String>| {
         if items.is_empty() { String::new() } else { format!(" {clause} ({})", items.join(", ")) }
     };
@@ -57,6 +76,7 @@ pub(crate) fn of(run: &Execution, arguments: &[String]) -> Result<String> {
         ),
         object.retention_days.map(|days| format!(" DATA_RETENTION_TIME_IN_DAYS={days}")).unwrap_or_default(),
         if table::evolves(&object) { " ENABLE_SCHEMA_EVOLUTION=TRUE" } else { "" }.to_owned(),
+        if table.tracks_changes() { " CHANGE_TRACKING=TRUE" } else { "" }.to_owned(),
         if design.is_optimized { " STORAGE_SERIALIZATION_POLICY=OPTIMIZED" } else { "" }.to_owned(),
         match design.variant_storage {
             VariantStorage::Shredded => "",

@@ -1,28 +1,22 @@
 //! External tables: expressions over the files of a stage that were there at the last refresh.
 
-use std::collections::HashMap;
-
-use chrono::{DateTime, Utc};
-use firn_catalog::{External, ExternalColumn, FormatName, Kind, Object};
+use firn_catalog::{External, ExternalColumn, FormatName, Kind, Object, Storage};
 use firn_formats::{DocumentKind, FileFormat};
 use firn_load::{Stage, StagedFile};
-use firn_query::{FileColumns, FileTable, StagedFiles};
+use firn_query::{FileColumns, FileTable, Owner, StagedFiles};
 use firn_syntax::{Create, FormatSpec, StageKind, StageRef, parse_expression};
 use firn_types::{Code, Column, Error, Options, Result, Schema, Setting, SqlType};
 
 use super::integration::{missing, required};
+use super::registry::{self, Entry, Registry};
 use super::template::DerivedColumn;
 use super::{file_format, stage};
 use crate::state::Outcome;
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::invalid_identifier;
-use crate::state::outcome::Listing;
 
 const VALUE: &str = "VALUE";
-
-/// A file's name below its stage, its size, its time and its stamp.
-type Registered = (String, u64, DateTime<Utc>, String);
 
 /// Takes its own options out of `options`. It also gives the files to register.
 pub(crate) fn define(
@@ -64,9 +58,9 @@ pub(crate) fn define(
         return Err(invalid_identifier(&unknown.name, unknown.span));
     }
     let files = list(run, &external, "")?;
-    let files = if registers { files } else { Vec::new() };
-    let registered = checked(run, &external, files)?;
-    Ok((external, registered))
+    let registry = Registry::first(if registers { &files } else { &[] });
+    check(run, &external, &registry)?;
+    Ok((external, registry.to_json()?))
 }
 
 fn columns(create: &Create, derived: &[DerivedColumn]) -> Result<Vec<ExternalColumn>> {
@@ -123,23 +117,18 @@ fn list(run: &Execution, external: &External, below: &str) -> Result<Vec<StagedF
     Ok(files)
 }
 
-fn registered(run: &Execution, object: &Object, external: &External) -> Result<Vec<StagedFile>> {
-    let (stage, stored) = (open_stage(run, external)?, run.session.catalog.registered_files(object)?);
-    let stored: Vec<Registered> = stored
-        .map_or(Ok(Vec::new()), |json| serde_json::from_str(&json))
-        .map_err(|cause| Error::storage("read the table's list of files", cause))?;
-    let known = |(name, size, modified, stamp): &Registered| {
-        stage.check_reach(name).map(|()| stage.known_file(name, *size, *modified, stamp))
-    };
-    stored.iter().map(known).collect()
+fn files<'a>(
+    run: &Execution,
+    external: &External,
+    entries: impl Iterator<Item = &'a Entry>,
+) -> Result<Vec<StagedFile>> {
+    let stage = open_stage(run, external)?;
+    entries.map(|entry| entry.file(&stage)).collect()
 }
 
-/// The files as the catalog keeps them, if the table's columns can be worked out for them.
-fn checked(run: &Execution, external: &External, files: Vec<StagedFile>) -> Result<String> {
-    let stored: Vec<Registered> =
-        files.iter().map(|file| (file.relative.clone(), file.size, file.modified, file.stamp.clone())).collect();
-    firn_query::check_file_table(&run.query_context(), over(run, external, files)?)?;
-    serde_json::to_string(&stored).map_err(Error::internal)
+/// Fails if the table's columns cannot be worked out for these files.
+fn check(run: &Execution, external: &External, registry: &Registry) -> Result<()> {
+    firn_query::check_file_table(&run.query_context(), over(run, external, files(run, external, registry.present())?)?)
 }
 
 fn over(run: &Execution, external: &External, files: Vec<StagedFile>) -> Result<FileTable> {
@@ -163,43 +152,26 @@ fn over(run: &Execution, external: &External, files: Vec<StagedFile>) -> Result<
 }
 
 pub(crate) fn file_table(run: &Execution, object: &Object, external: &External) -> Result<FileTable> {
-    over(
-        run,
-        external,
-        if external.auto_refresh { list(run, external, "") } else { registered(run, object, external) }?,
-    )
+    let files = match external.auto_refresh {
+        true => list(run, external, "")?,
+        false => files(run, external, Registry::stored(run, object)?.present())?,
+    };
+    over(run, external, files)
+}
+
+/// The table with only some of its files, for a stream.
+pub(crate) fn of_entries<'a>(
+    run: &Execution,
+    object: &Object,
+    entries: impl Iterator<Item = &'a Entry>,
+) -> Result<FileTable> {
+    let Storage::External(external) = super::table::storage(object) else { return Err(Error::internal("no files")) };
+    let table = run.as_owner_of(object, || over(run, external, files(run, external, entries)?))?;
+    Ok(FileTable { owner: Some(Owner(object.owner.as_u128())), ..table })
 }
 
 /// ALTER EXTERNAL TABLE ... REFRESH, of the files whose names start with `below`.
 pub(crate) fn refresh(run: &Execution, object: &Object, external: &External, below: &str) -> Result<Outcome> {
-    let (found, prefix) =
-        (list(run, external, below)?, format!("{}{}", external.folder, below.trim_start_matches('/')));
-    let changes = run.session.catalog.write(|catalog| {
-        let (before, mut files): (Vec<_>, Vec<_>) =
-            registered(run, object, external)?.into_iter().partition(|file| file.relative.starts_with(&prefix));
-        let mut before: HashMap<&str, &StagedFile> = before.iter().map(|file| (file.relative.as_str(), file)).collect();
-        let mut changes = Vec::new();
-        for file in &found {
-            let status = match before.remove(file.relative.as_str()) {
-                Some(known) if known.stamp == file.stamp => continue,
-                Some(_) => ("REGISTERED_UPDATE", "File registered successfully."),
-                None => ("REGISTERED_NEW", "File registered successfully."),
-            };
-            changes.push((file.storage_path().to_owned(), status));
-        }
-        changes.extend(
-            before
-                .values()
-                .map(|file| (file.storage_path().to_owned(), ("UNREGISTERED", "File unregistered successfully."))),
-        );
-        changes.sort();
-        files.extend(found);
-        files.sort_by(|a, b| a.relative.cmp(&b.relative));
-        catalog.register_files(object, &checked(run, external, files)?).map(|()| changes)
-    })?;
-    Ok(Listing::of(&changes)
-        .text("file", |(file, _)| file)
-        .text("status", |(_, (status, _))| status)
-        .text("description", |(_, (_, description))| description)
-        .finish())
+    let (stage, prefix) = (open_stage(run, external)?, format!("{}{}", external.folder, below.trim_start_matches('/')));
+    registry::refresh(run, (object, &stage), &prefix, || list(run, external, below), |new| check(run, external, new))
 }

@@ -32,6 +32,19 @@ pub(crate) fn insert(catalog: &Transaction, object: &Object, model: Option<&Obje
     })
 }
 
+/// Stores an object inside a clone. It has the grants of its `original`, if that is given, but for those to database
+/// roles, which are not cloned.
+pub(crate) fn insert_clone(catalog: &Transaction, object: &Object, original: Option<&Object>) -> Result<()> {
+    catalog.insert(object)?;
+    let Some(original) = original else { return Ok(()) };
+    for grant in [catalog.grants_on(original.id)?, catalog.future_grants(original.id)?].concat() {
+        if catalog.get(grant.grantee)?.is_some_and(|grantee| grantee.kind() != Kind::DatabaseRole) {
+            catalog.grant(&Grant { object: object.id, created_on: object.created_on, ..grant })?;
+        }
+    }
+    Ok(())
+}
+
 /// As in Snowflake, a schema's for a kind of object hide its database's for that kind.
 fn future_grants(catalog: &Transaction, object: &Object) -> Result<Vec<Grant>> {
     let (class, mut holder) = (class_of(object).to_string(), catalog.get(object.parent)?);

@@ -1,6 +1,6 @@
 //! What this home needs of a table that other homes may VACUUM, as told to them in the table's folder.
 
-use firn_catalog::{Object, Stream};
+use firn_catalog::{Object, Offset, Stream};
 use firn_table::{Hold, Table};
 use firn_types::Result;
 use uuid::Uuid;
@@ -47,8 +47,8 @@ pub(crate) fn of_streams(session: &Session, table: &Object) -> Result<Vec<Hold>>
         for stream in streams::on(session, table)? {
             let earlier = session.catalog.intents(stream.id)?;
             let earlier = earlier.iter().filter_map(|intent| serde_json::from_str::<Stream>(&intent.changes).ok());
-            let version = earlier.map(|earlier| earlier.offset).fold(of(&stream).offset, u64::min);
-            holds.push(Hold { stream: stream.id, version });
+            let version = earlier.chain([of(&stream)]).filter_map(|own| own.offset_in(table.id)).min();
+            holds.extend(version.map(|version| Hold { stream: stream.id, version }));
         }
         Ok(holds)
     })
@@ -57,23 +57,25 @@ pub(crate) fn of_streams(session: &Session, table: &Object) -> Result<Vec<Hold>>
 /// Lets other homes expire what a stream has consumed. If this fails, they only keep more than they need to.
 pub(crate) fn advance(run: &Execution, id: Uuid) {
     let (session, catalog) = (&*run.session, &run.session.catalog);
-    let attempt = || {
-        let Some(stream) = catalog.get(id)?.as_ref().map(of) else { return Ok(()) };
-        let Some(source) = catalog.get(stream.table)?.filter(placement::is_outside) else { return Ok(()) };
+    let attempt = |own: &Offset| -> Result<()> {
+        let Some(source) = catalog.get(own.table)?.filter(placement::is_outside) else { return Ok(()) };
         placement::check_writable(session, &source)?;
-        table::open_as_it_is(session, &source)?.hold(catalog.lineage()?, Hold { stream: id, version: stream.offset })
+        table::open_as_it_is(session, &source)?.hold(catalog.lineage()?, Hold { stream: id, version: own.offset })
     };
-    let _: Result<()> = attempt();
+    let stream = catalog.get(id).ok().flatten().as_ref().map(of);
+    stream.iter().flat_map(Stream::offsets).for_each(|own| drop(attempt(own)));
 }
 
 /// For a stream that is gone for good, or never got its name.
 pub(crate) fn remove(session: &Session, stream: &Object) -> Result<()> {
-    let source = session.catalog.get_even_if_dropped(of(stream).table)?;
-    let writable =
-        source.filter(|table| placement::is_outside(table) && placement::check_writable(session, table).is_ok());
-    // The table may be gone too. If not, the next VACUUM removes the hold.
-    if let Some(Ok(table)) = writable.map(|source| table::open_as_it_is(session, &source)) {
-        table.remove_hold(session.catalog.lineage()?, stream.id);
+    for own in of(stream).offsets() {
+        let source = session.catalog.get_even_if_dropped(own.table)?;
+        let writable =
+            source.filter(|table| placement::is_outside(table) && placement::check_writable(session, table).is_ok());
+        // The table may be gone too. If not, the next VACUUM removes the hold.
+        if let Some(Ok(table)) = writable.map(|source| table::open_as_it_is(session, &source)) {
+            table.remove_hold(session.catalog.lineage()?, stream.id);
+        }
     }
     Ok(())
 }

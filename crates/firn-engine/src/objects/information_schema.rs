@@ -1,7 +1,8 @@
 //! The views of INFORMATION_SCHEMA that describe a database's objects.
 
+use crate::state::names::is_a;
 use firn_catalog::{Kind, Storage};
-use firn_syntax::{Identity, ObjectName, Scope};
+use firn_syntax::{Identity, ObjectKind, ObjectName, Scope};
 use firn_types::{Column, Error, Result, SqlType};
 
 use super::scope::{self, Found};
@@ -64,6 +65,8 @@ fn tables(run: &Execution, found: &[Found]) -> Result<Outcome> {
         .text("TABLE_TYPE", |table| match table::storage(&table.found.object) {
             Storage::View(_) => "VIEW",
             Storage::External(_) => "EXTERNAL TABLE",
+            _ if super::dynamic::is_view(&table.found.object) => "MATERIALIZED VIEW",
+            _ if super::events::is_event_table(&table.found.object) => "EVENT TABLE",
             _ if table.found.object.temporary => "TEMPORARY TABLE",
             _ => "BASE TABLE",
         })
@@ -76,6 +79,8 @@ fn tables(run: &Execution, found: &[Found]) -> Result<Outcome> {
         .count("RETENTION_TIME", |table| u64::from(table.retention_days))
         .instant("LAST_ALTERED", |table| table.last_changed.unwrap_or(table.found.object.created_on))
         .text("IS_TEMPORARY", |table| yes_or_no(table.found.object.temporary))
+        .text("IS_ICEBERG", |table| yes_or_no(is_a(ObjectKind::IcebergTable, &table.found.object)))
+        .text("IS_DYNAMIC", |table| yes_or_no(is_a(ObjectKind::DynamicTable, &table.found.object)))
         .about(|table| table.found))
 }
 

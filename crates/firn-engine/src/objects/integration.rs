@@ -93,17 +93,25 @@ pub(crate) fn check_catalog(options: &Options) -> Result<()> {
 
 fn options(object: &Object) -> Options {
     match &object.definition {
-        Definition::StorageIntegration { options } | Definition::CatalogIntegration { options } => options.clone(),
+        Definition::StorageIntegration { options }
+        | Definition::CatalogIntegration { options }
+        | Definition::NotificationIntegration { options } => options.clone(),
         _ => Options::default(),
     }
 }
 
 pub(crate) fn show(integrations: &[Found]) -> Outcome {
-    let is_storage = |found: &Found| matches!(found.object.definition, Definition::StorageIntegration { .. });
+    let kinds = |found: &Found| match &found.object.definition {
+        Definition::StorageIntegration { .. } => ("EXTERNAL_STAGE".to_owned(), "STORAGE"),
+        Definition::NotificationIntegration { options } => {
+            (options.get("TYPE").and_then(Setting::keyword).unwrap_or_default(), "NOTIFICATION")
+        }
+        _ => ("CATALOG".to_owned(), "CATALOG"),
+    };
     Listing::of(integrations)
         .text("name", |found| &found.object.name)
-        .text("type", |found| if is_storage(found) { "EXTERNAL_STAGE" } else { "CATALOG" })
-        .text("category", |found| if is_storage(found) { "STORAGE" } else { "CATALOG" })
+        .text("type", |found| kinds(found).0)
+        .text("category", |found| kinds(found).1)
         .boolean("enabled", |found| super::access::check_enabled("", &options(&found.object)).is_ok())
         .optional_text("comment", |found| found.object.comment.as_ref())
         .instant("created_on", |found| found.object.created_on)
@@ -115,6 +123,11 @@ pub(crate) fn shown(setting: &Setting) -> (&'static str, String) {
     match (&setting.value, setting.boolean()) {
         (_, Ok(flag)) => ("Boolean", flag.to_string()),
         (OptionValue::Nested(_), _) => ("String", "(hidden)".to_owned()),
+        // Its path is often a key.
+        (OptionValue::Text(url), _) if setting.name == "WEBHOOK_URL" => {
+            let origin = url::Url::parse(url).map(|url| url.origin().ascii_serialization());
+            ("String", format!("{}/...", origin.unwrap_or_default()))
+        }
         (OptionValue::List(_), _) => ("List", setting.texts().unwrap_or_default().join(",")),
         (OptionValue::Word(text) | OptionValue::Text(text) | OptionValue::Number(text), _) => ("String", text.clone()),
     }

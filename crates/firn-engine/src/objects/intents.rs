@@ -23,7 +23,7 @@ pub(crate) struct Part<'a> {
 }
 
 /// Commits `parts`, and moves each stream in `consumed` to its version. It says whether every part is in its log yet.
-pub(crate) fn commit(run: &Execution, parts: &mut [Part<'_>], consumed: &[(Uuid, u64)]) -> Result<bool> {
+pub(crate) fn commit(run: &Execution, parts: &mut [Part<'_>], consumed: &[(Uuid, Stream)]) -> Result<bool> {
     parts.sort_by_key(|part| (!placement::is_outside(part.object), !part.changes.may_conflict()));
     let has_outside = parts.first().is_some_and(|part| placement::is_outside(part.object));
     let in_doubt = |error: Error| error.with_hint("The transaction may or may not have taken effect.");
@@ -40,7 +40,7 @@ pub(crate) fn commit(run: &Execution, parts: &mut [Part<'_>], consumed: &[(Uuid,
                 catalog.add_intent(number, *stream, Role::Restores, &streams::of(&object))?;
             }
         }
-        streams::advance(catalog, consumed.iter().copied()).map(|()| (number, turn))
+        streams::advance(catalog, consumed).map(|()| (number, turn))
     });
     let (number, turn) = stored.map_err(in_doubt)?;
     if let (Some(turn), Some(first)) = (turn, parts.first()) {

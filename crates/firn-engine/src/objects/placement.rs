@@ -31,7 +31,10 @@ pub(crate) fn choose(run: &Execution, create: &Create, object: &Object, options:
     if let Some(catalog) = catalog {
         return foreign::define(run, create, &catalog, volume, options).map(Storage::Foreign);
     }
-    if create.columns.is_empty() && create.content == firn_syntax::Content::Empty {
+    if create.kind != ObjectKind::EventTable
+        && create.columns.is_empty()
+        && create.content == firn_syntax::Content::Empty
+    {
         return Err(Error::compilation(
             Code::SYNTAX,
             "an Iceberg table needs columns, or the CATALOG of files that exist",

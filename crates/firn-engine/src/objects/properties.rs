@@ -4,7 +4,10 @@ use firn_catalog::{Definition, Kind, Object, Storage};
 use firn_syntax::{Identifier, ObjectName};
 use firn_types::{Error, OptionValue, Options, Result, Setting};
 
-use super::{file_format, integration, load_defaults, retention, stage, user, variant, volume};
+use super::{
+    directory, dynamic, file_format, integration, load_defaults, notification, retention, stage, tracking, user,
+    variant, volume,
+};
 use crate::state::{Session, warehouse};
 
 pub(crate) const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
@@ -40,8 +43,22 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
         match (&mut object.definition, setting.name.as_str()) {
             (_, "COMMENT") => object.comment = Some(setting.text()?.to_owned()),
             (Definition::Pipe(pipe), PAUSED) => pipe.is_paused = setting.boolean()?,
+            (Definition::Pipe(pipe), notification::ON_ERROR) => {
+                pipe.error_integration = Some(notification::chosen(session, setting)?)
+            }
+            (Definition::Table { dynamic: Some(own), .. }, name) if dynamic::is_option(name) => {
+                dynamic::set(session, own, setting)?
+            }
+            (Definition::Stage { directory, .. }, directory::SETTING) => directory::set(directory, setting)?,
+            // It is kept in the logs of the tables.
+            (Definition::Table { storage, .. }, tracking::SETTING)
+                if !matches!(storage, Storage::External(_) | Storage::Foreign(_)) =>
+            {
+                setting.boolean().map(drop)?
+            }
             (
                 Definition::Table { storage: Storage::View(_), .. }
+                | Definition::Alert(_)
                 | Definition::Sequence { .. }
                 | Definition::Procedure { .. }
                 | Definition::Function { .. }
@@ -73,8 +90,6 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
                 load_defaults::set_copy_options(defaults, setting)?
             }
             (Definition::Table { evolves, .. }, "ENABLE_SCHEMA_EVOLUTION") => *evolves = setting.boolean()?,
-            // A stream needs nothing of its table but the log.
-            (Definition::Table { .. }, "CHANGE_TRACKING") => setting.boolean().map(drop)?,
             (Definition::Table { .. }, name) if variant::is_setting(name) => setting.boolean().map(drop)?,
             (Definition::Table { .. }, super::policy::SETTING) => super::policy::chosen(options).map(drop)?,
             (Definition::Warehouse { options }, _) => warehouse::set_property(options, setting),
@@ -84,6 +99,7 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
                 Definition::FileFormat { options }
                 | Definition::StorageIntegration { options }
                 | Definition::CatalogIntegration { options }
+                | Definition::NotificationIntegration { options }
                 | Definition::Volume { options },
                 _,
             ) => options.set(setting.clone()),
@@ -94,6 +110,8 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
         Definition::Stage { url, access, .. } => stage::settle(session, url, access, options),
         Definition::StorageIntegration { options } => integration::check_storage(options),
         Definition::CatalogIntegration { options } => integration::check_catalog(options),
+        Definition::NotificationIntegration { options } => notification::check(session, options),
+        Definition::Table { dynamic: Some(own), .. } => dynamic::check(session, own, options),
         Definition::Volume { options } => volume::settle(session, options),
         Definition::Warehouse { .. } => warehouse::Warehouse::of(object, session.account.machine).map(drop),
         Definition::User { .. } => user::check(session, object),
@@ -117,7 +135,14 @@ pub(crate) fn unset(object: &mut Object, names: &[Identifier]) -> Result<()> {
             (Definition::StorageIntegration { options }, "ENABLED" | "STORAGE_BLOCKED_LOCATIONS") => {
                 drop(options.remove(name))
             }
-            (Definition::Table { .. }, "CHANGE_TRACKING") => {}
+            (Definition::Table { .. }, tracking::SETTING) => {}
+            (Definition::Pipe(pipe), notification::ON_ERROR) => pipe.error_integration = None,
+            (Definition::Table { dynamic: Some(own), .. }, notification::ON_ERROR) => drop(own.options.remove(name)),
+            (Definition::NotificationIntegration { options }, _)
+                if options.get(name).is_some() && !["TYPE", "WEBHOOK_URL"].contains(&name.as_str()) =>
+            {
+                drop(options.remove(name))
+            }
             (Definition::Pipe(pipe), PAUSED) => pipe.is_paused = false,
             (Definition::User { password, .. }, "PASSWORD") => *password = None,
             (Definition::User { options, .. } | Definition::Warehouse { options }, _)

@@ -24,6 +24,7 @@ struct Reshaping<'a> {
 impl<'a> Reshaping<'a> {
     fn of(run: &'a Execution, name: &ObjectName) -> Result<Reshaping<'a>> {
         let (object, table) = table::open(run, name, Writing::Columns)?;
+        super::dynamic::check_is_ordinary(&object).map_err(|error| error.at(name.span))?;
         Ok(Reshaping { run, object, schema: table.schema().clone(), design: table.design(), table, rewrites: false })
     }
 

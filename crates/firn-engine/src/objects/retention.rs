@@ -81,10 +81,12 @@ pub(crate) fn remove_expired(run: &Execution) {
 
 pub(crate) fn travel(run: &Execution, object: &Object, table: &Table, point: &Point) -> Result<Table> {
     let refusal = |message| Error::new(ErrorKind::Statement, Code::new(707, "02000"), message);
-    if point.time > run.started {
+    if point.time > run.started && point.versions.is_empty() {
         return Err(refusal(format!("Future data is not yet available for table {}.", object.name)));
     }
-    let is_retained = point.time >= run.started - TimeDelta::days(days(run.session, object)?.into());
+    // A stream keeps the versions from its offset on.
+    let is_held = point.versions.iter().any(|(log, _)| *log == table.id());
+    let is_retained = is_held || point.time >= run.started - TimeDelta::days(days(run.session, object)?.into());
     is_retained.then(|| table.at(point)).transpose()?.flatten().ok_or_else(|| {
         refusal(format!(
             "Time travel data is not available for table {}. The requested time is either beyond the allowed time travel \

@@ -75,6 +75,16 @@ pub(crate) fn table(run: &Execution, object: &Object, is_named: bool, is_read: b
     Ok(Some(table))
 }
 
+/// Those of the pinned tables that are among `tables`, in the order of their ids.
+pub(crate) fn objects_of(run: &Execution, tables: &[Table]) -> Vec<Object> {
+    let is_among =
+        |pin: &&Pin| pin.snapshot.as_ref().is_some_and(|own| tables.iter().any(|table| table.id() == own.id()));
+    let mut objects: Vec<Object> =
+        run.pins.borrow().all.iter().filter(is_among).map(|pin| pin.object.clone()).collect();
+    objects.sort_by_key(|object| object.id);
+    objects
+}
+
 /// The stream with its pinned offset. `None` if it was dropped before it could be pinned.
 pub(crate) fn stream(run: &Execution, id: Uuid) -> Result<Option<Object>> {
     if let Some(pin) = run.pins.borrow_mut().of(id) {
@@ -173,7 +183,9 @@ fn at_one_moment(run: &Execution, pins: Vec<Pin>) -> Result<Vec<Pin>> {
     for pin in live.iter_mut().filter(|pin| pin.snapshot.is_none()) {
         // The transaction that moved the offset may yet be undone.
         intents::settle(run, pin.object.id)?;
-        let is_undone = |now: &Object| streams::of(now).offset < streams::of(&pin.object).offset;
+        let pinned = streams::of(&pin.object);
+        let is_undone =
+            |now: &Object| streams::of(now).offsets().zip(pinned.offsets()).any(|(now, own)| now.offset < own.offset);
         if let Some(now) = catalog.get(pin.object.id)?.filter(is_undone) {
             pin.object = now;
         }
@@ -183,7 +195,7 @@ fn at_one_moment(run: &Execution, pins: Vec<Pin>) -> Result<Vec<Pin>> {
         let Some(first) = &pin.snapshot else { continue };
         let Some(newest) = table::newest(run, &pin.object)? else { continue };
         // Whatever the clocks say, nothing that has been seen is taken back.
-        let consumed = offsets.iter().filter(|stream| stream.table == pin.object.id).map(|stream| stream.offset);
+        let consumed = offsets.iter().filter_map(|stream| stream.offset_in(pin.object.id));
         let least = consumed.fold(first.version(), u64::max);
         pin.snapshot = Some(if newest.id() == first.id() { newest.back_to(cut, least)? } else { newest });
     }

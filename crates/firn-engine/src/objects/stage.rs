@@ -85,9 +85,8 @@ pub(crate) fn set_property(url: &mut Option<String>, access: &mut Options, setti
     };
     match setting.name.as_str() {
         "URL" => *url = Some(setting.text()?.to_owned()),
-        "DIRECTORY" if only_says("ENABLE", "FALSE") => {}
         "ENCRYPTION" if only_says("TYPE", "NONE") => drop(access.remove("ENCRYPTION")),
-        "DIRECTORY" | "AWS_ACCESS_POINT_ARN" | "USE_PRIVATELINK_ENDPOINT" => return Err(setting.unsupported()),
+        "AWS_ACCESS_POINT_ARN" | "USE_PRIVATELINK_ENDPOINT" => return Err(setting.unsupported()),
         name if access::is_option(name) => {
             // ALTER replaces one way of signing with the other.
             let rival = if name == "CREDENTIALS" { "STORAGE_INTEGRATION" } else { "CREDENTIALS" };
@@ -137,7 +136,7 @@ pub(crate) fn show(stages: &[Found]) -> Outcome {
         .optional_text("storage_integration", |found| shown(&found.object, "STORAGE_INTEGRATION"))
         .optional_text("endpoint", |found| shown(&found.object, "ENDPOINT"))
         .fixed("owner_role_type", "ROLE")
-        .fixed("directory_enabled", "N")
+        .flag("directory_enabled", |found| super::directory::of(&found.object).is_some())
         .finish()
 }
 

@@ -11,7 +11,9 @@ use firn_types::{Code, DataFile, Error, Result, Schema};
 
 pub(crate) use super::placement::check_writable;
 use super::scope::Found;
-use super::{clustering, external, foreign, intents, placement, properties, retention, snapshot, variant};
+use super::{
+    clustering, dynamic, events, external, foreign, intents, placement, properties, retention, snapshot, variant,
+};
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
@@ -32,6 +34,7 @@ pub(crate) fn bind_target(run: &Execution, name: &ObjectName, writing: Writing) 
     // A statement reads the table whose rows it changes.
     let (object, table) = snapshot::table_named(run, name, writing == Writing::Rows)?;
     check_writable(run.session, &object)
+        .and_then(|()| dynamic::check_is_ordinary(&object))
         .and_then(|()| check_plain_types(&table))
         .map_err(|error| error.at(name.span))?;
     run.targets(&object);
@@ -63,6 +66,9 @@ pub(crate) fn open(run: &Execution, name: &ObjectName, writing: Writing) -> Resu
         {
             if !matches!(writing, Writing::Optimize | Writing::Vacuum) {
                 check_plain_types(&table).map_err(|error| error.at(name.span))?;
+            }
+            if !matches!(writing, Writing::Optimize | Writing::Vacuum | Writing::Columns) {
+                dynamic::check_is_ordinary(&object).map_err(|error| error.at(name.span))?;
             }
             run.targets(&object);
             transaction::join(run.session, &object, &mut table, true);
@@ -115,6 +121,9 @@ pub(crate) fn newest(run: &Execution, object: &Object) -> Result<Option<Snapshot
     run.progress.check_cancelled()?;
     if matches!(storage(object), Storage::Foreign(_) | Storage::External(_) | Storage::View(_)) {
         return Ok(None);
+    }
+    if let Some(fixed) = run.session.moment.get(&object.id) {
+        return Ok(Some(fixed.clone()));
     }
     let open = || {
         intents::settle(run, object.id)?;
@@ -304,14 +313,17 @@ pub(crate) fn show(run: &Execution, tables: &[Found]) -> Result<Outcome> {
         .text("owner", |table| &table.found.owner)
         .text("retention_time", |table| table.retention_days.to_string())
         .fixed("automatic_clustering", "OFF")
-        .fixed("change_tracking", "OFF")
+        .text("change_tracking", |table| match table.design.as_ref().and_then(|design| design.change_tracking) {
+            Some(true) => "ON",
+            _ => "OFF",
+        })
         .flag("is_external", |table| is_a(ObjectKind::ExternalTable, &table.found.object))
         .flag("enable_schema_evolution", |table| evolves(&table.found.object))
         .fixed("owner_role_type", "ROLE")
-        .fixed("is_event", "N")
+        .flag("is_event", |table| events::is_event_table(&table.found.object))
         .fixed("is_hybrid", "N")
         .flag("is_iceberg", |table| is_a(ObjectKind::IcebergTable, &table.found.object))
-        .fixed("is_dynamic", "N")
+        .flag("is_dynamic", |table| is_a(ObjectKind::DynamicTable, &table.found.object))
         .optional_text("variant_storage", |table| Some(variant::storage_name(table.design.as_ref()?.variant_storage)))
         .optional_text("location", |table| table.location.as_ref())
         .optional_text("metadata_location", |table| table.metadata_location.as_ref())

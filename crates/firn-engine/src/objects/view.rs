@@ -6,14 +6,15 @@ use firn_catalog::{Kind, Object, Storage, View};
 use firn_query::{Owner, Secrecy, StoredView};
 use firn_syntax::sqlparser::ast::Query;
 use firn_syntax::{Content, Create, ObjectName, without_secrets};
-use firn_types::{Code, Error, Result, Schema};
+use firn_types::{Code, Column, Error, Result, Schema};
 
 use super::scope::{self, Found};
-use super::{column, table};
+use super::{column, dynamic, snapshot, table};
 use crate::state::Outcome;
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::outcome::Listing;
+use crate::state::privileges::class_of;
 
 /// The columns that the view `name` would have.
 pub(crate) fn bind(run: &Execution, name: &ObjectName, query: &Query) -> Result<Schema> {
@@ -44,19 +45,28 @@ pub(crate) fn define(run: &Execution, create: &Create, result: Schema) -> Result
 pub(crate) fn find(run: &Execution, name: &ObjectName) -> Result<Option<StoredView>> {
     let session = &*run.session;
     let Ok(Some(object)) = session.object_if(true, Kind::Table, name) else { return Ok(None) };
-    let Some(view) = of(&object) else { return Ok(None) };
-    run.uses(Access::of(&object, Privilege::Select))?;
-    let found = scope::found(session, object.clone())?;
-    let (owner, secrecy) = (Owner(object.owner.as_u128()), secrecy(run, &object, view.is_secure)?);
-    let Found { database, schema, .. } = found;
-    Ok(Some(StoredView {
-        query: view.query.clone(),
-        columns: view.columns.iter().map(|column| column.name.clone()).collect(),
-        database,
-        schema,
-        owner,
-        secrecy,
-    }))
+    if class_of(&object).is_view() {
+        run.uses(Access::of(&object, Privilege::Select))?;
+    }
+    stored(run, &object)
+}
+
+/// `None` unless it is a view, materialized or not.
+pub(crate) fn stored(run: &Execution, object: &Object) -> Result<Option<StoredView>> {
+    let names = |columns: &[Column]| columns.iter().map(|column| column.name.clone()).collect();
+    let (query, columns, is_secure, stored) = match (of(object), dynamic::of(object)) {
+        (Some(view), _) => (&view.query, names(&view.columns), view.is_secure, None),
+        (_, Some(own)) if own.is_view => {
+            let Some(table) = snapshot::table(run, object, true, true)? else { return Ok(None) };
+            let frontier = dynamic::frontier(&run.session.catalog.refresh_state(object.id)?, &table);
+            run.reads_rows.set(true);
+            (&own.query, names(&table.schema().columns), own.is_secure, frontier.map(|frontier| (table, frontier)))
+        }
+        _ => return Ok(None),
+    };
+    let Found { database, schema, .. } = scope::found(run.session, object.clone())?;
+    let (owner, secrecy) = (Owner(object.owner.as_u128()), secrecy(run, object, is_secure)?);
+    Ok(Some(StoredView { query: query.clone(), columns, database, schema, owner, secrecy, stored }))
 }
 
 /// Of a view or a function that the statement is about to expand. Another view around it may have one owner with it, so
@@ -74,7 +84,7 @@ pub(crate) fn secrecy(run: &Execution, object: &Object, is_secure: bool) -> Resu
 
 /// The statement that made it, as far as the session may read that.
 pub(crate) fn shown_text(found: &Found) -> Option<String> {
-    let view = of(&found.object)?;
+    let Some(view) = of(&found.object) else { return dynamic::shown_text(found, dynamic::of(&found.object)?) };
     if found.is_owned {
         Some(view.statement.clone())
     } else {
@@ -96,7 +106,10 @@ pub(crate) fn show(views: &[Found]) -> Outcome {
         .text("owner", |view| &view.owner)
         .text("comment", Found::comment)
         .text("text", |view| shown_text(view).unwrap_or_default())
-        .boolean("is_secure", |view| of(&view.object).is_some_and(|view| view.is_secure))
-        .boolean("is_materialized", |_| false)
+        .boolean("is_secure", |view| {
+            of(&view.object).map(|own| own.is_secure).or(dynamic::of(&view.object).map(|own| own.is_secure))
+                == Some(true)
+        })
+        .boolean("is_materialized", |view| dynamic::is_view(&view.object))
         .finish()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
 
@@ -35,6 +36,10 @@ pub struct Account {
     /// How many loads have memory set aside.
     pub(crate) loads: Mutex<usize>,
     pub(crate) roles: KnownRoles,
+    /// How often each kind of unattended work has succeeded here, and failed.
+    work: Mutex<BTreeMap<&'static str, [u64; 2]>>,
+    /// Whether this process has queued a notification since it last looked.
+    is_notified: AtomicBool,
     pub(crate) runner: &'static dyn Runner,
 }
 
@@ -64,6 +69,8 @@ impl Account {
             executed,
             loads,
             roles,
+            work: Mutex::default(),
+            is_notified: AtomicBool::new(false),
             runner,
         }))
     }
@@ -86,6 +93,23 @@ impl Account {
         if let Some(thread) = self.supervisor.get() {
             thread.unpark();
         }
+    }
+
+    pub(crate) fn count_work(&self, kind: &'static str, has_succeeded: bool) {
+        self.work.lock().entry(kind).or_default()[usize::from(!has_succeeded)] += 1;
+    }
+
+    /// The successes and the failures.
+    pub fn work_done(&self, kind: &str) -> [u64; 2] {
+        self.work.lock().get(kind).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn note_notification(&self) {
+        self.is_notified.store(true, Relaxed);
+    }
+
+    pub(crate) fn take_notified(&self) -> bool {
+        self.is_notified.swap(false, Relaxed)
     }
 
     pub(crate) fn ask_for_runs_of(&self, root: Uuid) {

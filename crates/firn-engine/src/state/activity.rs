@@ -82,7 +82,11 @@ pub(crate) fn kind_of(statement: &Statement) -> String {
     use Statement::*;
     let of = |verb: &str, kind: firn_syntax::ObjectKind| format!("{verb} {kind}").replace(' ', "_");
     match statement {
-        Create(create) if create.kind.is_table() && matches!(create.content, Content::Query { .. }) => {
+        Create(create)
+            if create.kind.is_table()
+                && !create.kind.is_refreshed()
+                && matches!(create.content, Content::Query { .. }) =>
+        {
             "CREATE_TABLE_AS_SELECT"
         }
         Create(create) => return of("CREATE", create.kind),
@@ -117,10 +121,11 @@ pub(crate) fn kind_of(statement: &Statement) -> String {
         List { .. } => "LIST_FILES",
         Remove { .. } => "REMOVE_FILES",
         Copy(_) => "COPY",
+        CopyFiles(_) => "COPY_FILES",
         Unload(_) => "UNLOAD",
         Call(_) | Block(_) => "CALL",
         ExecuteImmediate { .. } => "EXECUTE_IMMEDIATE",
-        ExecuteTask(_) => "EXECUTE_TASK",
+        ExecuteTask(statement) => return of("EXECUTE", statement.kind),
     }
     .to_owned()
 }

@@ -9,6 +9,7 @@ use firn_types::{Error, Result};
 use url::Url;
 
 use super::Session;
+use super::destinations::Destinations;
 
 const AZURE_HOSTS: &str = ".blob.core.windows.net";
 
@@ -16,11 +17,12 @@ pub struct Allowed {
     fence: Fence,
     /// Folders in buckets, and endpoints. Each ends with a slash.
     urls: Vec<String>,
+    pub(crate) destinations: Destinations,
 }
 
 impl Allowed {
     /// Nothing in `home` is allowed, whatever the prefixes say.
-    pub fn new(prefixes: &[String], home: &Path) -> Result<Allowed> {
+    pub fn new(prefixes: &[String], destinations: &[String], home: &Path) -> Result<Allowed> {
         let (mut folders, mut urls) = (Vec::new(), Vec::new());
         for prefix in prefixes {
             match Url::parse(prefix) {
@@ -34,7 +36,7 @@ impl Allowed {
         let home = home
             .canonicalize()
             .map_err(|cause| Error::storage(format!("find the home '{}'", home.display()), cause))?;
-        Ok(Allowed { fence: Fence::new(&folders, &home), urls })
+        Ok(Allowed { fence: Fence::new(&folders, &home), urls, destinations: Destinations::new(destinations)? })
     }
 
     fn check(&self, url: &str) -> Result<()> {

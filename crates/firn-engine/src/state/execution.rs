@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use firn_catalog::{Kind, Object, PUBLIC};
 use firn_query::Context;
 use firn_syntax::ObjectName;
-use firn_types::{Progress, Result};
+use firn_types::{Error, Progress, Result};
 use uuid::Uuid;
 
 use super::Session;
@@ -38,6 +38,8 @@ pub(crate) struct Execution<'a> {
     pub has_secrets: Cell<bool>,
     /// Whether binding has met a table or a file.
     pub reads_rows: Cell<bool>,
+    /// What fails it if it goes on to read rows, as a dynamic table with none yet does.
+    pub unready: RefCell<Option<Error>>,
     /// Whether it may take a place on its warehouse.
     pub computes: bool,
     pub pins: RefCell<Pins>,
@@ -75,6 +77,7 @@ impl<'a> Execution<'a> {
             target_owner: Cell::default(),
             has_secrets: Cell::default(),
             reads_rows: Cell::default(),
+            unready: RefCell::default(),
             computes: false,
             pins: RefCell::default(),
             stream_use: StreamUse::Looks,

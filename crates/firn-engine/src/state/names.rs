@@ -18,8 +18,11 @@ pub(crate) fn catalog_kind(kind: ObjectKind) -> Kind {
         ObjectKind::Database => Kind::Database,
         ObjectKind::Schema => Kind::Schema,
         ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable | ObjectKind::View => Kind::Table,
+        ObjectKind::DynamicTable | ObjectKind::MaterializedView | ObjectKind::EventTable => Kind::Table,
         ObjectKind::Sequence => Kind::Sequence,
         ObjectKind::Integration | ObjectKind::StorageIntegration | ObjectKind::CatalogIntegration => Kind::Integration,
+        ObjectKind::NotificationIntegration => Kind::Integration,
+        ObjectKind::Alert => Kind::Alert,
         ObjectKind::ExternalVolume => Kind::Volume,
         ObjectKind::FileFormat => Kind::FileFormat,
         ObjectKind::Stage => Kind::Stage,
@@ -43,10 +46,12 @@ pub(crate) fn is_of_account(kind: Kind) -> bool {
 
 /// Whether an object of the right [`Kind`] is also of the narrower one that a statement names.
 pub(crate) fn is_a(kind: ObjectKind, object: &Object) -> bool {
-    let storage = storage(object);
+    let (storage, class) = (storage(object), super::privileges::class_of(object));
     match kind {
-        ObjectKind::View => matches!(storage, Storage::View(_)),
-        _ if matches!(storage, Storage::View(_)) => false,
+        ObjectKind::View => class.is_view(),
+        ObjectKind::DynamicTable | ObjectKind::MaterializedView | ObjectKind::EventTable => class == kind,
+        _ if class.is_view() => false,
+        ObjectKind::NotificationIntegration => matches!(object.definition, Definition::NotificationIntegration { .. }),
         ObjectKind::ExternalTable => matches!(storage, Storage::External(_)),
         ObjectKind::IcebergTable => !matches!(storage, Storage::External(_) | Storage::Home { is_iceberg: false }),
         ObjectKind::StorageIntegration => matches!(object.definition, Definition::StorageIntegration { .. }),
@@ -81,6 +86,7 @@ pub(crate) fn label(kind: Kind) -> &'static str {
         Kind::Role => "Role",
         Kind::DatabaseRole => "Database role",
         Kind::Tag => "Tag",
+        Kind::Alert => "Alert",
     }
 }
 

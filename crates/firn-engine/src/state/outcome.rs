@@ -46,6 +46,12 @@ impl Outcome {
             .reduce(u64::saturating_add)
     }
 
+    /// As the rows of a table in a query.
+    pub(crate) fn supplied(self) -> Result<firn_query::SuppliedRows> {
+        let ResultSet { columns, batches } = self.into_rows();
+        Ok(firn_query::SuppliedRows { columns, batches: batches.collect::<Result<_>>()? })
+    }
+
     pub fn into_rows(self) -> ResultSet {
         match self {
             Outcome::Status(status) => Listing::of(&[status]).text("status", Clone::clone).into_rows(),
@@ -125,9 +131,19 @@ impl<'a, T> Listing<'a, T> {
     }
 
     pub fn instant<I: Into<Option<DateTime<Utc>>>>(self, name: &str, value: impl Fn(&'a T) -> I) -> Self {
+        self.time(name, SqlType::TIMESTAMP_LTZ, value)
+    }
+
+    /// Without a zone, it is in UTC.
+    pub fn time<I: Into<Option<DateTime<Utc>>>>(
+        self,
+        name: &str,
+        sql_type: SqlType,
+        value: impl Fn(&'a T) -> I,
+    ) -> Self {
         let packed = |item| value(item).into().map(|instant| firn_types::Timestamp::from(instant).pack());
         let array: Decimal128Array = self.items.iter().map(packed).collect();
-        self.column(name, SqlType::TIMESTAMP_LTZ, Arc::new(array.with_data_type(SqlType::TIMESTAMP_LTZ.arrow_type())))
+        self.column(name, sql_type, Arc::new(array.with_data_type(sql_type.arrow_type())))
     }
 
     /// Each value must be a JSON array.

@@ -13,7 +13,7 @@ use super::outcome::Listing;
 use super::{Outcome, Session};
 
 /// Each parameter and its value in a new session.
-const SETTABLE: [(&str, &str); 27] = [
+const SETTABLE: [(&str, &str); 28] = [
     ("AUTOCOMMIT", "TRUE"),
     ("LOCK_TIMEOUT", "43200"),
     ("STATEMENT_TIMEOUT_IN_SECONDS", "0"),
@@ -38,6 +38,7 @@ const SETTABLE: [(&str, &str); 27] = [
     ("ERROR_ON_NONDETERMINISTIC_MERGE", "TRUE"),
     ("ERROR_ON_NONDETERMINISTIC_UPDATE", "FALSE"),
     ("QUERY_TAG", ""),
+    ("LOG_LEVEL", "OFF"),
     ("USE_CACHED_RESULT", "TRUE"),
     ("FIRN_OPTIMIZER", "TRUE"),
     ("FIRN_BATCH_ROWS", "0"),
@@ -53,6 +54,10 @@ const FIXED: [(&str, &str); 7] = [
     ("TRANSACTION_ABORT_ON_ERROR", "FALSE"),
     ("TWO_DIGIT_CENTURY_START", "1970"),
 ];
+
+pub(crate) const LOG_LEVELS: [&str; 7] = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF"];
+/// Only the account has it.
+pub(crate) const EVENT_TABLE: &str = "EVENT_TABLE";
 
 /// No user or account can have these. Tasks, pipes and `firn load` count on their defaults.
 const OF_SESSIONS: [&str; 4] = ["AUTOCOMMIT", "MULTI_STATEMENT_COUNT", "FIRN_OPTIMIZER", "FIRN_BATCH_ROWS"];
@@ -127,6 +132,7 @@ impl Session {
     pub(crate) fn inherit_parameters(&mut self) -> Result<()> {
         let user = self.catalog.get(self.user.id)?.map(|user| of_user(&user)).unwrap_or_default();
         self.inherited = Inherited { account: self.catalog.account_parameters()?, user };
+        self.inherited.account.remove(EVENT_TABLE);
         self.replace_parameters(self.parameters.clone())
     }
 
@@ -181,6 +187,17 @@ impl Session {
     }
 }
 
+/// The values that the session has of those that decide what a query gives.
+pub(crate) fn of_meaning(session: &Session) -> Options {
+    let decides = |name: &str| {
+        name.ends_with("_FORMAT")
+            || name.starts_with("WEEK_")
+            || ["TIMEZONE", "TIMESTAMP_TYPE_MAPPING", "DEFAULT_NULL_ORDERING"].contains(&name)
+    };
+    let names = SETTABLE.iter().map(|(name, _)| *name).filter(|name| decides(name));
+    names.filter_map(|name| Some(session.setting(name)?.0.clone())).collect()
+}
+
 /// Each of `levels` overrides those before it.
 fn with_defaults<'a>(levels: impl IntoIterator<Item = &'a Options>) -> Vec<Setting> {
     let defaults = SETTABLE.iter().chain(&FIXED).filter_map(|(name, _)| parameter_from_client(name, default(name)?));
@@ -213,8 +230,10 @@ pub(crate) fn show_stored(
 
 /// ALTER ACCOUNT SET and UNSET. Other sessions keep what they began with.
 pub(crate) fn alter_account(session: &mut Session, set: &Options, unset: &[Identifier]) -> Result<()> {
-    set.iter().try_for_each(check_stored)?;
-    if let Some(Identifier { name, span }) = unset.iter().find(|unset| !is_known(&unset.name)) {
+    set.iter().filter(|setting| setting.name != EVENT_TABLE).try_for_each(check_stored)?;
+    if let Some(Identifier { name, span }) =
+        unset.iter().find(|unset| !is_known(&unset.name) && unset.name != EVENT_TABLE)
+    {
         return Err(unsupported(name, Some(*span)));
     }
     session.catalog.write(|catalog| {
@@ -290,6 +309,7 @@ fn apply(formats: &mut TextFormats, conventions: &mut Conventions, setting: &Set
         "ERROR_ON_NONDETERMINISTIC_MERGE" => conventions.merges_any_match = !setting.boolean()?,
         "ERROR_ON_NONDETERMINISTIC_UPDATE" => conventions.updates_one_match = setting.boolean()?,
         "QUERY_TAG" => drop(setting.text()?),
+        "LOG_LEVEL" => setting.choice(&LOG_LEVELS.map(|level| (level, ())))?,
         "AUTOCOMMIT" | "USE_CACHED_RESULT" | "FIRN_OPTIMIZER" => drop(setting.boolean()?),
         name if SETTABLE.iter().any(|(known, _)| *known == name) => drop(setting.count()?),
         name if default(name).is_some_and(|only| !text(&setting.value).eq_ignore_ascii_case(only)) => {

@@ -11,6 +11,8 @@ pub(crate) const OWNERSHIP: &str = "OWNERSHIP";
 pub(crate) const APPLY_TAG: &str = "APPLY TAG";
 pub(crate) const EXECUTE_TASK: &str = "EXECUTE TASK";
 pub(crate) const EXECUTE_MANAGED_TASK: &str = "EXECUTE MANAGED TASK";
+pub(crate) const EXECUTE_ALERT: &str = "EXECUTE ALERT";
+pub(crate) const EXECUTE_MANAGED_ALERT: &str = "EXECUTE MANAGED ALERT";
 /// On the database SNOWFLAKE, which is no object here. It is kept as a privilege on the account.
 pub(crate) const IMPORTED_PRIVILEGES: &str = "IMPORTED PRIVILEGES";
 pub(crate) const MANAGE_GRANTS: &str = "MANAGE GRANTS";
@@ -23,13 +25,14 @@ pub(crate) const ACCOUNT: &str = "ACCOUNT";
 const OF_ACCOUNT: &[&str] = &[
     "CREATE DATABASE", "CREATE EXTERNAL VOLUME", "CREATE INTEGRATION", "CREATE ROLE", "CREATE USER", "CREATE WAREHOUSE",
     APPLY_TAG, EXECUTE_TASK, EXECUTE_MANAGED_TASK, MANAGE_GRANTS, MANAGE_WAREHOUSES, MONITOR_EXECUTION, MONITOR_USAGE,
+    EXECUTE_ALERT, EXECUTE_MANAGED_ALERT,
     // The rest allow nothing.
     "APPLY AGGREGATION POLICY", "APPLY AUTHENTICATION POLICY", "APPLY MASKING POLICY", "APPLY PACKAGES POLICY",
     "APPLY PASSWORD POLICY", "APPLY PROJECTION POLICY", "APPLY ROW ACCESS POLICY", "APPLY SESSION POLICY",
     "ATTACH POLICY", "AUDIT", "BIND SERVICE ENDPOINT", "CREATE ACCOUNT", "CREATE APPLICATION",
     "CREATE APPLICATION PACKAGE", "CREATE COMPUTE POOL", "CREATE DATA EXCHANGE LISTING", "CREATE FAILOVER GROUP",
-    "CREATE LISTING", "CREATE NETWORK POLICY", "CREATE REPLICATION GROUP", "CREATE SHARE", "EXECUTE ALERT",
-    "EXECUTE DATA METRIC FUNCTION", "EXECUTE MANAGED ALERT", "IMPORT SHARE", "MANAGE ACCOUNT SUPPORT CASES",
+    "CREATE LISTING", "CREATE NETWORK POLICY", "CREATE REPLICATION GROUP", "CREATE SHARE",
+    "EXECUTE DATA METRIC FUNCTION", "IMPORT SHARE", "MANAGE ACCOUNT SUPPORT CASES",
     "MODIFY LOG LEVEL", "MODIFY SESSION LOG LEVEL", "MODIFY SESSION TRACE LEVEL", "MODIFY TRACE LEVEL", "MONITOR",
     "MONITOR SECURITY", "OVERRIDE SHARE RESTRICTIONS", "READ SESSION", "RESOLVE ALL",
 ];
@@ -38,7 +41,7 @@ static OF_SCHEMA: LazyLock<Vec<String>> = LazyLock::new(|| {
     #[rustfmt::skip]
     let held = [
         "TABLE", "ICEBERG TABLE", "EXTERNAL TABLE", "TEMPORARY TABLE", "VIEW", "STAGE", "FILE FORMAT", "SEQUENCE",
-        "FUNCTION", "PROCEDURE", "STREAM", "TASK", "PIPE", "TAG",
+        "FUNCTION", "PROCEDURE", "STREAM", "TASK", "PIPE", "TAG", "DYNAMIC TABLE", "MATERIALIZED VIEW", "EVENT TABLE", "ALERT",
     ];
     let plain = ["USAGE", "MODIFY", "MONITOR", "ADD SEARCH OPTIMIZATION", "APPLYBUDGET"].map(String::from);
     plain.into_iter().chain(held.iter().chain(ABSENT_CLASSES).map(|class| format!("CREATE {class}"))).collect()
@@ -75,6 +78,9 @@ pub(crate) fn of_class(class: &str) -> Vec<&'static str> {
 /// The narrowest kind that an object is of, by which ON ALL and ON FUTURE choose it.
 pub(crate) fn class_of(object: &Object) -> ObjectKind {
     match &object.definition {
+        Definition::Table { dynamic: Some(own), .. } if own.is_view => ObjectKind::MaterializedView,
+        Definition::Table { dynamic: Some(_), .. } => ObjectKind::DynamicTable,
+        Definition::Table { takes_events: true, .. } => ObjectKind::EventTable,
         Definition::Table { .. } => match storage(object) {
             Storage::View(_) => ObjectKind::View,
             Storage::External(_) => ObjectKind::ExternalTable,
@@ -84,7 +90,10 @@ pub(crate) fn class_of(object: &Object) -> ObjectKind {
         Definition::Database => ObjectKind::Database,
         Definition::Schema { .. } => ObjectKind::Schema,
         Definition::Stage { .. } => ObjectKind::Stage,
-        Definition::StorageIntegration { .. } | Definition::CatalogIntegration { .. } => ObjectKind::Integration,
+        Definition::StorageIntegration { .. }
+        | Definition::CatalogIntegration { .. }
+        | Definition::NotificationIntegration { .. } => ObjectKind::Integration,
+        Definition::Alert(_) => ObjectKind::Alert,
         Definition::Volume { .. } => ObjectKind::ExternalVolume,
         Definition::FileFormat { .. } => ObjectKind::FileFormat,
         Definition::Sequence { .. } => ObjectKind::Sequence,

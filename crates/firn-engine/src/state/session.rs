@@ -6,9 +6,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use chrono_tz::Tz;
-use firn_catalog::{Catalog, FIRST_WAREHOUSE, Kind, Object, PUBLIC, ROOT};
+use firn_catalog::{Catalog, Event, FIRST_WAREHOUSE, Kind, Object, PUBLIC, ROOT};
 use firn_syntax::{ObjectKind, ObjectName, Parsed, Statements, quote_identifier};
-use firn_table::Writer;
+use firn_table::{Snapshot, Writer};
 use firn_types::convert::TextFormats;
 use firn_types::{Error, Limits, Options, Result};
 use uuid::Uuid;
@@ -77,6 +77,10 @@ pub struct Session {
     /// Whether it needs no privilege on its warehouse, as a pipe and a serverless task.
     pub(crate) is_serverless: bool,
     pub(crate) task: Option<TaskContext>,
+    /// In a refresh, the versions that it reads of these tables, in place of the newest.
+    pub(crate) moment: HashMap<Uuid, Snapshot>,
+    /// What SYSTEM$LOG has given in the running statement.
+    pub(crate) events: RefCell<Vec<Event>>,
 }
 
 /// The names of a session's current objects.
@@ -174,6 +178,8 @@ impl Session {
             hidden_by: None,
             is_serverless: false,
             task: None,
+            moment: HashMap::new(),
+            events: RefCell::default(),
         }
     }
 
@@ -218,6 +224,10 @@ impl Session {
     /// Tells VACUUM that this session is writing, to the end of its statement or transaction, and under which name.
     pub(crate) fn lease(&self) -> Result<Writer> {
         self.locks.lease(|| Ok((Writer::new(self.catalog.home_id()?), self.account.now())))
+    }
+
+    pub fn waiting_notifications(&self) -> Result<u64> {
+        self.catalog.waiting_notifications()
     }
 
     pub fn id(&self) -> i64 {

@@ -9,11 +9,11 @@ use uuid::Uuid;
 
 use super::Session;
 
-/// The rows that a stream shows: those after its offset, up to the version `last`.
-#[derive(Clone, Copy)]
+/// A stream shows what has changed between where it stands and where it would once it is consumed.
+#[derive(Clone)]
 pub(crate) struct Window {
     pub stream: Stream,
-    pub last: u64,
+    pub next: Stream,
 }
 
 pub(crate) struct Transaction {
@@ -21,8 +21,8 @@ pub(crate) struct Transaction {
     pub tables: Vec<(Object, Table, firn_table::Transaction)>,
     /// What it shows of each stream that it has read.
     pinned: HashMap<Uuid, Window>,
-    /// The version to which each stream that it has consumed is to move.
-    pub consumed: HashMap<Uuid, u64>,
+    /// Each stream that it has consumed, as it is to be.
+    pub consumed: HashMap<Uuid, Stream>,
 }
 
 pub(crate) fn begin(session: &Session) {
@@ -50,12 +50,16 @@ pub(crate) fn check_scope(session: &Session, what: &str) -> Result<()> {
 
 /// What the open transaction shows of a stream, if it has read it.
 pub(crate) fn window(session: &Session, stream: Uuid) -> Option<Window> {
-    session.transaction.borrow().as_ref()?.pinned.get(&stream).copied()
+    session.transaction.borrow().as_ref()?.pinned.get(&stream).cloned()
 }
 
 /// What the open transaction shows of a stream, which is `now` the first time.
 pub(crate) fn pin(session: &Session, stream: Uuid, now: Window) -> Window {
-    session.transaction.borrow_mut().as_mut().map_or(now, |open| *open.pinned.entry(stream).or_insert(now))
+    session
+        .transaction
+        .borrow_mut()
+        .as_mut()
+        .map_or(now.clone(), |open| open.pinned.entry(stream).or_insert(now).clone())
 }
 
 pub(crate) fn end(session: &Session) -> Option<Transaction> {

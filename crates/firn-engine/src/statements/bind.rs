@@ -12,7 +12,7 @@ use super::{
     BoundStatement, bound, bound_to_retry, copy, defining, files, grants, multi_insert, optimize, procedures, query,
     tasks, unload, vacuum,
 };
-use crate::objects::{commit, database, retention, schema, table, token};
+use crate::objects::{commit, database, events, retention, schema, table, token};
 use crate::state::bound::{Access, Bound, Compute, Needs, Privilege, TransactionUse};
 use crate::state::execution::Execution;
 use crate::state::names::catalog_kind;
@@ -37,6 +37,7 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         Statement::Merge(merge) => query::merge(run, merge)?,
         Statement::Copy(copy) => copy::bind(run, copy)?,
         Statement::Unload(statement) => unload::bind(run, statement)?,
+        Statement::CopyFiles(statement) => files::bind_copy(run, statement)?,
         Statement::Truncate { table, if_exists } => {
             let needs =
                 Needs { transaction: TransactionUse::Writes, ..named(Kind::Table, table, Privilege::Truncate)?.into() };
@@ -61,7 +62,8 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
             controlling(commits, move |run| run.session.unset_parameters(names).and_then(|()| commit_if(commits, run)))
         }
         Statement::AlterAccount { set, unset } => bound(defining(Access::account(Privilege::Administer)), move |run| {
-            parameters::alter_account(run.session, set, unset).map(|()| Outcome::executed())
+            let set = events::resolved(run, set)?;
+            parameters::alter_account(run.session, &set, unset).map(|()| Outcome::executed())
         }),
         Statement::SetVariables(names, values) => {
             query::set(names, firn_query::bind_row(&run.query_context(), values)?)
@@ -143,7 +145,7 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         Statement::Chain(parts) => bound(Access::session(), move |run| procedures::chain(run, parts)),
         Statement::ExecuteImmediate { text, using } => procedures::bind_immediate(run, text, using)?,
         Statement::ExecuteTask(statement) => {
-            let needs = defining(named(Kind::Task, &statement.name, Privilege::Operate)?);
+            let needs = defining(named(catalog_kind(statement.kind), &statement.name, Privilege::Operate)?);
             bound(needs, move |run| tasks::execute(run, statement))
         }
     })

@@ -1,9 +1,10 @@
-//! PUT, GET, LIST and REMOVE, as results.
+//! PUT, GET, LIST, REMOVE and COPY FILES, as results.
 
 use firn_load::{GetRow, PutRow, Stage};
-use firn_syntax::StageRef;
-use firn_types::{OptionValue, Options, Progress, Result, Setting};
+use firn_syntax::{CopyFiles, StageRef};
+use firn_types::{Code, Error, OptionValue, Options, Progress, Result, Setting};
 
+use super::{BoundStatement, bound};
 use crate::objects::stage;
 use crate::state::Outcome;
 use crate::state::bound::{Bound, Privilege};
@@ -69,6 +70,40 @@ pub(crate) fn list(run: &Execution, stage: &Stage, path: &str, pattern: Option<&
         .text("md5", |row| &row.md5)
         .text("last_modified", |row| &row.last_modified)
         .finish())
+}
+
+/// Each file keeps the part of its name that follows the last slash of the source's path.
+pub(super) fn bind_copy<'s>(run: &Execution, copy: &'s CopyFiles) -> Result<BoundStatement<'s>> {
+    let (source, from) = (stage::bind(run, &copy.source, Privilege::Read)?.stage, &copy.source.path);
+    let Bound { needs, plan: target } = bind(run, &copy.target, Privilege::Write)?;
+    Ok(bound(needs, move |run| {
+        let named = |name: &String| {
+            let missing = || {
+                Error::compilation(
+                    Code::NOT_FOUND,
+                    format!("Remote file '{}' was not found.", source.shown_name(from, name)),
+                )
+            };
+            Ok((source.find(from, name)?.ok_or_else(missing)?, format!("{}{name}", copy.target.path)))
+        };
+        let files = match &copy.files {
+            Some(names) => names.iter().map(named).collect::<Result<Vec<_>>>()?,
+            None => {
+                let (folder, listed) = (
+                    from.rfind('/').map_or(0, |slash| slash + 1),
+                    source.list(from, copy.pattern.as_deref(), run.progress)?,
+                );
+                let renamed =
+                    |file: &firn_load::StagedFile| format!("{}{}", copy.target.path, &file.relative[folder..]);
+                listed.into_iter().map(|file| (file.clone(), renamed(&file))).collect()
+            }
+        };
+        target.copy_files(&files, run.session.limits.threads, run.progress)?;
+        Ok(match copy.lists_files {
+            true => Listing::of(&files).text("file", |(_, name)| name).finish(),
+            false => Listing::of(&[files.len() as u64]).count("numOfFilesCopied", |count| *count).finish(),
+        })
+    }))
 }
 
 pub(crate) fn remove(run: &Execution, stage: &Stage, path: &str, pattern: Option<&str>) -> Result<Outcome> {

@@ -4,7 +4,8 @@
 //!   `session_functions` and `role_functions`.
 //! - `copy`, `unload`, `files`, `optimize` and `vacuum` prepare work for the crates that do it.
 //! - `ddl` has CREATE, ALTER, DROP, SHOW and DESCRIBE, and `grants` has GRANT and REVOKE.
-//! - `procedures`, `tasks` and `pipes` run statements of their own, through the session's runner.
+//! - `procedures`, `tasks`, `pipes` and `refresh` run statements of their own, through the session's runner.
+//!   `notifications` tells of them.
 
 pub(crate) mod bind;
 pub(crate) mod copy;
@@ -12,10 +13,12 @@ pub(crate) mod ddl;
 pub(crate) mod files;
 mod grants;
 mod multi_insert;
+pub(crate) mod notifications;
 mod optimize;
 pub(crate) mod pipes;
 mod procedures;
 pub(crate) mod query;
+pub(crate) mod refresh;
 mod role_functions;
 mod session_functions;
 mod sources;

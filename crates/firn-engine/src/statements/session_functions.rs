@@ -6,8 +6,8 @@ use firn_catalog::Kind;
 use firn_syntax::ObjectName;
 use firn_types::{Code, Error, Result};
 
-use super::{pipes, role_functions, tasks};
-use crate::objects::{clustering, ddl, scope, streams, tag};
+use super::{notifications, pipes, role_functions, tasks};
+use crate::objects::{clustering, ddl, events, scope, streams, tag};
 use crate::state::account::Running;
 use crate::state::activity::Record;
 use crate::state::bound::Privilege;
@@ -75,6 +75,16 @@ pub(crate) fn call(run: &Execution, name: &str, arguments: &[String]) -> Result<
         | "SYSTEM$GET_TASK_GRAPH_CONFIG"
         | "SYSTEM$CURRENT_USER_TASK_NAME"
         | "SYSTEM$TASK_RUNTIME_INFO" => tasks::task_function(session, name, arguments.first().map(String::as_str))?,
+        "SYSTEM$SEND_EMAIL" => notifications::send_email(run, arguments).map(|()| Some("true".to_owned()))?,
+        "SYSTEM$SEND_SNOWFLAKE_NOTIFICATION" => {
+            notifications::send_notification(run, &arguments[0], &arguments[1])?;
+            Some("Enqueued notifications".to_owned())
+        }
+        "SYSTEM$LOG" => events::log(run, &arguments[0], &arguments[1]).map(|()| None)?,
+        _ if let Some(level) = name.strip_prefix("SYSTEM$LOG_") => {
+            events::log(run, level, &arguments[0]).map(|()| None)?
+        }
+        _ if name.starts_with("SNOWFLAKE.ALERT.") => tasks::alerts::function(session, name)?,
         "SYSTEM$CANCEL_QUERY" => {
             Some(match cancel(run, |record| record.id.to_string().eq_ignore_ascii_case(&arguments[0]))? {
                 0 => "Identified SQL statement is not currently executing.".to_owned(),

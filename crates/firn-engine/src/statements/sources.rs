@@ -8,13 +8,15 @@ use firn_load::Counter;
 use firn_query::{
     FileTable, Owner, Sources, StagedFiles, StoredFunction, StoredView, StreamRows, SuppliedRows, TableCall,
 };
-use firn_syntax::{FormatSpec, ObjectName, StagedSource};
+use firn_syntax::{FormatSpec, ObjectName, StageRef, StagedSource};
 use firn_table::{Point, Table};
-use firn_types::{Result, SqlType};
+use firn_types::{Error, Result, SqlType};
 use uuid::Uuid;
 
 use super::{session_functions, table_functions};
-use crate::objects::{counter, file_format, function, retention, stage, streams, table, view};
+use crate::objects::{
+    counter, directory, dynamic, file_format, function, retention, snapshot, stage, streams, table, view,
+};
 use crate::state::bound::Privilege;
 use crate::state::execution::Execution;
 
@@ -22,10 +24,28 @@ impl Sources for Execution<'_> {
     fn table(&self, name: &ObjectName, point: Option<&Point>) -> Result<Table> {
         let (object, table) = table::open_to_read(self, name)?;
         self.needs_warehouse();
+        if let Err(error) = dynamic::check_is_filled(self.session, &object) {
+            self.unready.replace(Some(error.at(name.span)));
+        }
         match point {
+            Some(_) if dynamic::is_view(&object) => Err(Error::unsupported("time travel on a materialized view")),
             Some(point) => retention::travel(self, &object, &table, point),
             None => Ok(table),
         }
+    }
+
+    fn version_at(&self, table: &Table, point: &Point) -> Result<u64> {
+        let object = snapshot::objects_of(self, std::slice::from_ref(table)).pop();
+        let object = object.ok_or_else(|| Error::internal("a table that was not pinned"))?;
+        Ok(retention::travel(self, &object, table, point)?.version())
+    }
+
+    fn offset(&self, stream: &ObjectName) -> Result<Point> {
+        streams::offset(self, stream)
+    }
+
+    fn directory(&self, stage: &StageRef) -> Result<SuppliedRows> {
+        directory::rows(self, stage)
     }
 
     fn stored_view(&self, name: &ObjectName) -> Result<Option<StoredView>> {

@@ -23,6 +23,7 @@ pub mod lambda;
 pub(crate) mod like;
 pub(crate) mod math;
 pub(crate) mod moments;
+mod notification;
 pub(crate) mod number_format;
 pub(crate) mod number_text;
 pub(crate) mod numeric;

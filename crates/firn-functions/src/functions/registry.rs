@@ -58,6 +58,7 @@ const TABLES: &[&[Function]] = &[
     variant::objects::FUNCTIONS,
     lambda::FUNCTIONS,
     session::FUNCTIONS,
+    super::notification::FUNCTIONS,
     table::FUNCTIONS,
 ];
 

@@ -263,7 +263,7 @@ pub fn call(caster: &Caster, name: &str, arguments: Vec<Typed>, session: &dyn Se
     }
 }
 
-fn constant(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
+pub(super) fn constant(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
     Ok(optional_text(session.constant(call.name)?.as_deref()))
 }
 
@@ -303,7 +303,7 @@ fn type_of(value: &Typed) -> Typed {
     literal::text(&format!("{}[{size}]", Typed::null(sql_type).type_name()))
 }
 
-fn each_row(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
+pub(super) fn each_row(call: Call<'_>, session: &dyn Session) -> Result<Typed> {
     let arguments = (0..call.arguments.len()).map(|index| call.cast(index, TEXT)).collect::<Result<_>>()?;
     let (name, progress) = (call.name.to_owned(), call.caster.progress.clone());
     Ok(volatile::call(Source::Session { name, calls: session.calls(), progress }, arguments))

@@ -35,6 +35,26 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("[The rows that a COPY rejected](copy.md#bad-rows).")
         .varying_example("select count(*) from table(validate(t, job_id => '_last'))"),
     Family::Table
+        .function(&["VALIDATE_PIPE_LOAD"], "pipe_name, start_time [, end_time]", 2..=3, Build::Table)
+        .stable()
+        .docs("[The rows that a pipe rejected](pipes.md#loads).")
+        .varying_example("select count(*) from table(validate_pipe_load('p', current_date()))"),
+    Family::Table
+        .function(&["DYNAMIC_TABLE_REFRESH_HISTORY"], "[name => 'table', ...]", 0..=6, Build::Table)
+        .stable()
+        .docs("[The refreshes of dynamic tables](dynamic-tables.md#watching-them).")
+        .varying_example("select count(*) from table(information_schema.dynamic_table_refresh_history())"),
+    Family::Table
+        .function(&["ALERT_HISTORY"], "[alert_name => 'alert', ...]", 0..=4, Build::Table)
+        .stable()
+        .docs("[The runs of alerts](notifications.md#alerts).")
+        .varying_example("select count(*) from table(information_schema.alert_history())"),
+    Family::Table
+        .function(&["NOTIFICATION_HISTORY"], "[start_time, end_time, integration_name, ...]", 0..=4, Build::Table)
+        .stable()
+        .docs("[What became of each notification](notifications.md#delivery).")
+        .varying_example("select count(*) from table(information_schema.notification_history())"),
+    Family::Table
         .function(&["COPY_HISTORY"], "table_name, start_time [, end_time, pipe_name]", 2..=4, Build::Table)
         .stable()
         .docs("[The files loaded into a table](copy.md#load-metadata).")

@@ -44,6 +44,7 @@ const MORE_CALLS: &[&str] = &[
     "in_micros('2024-01-31 12:00'::timestamp_ntz)",
     "only_value('a', 1)",
     "list_of(1)",
+    "row_hash(1, 'a', 0::float)",
     "array_agg(1)",
     "sum(1::float)",
     "sum(123456789012345678901234567890)",

@@ -87,6 +87,10 @@ fn build(caster: &Caster, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         "STORED_TIME" => Ok(stored_time::joined(argument(0).expr, Some(argument(1).expr), true, SqlType::TIME)),
         "IN_MICROS" => Ok(Typed::builtin(stored_time::in_micros(argument(0)), SqlType::Integer)),
         "ONLY_VALUE" => Ok(aggregate::only_value(argument(0), argument(1).expr)),
+        "ROW_HASH" => {
+            let id = crate::typing::identity::of_keys([0, 1, 2].map(|place| argument(place).expr));
+            Ok(Typed::new(id, SqlType::Number { precision: 38, scale: 0 }))
+        }
         "LIST_OF" => {
             let element = Member { id: 1, name: "element".into(), structure: Structure::Scalar(SqlType::Integer) };
             Ok(nested::as_variant(

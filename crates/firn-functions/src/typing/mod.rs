@@ -6,6 +6,7 @@
 //! - `convert`: what a cast does to an array.
 //! - `arithmetic` and `sign`, over `decimal` and `operands`: exact and checked operators.
 //! - `stored_time`: times from a file's columns, and tests of them that a scan can use.
+//! - `identity`: the ids of rows that a query calculates.
 //! - `kernel`: puts a kernel into a plan. `rows` and `column` are how a kernel reads its arguments.
 //!
 //! Operands reach DataFusion with the types already equal, so its own rules of coercion never apply.
@@ -17,6 +18,7 @@ pub(crate) mod column;
 mod compare;
 pub(crate) mod convert;
 pub mod decimal;
+pub mod identity;
 pub(crate) mod kernel;
 pub mod literal;
 mod operands;

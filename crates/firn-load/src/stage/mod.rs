@@ -7,6 +7,7 @@
 //! Workers unload into a `hidden` folder. `writers` knows which files are unfinished.
 
 mod commands;
+mod copy;
 mod fence;
 mod file;
 mod get;

@@ -30,6 +30,9 @@ impl Binder<'_> {
             None => functions::find(&written)
                 .map(|found| (if written == "ARRAYAGG" { "ARRAY_AGG" } else { &written }, found.kind))?,
         };
+        if overloads.is_none() && functions::find(&written)?.volatility != functions::Volatility::Immutable {
+            self.note_varying(name);
+        }
         let (is_aggregate, is_window) = (kind == Kind::Aggregate, kind == Kind::Window);
         let list = if let FunctionArguments::List(list) = &function.args { Some(list) } else { None };
         let (gathers, ranks) =

@@ -8,7 +8,7 @@ use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, lit};
 use firn_syntax::sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
-use firn_syntax::{byte_span, staged_source};
+use firn_syntax::{byte_span, directory_source, staged_source};
 use firn_types::{Code, Error, Result};
 
 use super::pivot::Pivot;
@@ -108,6 +108,9 @@ impl Binder<'_> {
                     || json_path.is_some() =>
             {
                 refused("table hints")
+            }
+            TableFactor::Table { alias, version: None, .. } if let Some(stage) = directory_source(factor)? => {
+                self.supplied("directory", self.context.sources.directory(&stage)?)?.named(alias.as_ref(), &[])
             }
             TableFactor::Table { name, alias, args, version, .. } => match (staged_source(factor)?, args) {
                 (Some(_), _) if version.is_some() => refused("time travel on a stage"),

@@ -11,12 +11,15 @@
 mod asof;
 mod branches;
 mod call;
+mod changes;
+pub(crate) mod deltas;
 mod distinct;
 mod documents;
 mod draws;
 mod expression;
 mod file_table;
 mod flatten;
+mod following;
 mod from;
 mod grouping;
 mod grouping_sets;
@@ -49,14 +52,17 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+pub(crate) use changes::check_followable;
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 pub(crate) use draws::repeated_calls;
 use firn_syntax::byte_span;
 use firn_syntax::sqlparser::ast::{self, Spanned, visit_expressions};
 use firn_types::{Result, Schema, Span};
+pub(crate) use following::Followed;
+pub use following::Frontier;
 pub(crate) use scope::{Field, Output, Scope};
-pub(crate) use size::{check_expression, check_plan};
+pub(crate) use size::{check_expression, check_plan, is_too_large};
 pub use table_function::{Argument, TableCall};
 pub(crate) use target::Fate;
 
@@ -94,7 +100,9 @@ pub(crate) struct Binder<'a> {
     /// One snapshot for each table, however often it is read.
     tables: RefCell<HashMap<TableKey, Arc<TableScan>>>,
     input_bytes: Cell<u64>,
-    names: Names,
+    pub names: Names,
+    /// While a query is bound whose changes are wanted.
+    followed: RefCell<Option<Followed>>,
     /// The way back to the session, once a function needs it.
     calls: OnceCell<Arc<Calls>>,
     /// A formula runs on a load's threads, which have no such way, so its calls are made at once.
@@ -114,6 +122,7 @@ impl<'a> Binder<'a> {
             tables: RefCell::default(),
             input_bytes: Cell::new(0),
             names: Names::default(),
+            followed: RefCell::default(),
             calls: OnceCell::new(),
             binds_formulas: false,
             is_stored: false,

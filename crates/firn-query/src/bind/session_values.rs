@@ -19,6 +19,7 @@ impl Binder<'_> {
     /// `$name`.
     pub(super) fn variable(&self, placeholder: &str) -> Result<Typed> {
         let name = placeholder.trim_start_matches('$');
+        self.note_varying(placeholder);
         let (value, sql_type) = self.context.sources.variable(name).ok_or_else(|| unknown_variable(name))?;
         Ok(Typed::new(lit(ScalarValue::try_from_array(&value, 0).explained()?), sql_type))
     }

@@ -46,6 +46,11 @@ pub(super) fn doubled_arguments(expr: &Expr) -> usize {
     }
 }
 
+/// Whether it is the error of [`check_plan`].
+pub(crate) fn is_too_large(error: &Error) -> bool {
+    *error.code() == Code::SYNTAX
+}
+
 pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
     fn fits(plan: &LogicalPlan, depth: usize, subqueries: usize, steps: &mut usize) -> Result<bool> {
         *steps += 1;

@@ -3,20 +3,18 @@
 use std::sync::Arc;
 
 use chrono::TimeDelta;
-use datafusion::functions::expr_fn::concat;
-use datafusion::logical_expr::lit;
 use firn_syntax::sqlparser::ast::{self, TableVersion};
 use firn_syntax::{ObjectName, parse_query};
 use firn_table::{Point, Table, time_in_name};
-use firn_types::{Code, Error, ErrorKind, Result, SqlType};
+use firn_types::{Code, Error, ErrorKind, Result};
 
 use super::from::name_parts;
 use super::scope::Reach;
-use super::{Binder, Relation, Scope, position, single_row, size, span_of};
+use super::{Binder, Relation, Scope, TableCall, position, single_row, size, span_of};
+use crate::StoredView;
 use crate::error::{prefixed, refuse};
 use crate::scan::TableScan;
-use crate::typing::{TEXT, Typed};
-use crate::{StoredView, StreamRows};
+use crate::typing::Typed;
 
 pub(super) const MOST_VIEW_DEPTH: usize = 32;
 
@@ -57,12 +55,17 @@ impl Binder<'_> {
         }
         let name = self.in_view(object_name(&parts, span_of(name))?);
         let rows = match version {
-            Some(version) => {
+            Some(TableVersion::Changes { changes, at, end }) => {
+                self.changes_clause(&name, changes, [Some(at), end.as_ref()])
+            }
+            Some(TableVersion::Function(version)) => {
                 let point = self.point(version)?;
                 let scan = Arc::new(TableScan::new(&self.context.sources.table(&name, Some(&point))?)?);
                 self.tables.borrow_mut().insert((None, vec![format!("{name} {version}")]), scan.clone());
                 self.table_rows(&name.name, scan)
             }
+            Some(other) => Err(Error::unsupported(other)
+                .with_hint("Use AT(TIMESTAMP => ...), AT(OFFSET => ...) or AT(STATEMENT => ...).")),
             None => match self.rows_named(&name) {
                 Err(error) if parts == ["DUAL"] && self.is_missing(&name, &error) => {
                     self.project(single_row()?, [("COLUMN1".to_owned(), Typed::null(None))])
@@ -86,7 +89,7 @@ impl Binder<'_> {
         self.project(plan, values)?.named(None, &self.full_name(name))
     }
 
-    fn rows_named(&self, name: &ObjectName) -> Result<Relation> {
+    pub(super) fn rows_named(&self, name: &ObjectName) -> Result<Relation> {
         let sources = self.context.sources;
         if let Some(table) = sources.file_table(name)? {
             return sources.as_owner(table.owner, || self.file_table(&name.name, table));
@@ -100,6 +103,9 @@ impl Binder<'_> {
         if let Some(rows) = sources.built_in_view(name)? {
             return self.supplied(&name.name, rows);
         }
+        if self.is_following() {
+            return self.followed_rows(&name.name, sources.table(name, None)?);
+        }
         let key = (sources.acting_owner(), self.full_name(name));
         let known = self.tables.borrow().get(&key).cloned();
         let scan = known.map_or_else(|| TableScan::new(&sources.table(name, None)?).map(Arc::new), Ok)?;
@@ -107,48 +113,50 @@ impl Binder<'_> {
         self.table_rows(&name.name, scan)
     }
 
-    /// The rows of a table that no query names, in their stored order.
+    /// The rows of a table that no query names, in their stored order. They have their ids if it tracks them.
     pub fn stored_rows(&self, table: &Table) -> Result<Relation> {
-        self.rows_in_order(Arc::new(TableScan::new(table)?))
+        self.rows_in_order(Arc::new(TableScan::to_rewrite(table, table.data_files()?)))
     }
 
     pub fn rows_in_order(&self, scan: Arc<TableScan>) -> Result<Relation> {
         self.table_rows("rows", scan).inspect(|_| self.input_bytes.set(0))
     }
 
-    fn stream(&self, name: &str, StreamRows { table, files, offset }: StreamRows) -> Result<Relation> {
-        let Relation { plan, mut fields } = self.numbered(name, &TableScan::of_files(&table, files))?;
-        let place = fields.pop().ok_or_else(|| Error::internal("rows without places"))?.value();
-        let id = concat(vec![lit(format!("{offset}-")), self.caster.cast(place, TEXT)?.expr]);
-        let metadata = [
-            ("METADATA$ACTION".to_owned(), Typed::new(lit("INSERT"), SqlType::VARCHAR)),
-            ("METADATA$ISUPDATE".to_owned(), Typed::boolean(lit(false))),
-            ("METADATA$ROW_ID".to_owned(), Typed::builtin(id, SqlType::VARCHAR)),
-        ];
-        self.project(plan, fields.iter().map(|field| (field.name.clone(), field.value())).chain(metadata))
-    }
-
-    fn table_rows(&self, name: &str, scan: Arc<TableScan>) -> Result<Relation> {
+    pub(super) fn table_rows(&self, name: &str, scan: Arc<TableScan>) -> Result<Relation> {
         let (plan, stored) = self.scan(name, scan.clone(), scan.weight())?;
-        let values =
-            scan.columns.iter().zip(stored).map(|(column, stored)| (column.name.clone(), scan.value(column, stored)));
-        self.project(plan, values)
+        self.project(plan, scan.values(&stored))
     }
 
     /// Binds a query whose names count from this database and schema.
     pub fn query_in(&self, query: &ast::Query, namespace: (String, String)) -> Result<Relation> {
         self.note_positions(query);
+        if self.is_following() {
+            self.note_definition(&query.to_string());
+        }
         self.views.borrow_mut().push(namespace);
         let bound = self.query(query, &Scope::default());
         self.views.borrow_mut().pop();
         bound
     }
 
-    fn view(
-        &self,
-        name: &str,
-        StoredView { query, columns, database, schema, owner, secrecy }: StoredView,
-    ) -> Result<Relation> {
+    pub fn view(&self, name: &str, mut view: StoredView) -> Result<Relation> {
+        let Some((table, frontier)) = view.stored.take().filter(|_| !self.is_following()) else {
+            return self.expanded(name, view);
+        };
+        let bytes = self.input_bytes.get();
+        let (rows, followed) = self.follow(|| self.expanded(name, view))?;
+        // Unless its stored rows are just what its query gives now, a materialized view is read as any other.
+        if followed.frontier() != frontier || followed.tables.iter().any(|(_, source)| source.is_in_transaction()) {
+            return Ok(rows);
+        }
+        self.input_bytes.set(bytes);
+        let scan = Arc::new(TableScan::new(&table)?);
+        self.tables.borrow_mut().insert((None, vec![name.to_owned()]), scan.clone());
+        self.table_rows(name, scan)
+    }
+
+    fn expanded(&self, name: &str, view: StoredView) -> Result<Relation> {
+        let StoredView { query, columns, database, schema, owner, secrecy, .. } = view;
         let depth = self.views.borrow().len();
         if depth == MOST_VIEW_DEPTH {
             let message = format!("view '{name}' uses itself, or is nested more than {MOST_VIEW_DEPTH} deep");
@@ -188,33 +196,37 @@ impl Binder<'_> {
         qualifiers.into_iter().flatten().chain([&name.name]).cloned().collect()
     }
 
-    /// `AT(...)` or `BEFORE(...)`.
-    fn point(&self, version: &TableVersion) -> Result<Point> {
-        let TableVersion::Function(ast::Expr::Function(call)) = version else {
-            return Err(Error::unsupported(version)
-                .with_hint("Use AT(TIMESTAMP => ...), AT(OFFSET => ...) or AT(STATEMENT => ...)."));
-        };
-        let call = self.table_call(call)?;
-        let [timestamp, offset, statement] = call.named_arguments(["TIMESTAMP", "OFFSET", "STATEMENT"])?;
+    /// A clause that is written as a call.
+    pub(super) fn clause<'c>(&'c self, clause: &'c ast::Expr) -> Result<TableCall<'c>> {
+        if let ast::Expr::Function(call) = clause { self.table_call(call) } else { Err(Error::unsupported(clause)) }
+    }
+
+    /// `AT(...)`, `BEFORE(...)` or `END(...)`.
+    pub fn point(&self, clause: &ast::Expr) -> Result<Point> {
+        let call = self.clause(clause)?;
+        refuse(&[(!["AT", "BEFORE", "END"].contains(&call.name.name.as_str()), &format!("{}(...) here", call.name))])?;
+        let [timestamp, offset, statement, stream] =
+            call.named_arguments(["TIMESTAMP", "OFFSET", "STATEMENT", "STREAM"])?;
         let is_before = call.name.name == "BEFORE";
-        let time = match (timestamp.instant()?, offset.seconds()?, statement.text()?) {
-            (Some(time), None, None) => time,
-            (None, Some(seconds), None) => {
+        let time = match (timestamp.instant()?, offset.seconds()?, statement.text()?, stream.name()?) {
+            (Some(time), None, None, None) => time,
+            (None, None, None, Some(stream)) => return self.context.sources.offset(&self.in_view(stream)),
+            (None, Some(seconds), None, None) => {
                 let time = self.context.now.checked_add_signed(TimeDelta::microseconds((seconds * 1e6) as i64));
                 time.ok_or_else(|| offset.invalid("a number of seconds, such as -60"))?
             }
-            (None, None, Some(id)) => {
+            (None, None, Some(id), None) => {
                 let time =
                     time_in_name(&id).ok_or_else(|| statement.invalid("a query id, as LAST_QUERY_ID() gives"))?;
-                return Ok(Point { time, statement: Some(id.to_lowercase()), is_before });
+                return Ok(Point { time, statement: Some(id.to_lowercase()), is_before, ..Point::default() });
             }
             _ => {
                 return Err(Error::compilation(
                     Code::INVALID_VALUE,
-                    "time travel takes one of TIMESTAMP, OFFSET and STATEMENT",
+                    "time travel takes one of TIMESTAMP, OFFSET, STATEMENT and STREAM",
                 ));
             }
         };
-        Ok(Point { time, statement: None, is_before })
+        Ok(Point { time, is_before, ..Point::default() })
     }
 }

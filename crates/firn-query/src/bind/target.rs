@@ -1,5 +1,5 @@
 //! The rows that UPDATE, DELETE and MERGE touch. Each has its place in the table (NULL for a new row) and its [`Fate`],
-//! and then, unless the statement only deletes, its new values.
+//! and then, unless the statement only deletes, its new values and perhaps its id.
 
 use std::sync::Arc;
 
@@ -42,23 +42,26 @@ struct Sides<'a> {
 }
 
 impl Binder<'_> {
-    /// The table's columns, and last the rows' places.
+    /// The table's columns, the rows' ids if the scan has them, and last their places.
     pub fn numbered(&self, name: &str, table: &TableScan) -> Result<Relation> {
-        let (plan, mut stored) = self.scan(name, Arc::new(table.numbered()), table.weight())?;
-        let place = Typed::new(stored.pop().ok_or_else(|| Error::internal("rows without places"))?, SqlType::Integer);
-        let columns = table.columns.iter().zip(stored);
-        let values = columns.map(|(column, stored)| (column.name.clone(), table.value(column, stored)));
-        self.project(plan, values.chain([("place".to_owned(), place)]))
+        let (plan, stored) = self.scan(name, Arc::new(table.numbered()), table.weight())?;
+        let place = Typed::new(TableScan::place(&stored), SqlType::Integer);
+        self.project(plan, table.values(&stored).chain([("place".to_owned(), place)]))
     }
 
-    /// The table under the name that the statement knows it by, and the rows' places.
-    fn own_rows(&self, target: &firn_syntax::Target, scan: &Arc<TableScan>) -> Result<(Relation, Typed)> {
+    /// The table under the name that the statement knows it by, the rows' places, and their ids if it tracks them.
+    fn own_rows(
+        &self,
+        target: &firn_syntax::Target,
+        scan: &Arc<TableScan>,
+    ) -> Result<(Relation, Typed, Option<Typed>)> {
         let full_name = self.full_name(&target.table);
-        self.tables.borrow_mut().insert((None, full_name.clone()), scan.clone());
+        self.tables.borrow_mut().insert((None, full_name.clone()), Arc::new(scan.plain()));
         let mut rows = self.numbered(&target.table.name, scan)?;
         let place = rows.fields.pop().ok_or_else(|| Error::internal("rows without places"))?.value();
         let known_as = target.alias.as_ref().map_or(full_name, |alias| vec![alias.name.clone()]);
-        Ok((rows.named(None, &known_as)?, place))
+        let id = rows.fields.split_off(scan.columns.len()).pop().map(|id| id.value());
+        Ok((rows.named(None, &known_as)?, place, id))
     }
 
     /// With other tables, a row may come several times.
@@ -67,7 +70,7 @@ impl Binder<'_> {
         self.note_positions(others);
         self.note_positions(condition);
         self.note_values(action);
-        let ((Relation { mut plan, fields: own }, place), outer) =
+        let ((Relation { mut plan, fields: own }, place, id), outer) =
             (self.own_rows(&statement.target, scan)?, Scope::default());
         let mut both = own.clone();
         if !others.is_empty() {
@@ -83,8 +86,8 @@ impl Binder<'_> {
             plan = build(plan, |plan| plan.filter(filter.expr))?;
         }
         let values = self.new_values(action, target, &Sides { others: &both[own.len()..], own: &own, both: &both })?;
-        let columns =
-            [place, literal::integer(Fate::of(action) as i64)].into_iter().chain(values.into_iter().flatten());
+        let values = values.into_iter().flat_map(|values| values.into_iter().chain(id.clone()));
+        let columns = [place, literal::integer(Fate::of(action) as i64)].into_iter().chain(values);
         self.new_rows(plan, columns.collect())
     }
 
@@ -97,7 +100,7 @@ impl Binder<'_> {
             self.note_values(&clause.action);
         }
         let outer = Scope::default();
-        let ((own, place), source) =
+        let ((own, place, id), source) =
             (self.own_rows(&statement.target, scan)?, self.from(std::slice::from_ref(source), &outer)?);
         check_aliases(&own.fields, &source.fields)?;
         let both = [own.fields.as_slice(), &source.fields].concat();
@@ -137,7 +140,7 @@ impl Binder<'_> {
             by_clause(values.iter().map(|row| Some(row.as_ref()?[index].clone())).collect(), column.sql_type)
         };
         let columns = target.schema.columns.iter().enumerate().filter_map(column);
-        let columns = [place].into_iter().chain(by_clause(fates, SqlType::Integer)).chain(columns);
+        let columns = [place].into_iter().chain(by_clause(fates, SqlType::Integer)).chain(columns).chain(id);
         self.new_rows(plan, columns.collect())
     }
 

@@ -78,6 +78,11 @@ impl Flatten {
         Flatten::new(input, self.source.clone(), self.names.clone(), self.options.clone())
     }
 
+    /// The column PATH, which no two rows of one document share.
+    pub fn path(&self) -> Column {
+        Column::new_unqualified(&self.names[2])
+    }
+
     pub fn of(plan: &LogicalPlan) -> Option<&Flatten> {
         if let LogicalPlan::Extension(extension) = plan { extension.node.as_any().downcast_ref() } else { None }
     }

@@ -44,6 +44,6 @@ impl Decode for Decoder<'_> {
 pub fn perform(order: &Order, machine: Limits, progress: &Arc<Progress>, reply: &mut dyn Write) -> Result<()> {
     let (table, share): (_, Vec<Thinned>) =
         (Decoder { progress }.table(unpacked(&order.setup[..])?)?, unpacked(&order.unit[..])?);
-    let files = keep(&Settings::of_task(machine, progress), &table, &share)?;
-    progress.check_cancelled().and_then(|()| reply_with(&files, reply)).inspect_err(|_| table.discard(&files))
+    let kept = keep(&Settings::of_task(machine, progress), &table, &share)?;
+    progress.check_cancelled().and_then(|()| reply_with(&kept, reply)).inspect_err(|_| kept.discard(&table))
 }

@@ -210,8 +210,9 @@ impl FileSource for GuardedSource {
         self.source.table_schema()
     }
 
+    /// The condition only skips parts of files. If it were given here, the plan would take it to hold for every row.
     fn filter(&self) -> Option<Arc<dyn PhysicalExpr>> {
-        self.source.filter()
+        self.source.filter().map(|_| datafusion::physical_expr::expressions::lit(true))
     }
 
     fn projection(&self) -> Option<&ProjectionExprs> {

@@ -1,6 +1,7 @@
 //! Scans one snapshot of a table. Columns are found by name, and a file that is older than a column gives NULLs.
 //!
-//! After the table's own columns come the companions of its times, and then any that `paths` has asked for.
+//! After the table's own columns come the companions of its times, any stored row ids, and then any parts that `paths`
+//! has asked for.
 
 use std::sync::Arc;
 
@@ -16,18 +17,19 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::error::Result as PlanResult;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::Operator;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType, col};
 use datafusion::parquet::arrow::RowNumber;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, Column as PlanColumn};
+use datafusion::physical_expr::expressions::{BinaryExpr, Column as PlanColumn, cast};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::prelude::SessionConfig;
 use firn_load::StoredFile;
 use firn_store::Location;
-use firn_table::Table;
+use firn_table::{ROW_ID, ROW_ID_TYPE, Table, first_row_id};
 use firn_types::variant::Step;
 use firn_types::{Column, DataFile, Error, Result, SqlType, VariantStorage, companion};
 use object_store::path::Path;
@@ -46,7 +48,10 @@ use crate::typing::{Typed, stored_time};
 const PIECES_PER_THREAD: u64 = 6;
 /// No column has an empty name, or one with a zero byte.
 const PLACE: &str = "";
-const HALVES_OF_PLACE: [&str; 2] = ["\0first", "\0row"];
+/// The id that a row has unless it stores one.
+const FIRST_ID: &str = "\0id";
+/// What those two are worked out from.
+const OF_FILE: [&str; 3] = ["\0first", "\0origin", "\0row"];
 
 /// The row groups of a file that start in a range of its bytes.
 #[derive(Clone, Serialize, Deserialize)]
@@ -69,8 +74,12 @@ pub(crate) struct TableScan {
     /// For each column of `stored`, which part of which documents it is, if any.
     parts: Vec<Option<Part>>,
     variant_storage: VariantStorage,
-    /// Whether a last column has each row's place: its position among the rows of all the files.
+    /// Whether two last columns have each row's place, which is its position among the rows of all the files, and [`FIRST_ID`].
     is_numbered: bool,
+    has_ids: bool,
+    /// The place of each file's first row, where other files lie between these.
+    #[serde(skip)]
+    first_places: Option<Arc<[u64]>>,
 }
 
 impl TableScan {
@@ -106,7 +115,48 @@ impl TableScan {
             location: table.location().clone(),
             files: files.into(),
             is_numbered: false,
+            has_ids: false,
+            first_places: None,
         }
+    }
+
+    /// For rows that are to be written again, with their ids if the table tracks them.
+    pub fn to_rewrite(table: &Table, files: Vec<DataFile>) -> TableScan {
+        let scan = TableScan::of_files(table, files);
+        if table.tracks_changes() { scan.identified() } else { scan }
+    }
+
+    /// One that gives each row's id too.
+    pub fn identified(mut self) -> TableScan {
+        let id = Arc::new(Field::new(ROW_ID, ROW_ID_TYPE.arrow_type(), true));
+        self.stored = Arc::new(ArrowSchema::new([&self.stored.fields()[..], &[id]].concat()));
+        self.parts.push(None);
+        TableScan { has_ids: true, ..self.numbered() }
+    }
+
+    /// One that gives only the table's columns.
+    pub fn plain(&self) -> TableScan {
+        TableScan { has_ids: false, is_numbered: false, ..self.clone() }
+    }
+
+    pub fn placed(self, first_places: Arc<[u64]>) -> TableScan {
+        TableScan { first_places: Some(first_places), ..self }
+    }
+
+    /// The table's columns and then any id, given the scan's.
+    pub fn values<'a>(&'a self, stored: &'a [Expr]) -> impl Iterator<Item = (String, Typed)> + 'a {
+        let own = self
+            .columns
+            .iter()
+            .zip(stored)
+            .map(|(column, stored)| (column.name.clone(), self.value(column, stored.clone())));
+        let id = || coalesce(vec![named(stored, ROW_ID), named(stored, FIRST_ID)]);
+        own.chain(self.has_ids.then(|| (ROW_ID.to_owned(), Typed::new(id(), ROW_ID_TYPE))))
+    }
+
+    /// Of a numbered scan with these columns.
+    pub fn place(stored: &[Expr]) -> Expr {
+        named(stored, PLACE)
     }
 
     pub fn files(&self) -> &[DataFile] {
@@ -153,7 +203,7 @@ impl TableScan {
     }
 
     /// The values of `column`, given what the files hold for it.
-    pub fn value(&self, column: &Column, stored: Expr) -> Typed {
+    fn value(&self, column: &Column, stored: Expr) -> Typed {
         match column.sql_type {
             _ if column.is_nested() => nested::as_variant(stored, column.stored()),
             sql_type if sql_type.is_time() => {
@@ -202,7 +252,10 @@ impl TableScan {
             piece.object_meta.location = Path::parse(format!("{folder}/{}", file.path))?;
             stored.insert(piece.object_meta.location.clone(), Arc::new(StoredFile::new(&self.location, file)));
             piece.statistics = self.partition_values(file)?;
-            piece.partition_values.extend(self.is_numbered.then(|| ScalarValue::from(first_place.cast_signed())));
+            if self.is_numbered {
+                let origin = ScalarValue::Decimal128(Some(first_row_id(file)), 38, 0);
+                piece.partition_values.extend([ScalarValue::from(first_place.cast_signed()), origin]);
+            }
             Ok(piece)
         };
         let groups = groups.iter().map(|pieces| pieces.iter().map(&mut describe).collect::<PlanResult<_>>());
@@ -214,13 +267,13 @@ impl TableScan {
         let parts = PartReaders(read.iter().filter_map(named).collect());
         let mut schema = TableSchema::builder(self.stored.clone());
         if self.is_numbered {
-            let [first, row] = HALVES_OF_PLACE.map(|name| Field::new(name, DataType::Int64, false));
+            let [first, origin, row] = OF_FILE.map(|name| Field::new(name, DataType::Int64, false));
             schema = schema
-                .with_table_partition_cols(vec![first])
+                .with_table_partition_cols(vec![first, origin.with_data_type(ROW_ID_TYPE.arrow_type())])
                 .with_virtual_columns(vec![row.with_extension_type(RowNumber)]);
         }
-        let place = projection.iter().position(|index| *index == width);
-        read.extend(place.iter().flat_map(|_| [width, width + 1]));
+        let is_plain = read.len() == projection.len();
+        read.extend((width..width + OF_FILE.len()).filter(|_| !is_plain));
         let schema = schema.build();
         let mut statistics = statistics.unwrap_or_else(|| Statistics::new_unknown(&self.stored));
         statistics.column_statistics.resize(schema.table_schema().fields().len(), ColumnStatistics::new_unknown());
@@ -234,23 +287,36 @@ impl TableScan {
             .with_expr_adapter(Some(Arc::new(Rebasing(parts))))
             .with_limit(limit);
         let scan: PlanStep = DataSourceExec::from_data_source(files.build());
-        let Some(place) = place else { return Ok(scan) };
+        if is_plain {
+            return Ok(scan);
+        }
         let column = |(index, field): (usize, &Arc<Field>)| {
             (Arc::new(PlanColumn::new(field.name(), index)) as Arc<dyn PhysicalExpr>, field.name().clone())
         };
         let mut columns: Vec<_> = scan.schema().fields().iter().enumerate().map(column).collect();
-        let halves = columns.split_off(columns.len() - 2);
-        let sum = BinaryExpr::new(halves[0].0.clone(), Operator::Plus, halves[1].0.clone());
-        columns.insert(place, (Arc::new(sum), PLACE.to_owned()));
+        let of_file = columns.split_off(columns.len() - OF_FILE.len());
+        let [first, origin, row] = [0, 1, 2].map(|index| of_file[index].0.clone());
+        for (place, index) in projection.iter().enumerate().filter(|(_, index)| **index >= width) {
+            let (start, row, name) = match *index == width {
+                true => (first.clone(), row.clone(), PLACE),
+                false => (origin.clone(), cast(row.clone(), &scan.schema(), ROW_ID_TYPE.arrow_type())?, FIRST_ID),
+            };
+            columns.insert(place, (Arc::new(BinaryExpr::new(start, Operator::Plus, row)), name.to_owned()));
+        }
         Ok(Arc::new(ProjectionExec::try_new(columns, scan)?))
     }
 }
 
-/// A file of firn's says so in the log. One whose entry another writer has made anew may have any.
+fn named(columns: &[Expr], name: &str) -> Expr {
+    columns.iter().find(|own| own.try_as_col().is_some_and(|own| own.name == name)).cloned().unwrap_or_default()
+}
+
+/// A file of firn's says so in the log. One whose entry another writer has made anew, or that only streams read, may
+/// have any.
 fn may_hold_nanos(files: &[DataFile], column: &Column) -> bool {
     let may_hold = |file: &DataFile| match file.columns.iter().find(|stats| stats.id == column.id) {
         Some(stats) if stats.compressed_size > 0 => stats.has_nanos,
-        _ => file.checksum.is_none(),
+        _ => file.checksum.is_none() || file.columns.is_empty(),
     };
     column.sql_type.has_nanos() && files.iter().any(may_hold)
 }
@@ -285,8 +351,9 @@ impl TableProvider for TableScan {
         if !self.is_numbered {
             return self.stored.clone();
         }
-        let place = Arc::new(Field::new(PLACE, DataType::Int64, false));
-        Arc::new(ArrowSchema::new([&self.stored.fields()[..], &[place]].concat()))
+        let added = [(PLACE, DataType::Int64), (FIRST_ID, ROW_ID_TYPE.arrow_type())];
+        let added = added.map(|(name, data_type)| Arc::new(Field::new(name, data_type, false)));
+        Arc::new(ArrowSchema::new([&self.stored.fields()[..], &added].concat()))
     }
 
     fn table_type(&self) -> TableType {
@@ -294,10 +361,11 @@ impl TableProvider for TableScan {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> PlanResult<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match filter.column_refs().iter().any(|column| column.name == PLACE) {
-            true => TableProviderFilterPushDown::Unsupported,
-            false => TableProviderFilterPushDown::Inexact,
-        };
+        let support =
+            |filter: &&Expr| match filter.column_refs().iter().any(|own| [PLACE, FIRST_ID].contains(&&*own.name)) {
+                true => TableProviderFilterPushDown::Unsupported,
+                false => TableProviderFilterPushDown::Inexact,
+            };
         Ok(filters.iter().map(support).collect())
     }
 
@@ -310,7 +378,8 @@ impl TableProvider for TableScan {
         limit: Option<usize>,
     ) -> PlanResult<PlanStep> {
         let firsts = self.files.iter().scan(0, |end, file| Some(std::mem::replace(end, *end + file.rows)));
-        let kept = self.files.iter().zip(firsts).zip(self.may_match(session, filters));
+        let firsts = self.first_places.clone().unwrap_or_else(|| firsts.collect());
+        let kept = self.files.iter().zip(firsts.iter().copied()).zip(self.may_match(session, filters));
         let kept: Vec<(&DataFile, u64)> = kept.filter_map(|(file, may_match)| may_match.then_some(file)).collect();
         let schema = project_schema(&self.schema(), projection)?;
         if kept.is_empty() {

@@ -1,11 +1,11 @@
-//! What only tasks, pipes and streams have.
+//! What only tasks, alerts, pipes and streams have.
 
 use firn_types::{Result, Span};
 
 use super::options::Repeats;
 use super::{Parser, unsupported};
-use crate::ObjectKind::{Table, Task};
-use crate::{AlterAction, Content, Create, ExecuteTask, ObjectName, Statement, TaskChange};
+use crate::ObjectKind::{Alert, DynamicTable, EventTable, ExternalTable, Stage, Table, Task, View};
+use crate::{AlterAction, Content, Create, ExecuteTask, Named, ObjectName, Statement, TaskChange};
 
 const MOST_INNER_DEFINITIONS: usize = 8;
 
@@ -14,7 +14,7 @@ impl Parser<'_> {
         let (mut after, mut condition) = (Vec::new(), None);
         while !self.eat("AS") {
             self.refuse("", unsupported::OBJECT_CLAUSES)?;
-            self.refuse("CREATE TASK ... ", &["CLONE", "EXECUTE AS USER"])?;
+            self.refuse("CREATE TASK ... ", &["EXECUTE AS USER"])?;
             if self.at_end() {
                 return Err(self.expected("AS and a statement"));
             } else if self.eat("AFTER") {
@@ -29,10 +29,42 @@ impl Parser<'_> {
         Ok(())
     }
 
+    pub(super) fn alert_clauses(&mut self, create: &mut Create) -> Result<()> {
+        while !self.eat("IF (") {
+            if self.at_end() {
+                return Err(self.expected("IF (EXISTS (a query)) THEN and a statement"));
+            } else if !self.governance_clause(&mut create.governance)? {
+                self.add_setting(&mut create.options, Repeats::IfEqual, 0)?;
+            }
+        }
+        let condition = Some(self.alert_condition()?);
+        self.expect(") THEN")?;
+        create.content = Content::Task { after: Vec::new(), condition, body: self.task_body()? };
+        Ok(())
+    }
+
+    pub(super) fn alert_action(&mut self) -> Result<AlterAction> {
+        Ok(match () {
+            () if self.eat("MODIFY CONDITION") => {
+                AlterAction::Task(TaskChange::Condition(Some(self.alert_condition()?)))
+            }
+            () if self.eat("MODIFY ACTION") => AlterAction::Task(TaskChange::Body(self.task_body()?)),
+            () => return Err(self.expected("RESUME, SUSPEND, SET, UNSET, MODIFY CONDITION or MODIFY ACTION")),
+        })
+    }
+
+    fn alert_condition(&mut self) -> Result<String> {
+        self.expect("EXISTS (")?;
+        let first = self.peek().clone();
+        let span = self.until(&[])?;
+        if !matches!(self.stored_statement(span)?, Statement::Query(_) | Statement::Show(_) | Statement::Call(_)) {
+            return Err(first.unexpected(self.script, "Expected SELECT, SHOW or CALL."));
+        }
+        self.expect(")").map(|()| self.text(span))
+    }
+
     pub(super) fn task_action(&mut self) -> Result<AlterAction> {
         Ok(AlterAction::Task(match () {
-            () if self.eat("RESUME") => return Ok(AlterAction::Resume { if_suspended: true }),
-            () if self.eat("SUSPEND") => return Ok(AlterAction::Suspend),
             () if self.eat("ADD AFTER") => TaskChange::AddAfter(self.task_names()?),
             () if self.eat("REMOVE AFTER") => TaskChange::RemoveAfter(self.task_names()?),
             () if self.eat("MODIFY AS") => TaskChange::Body(self.task_body()?),
@@ -47,11 +79,15 @@ impl Parser<'_> {
         if self.eat("IMMEDIATE") {
             return self.execute_immediate();
         }
-        self.refuse("EXECUTE ", &["ALERT", "NOTEBOOK", "JOB", "DBT"])?;
+        self.refuse("EXECUTE ", &["NOTEBOOK", "JOB", "DBT"])?;
+        if self.eat("ALERT") {
+            let (name, waits) = (self.object_name(Alert)?, self.eat("AWAIT"));
+            return Ok(Statement::ExecuteTask(ExecuteTask { kind: Alert, name, config: None, waits, retries: false }));
+        }
         self.expect("TASK")?;
         let (name, retries) = (self.object_name(Task)?, self.eat("RETRY LAST"));
         let config = (!retries && self.eat("USING CONFIG =")).then(|| self.string()).transpose()?;
-        Ok(Statement::ExecuteTask(ExecuteTask { name, config, waits: self.eat("AWAIT"), retries }))
+        Ok(Statement::ExecuteTask(ExecuteTask { kind: Task, name, config, waits: self.eat("AWAIT"), retries }))
     }
 
     fn task_names(&mut self) -> Result<Vec<ObjectName>> {
@@ -71,8 +107,10 @@ impl Parser<'_> {
     /// Reads a statement as it will be read later, with no variables and no binds.
     fn stored_statement(&self, span: Span) -> Result<Statement> {
         // A definition inside a definition is read one call deeper.
-        let definitions =
-            self.tokens.windows(2).filter(|pair| pair[0].is("AS") && pair[1].is_any(&["CREATE", "ALTER"]));
+        let definitions = self
+            .tokens
+            .windows(2)
+            .filter(|pair| pair[0].is_any(&["AS", "THEN", "ACTION"]) && pair[1].is_any(&["CREATE", "ALTER"]));
         if definitions.count() > MOST_INNER_DEFINITIONS {
             return Err(crate::nesting::too_deep().at(span));
         }
@@ -94,12 +132,13 @@ impl Parser<'_> {
     }
 
     pub(super) fn stream_clauses(&mut self, create: &mut Create) -> Result<()> {
-        self.refuse("CREATE STREAM ... ", &["CLONE"])?;
         while self.governance_clause(&mut create.governance)? {}
-        self.refuse("a stream ", &["ON VIEW", "ON EXTERNAL TABLE", "ON STAGE", "ON DYNAMIC TABLE", "ON EVENT TABLE"])?;
-        self.expect("ON TABLE")?;
-        create.content = Content::Stream(self.object_name(Table)?);
-        self.refuse("CREATE STREAM ... ", &["AT (", "BEFORE ("])?;
+        self.expect("ON")?;
+        let kinds = [Table, View, ExternalTable, DynamicTable, EventTable, Stage];
+        let kind = kinds.into_iter().find(|kind| self.eat(&kind.to_string()));
+        let kind =
+            kind.ok_or_else(|| self.expected("TABLE, VIEW, EXTERNAL TABLE, DYNAMIC TABLE, EVENT TABLE or STAGE"))?;
+        create.content = Content::Stream { on: Named { kind, name: self.object_name(kind)? }, point: self.point()? };
         create.options = self.options(Repeats::IfEqual)?;
         Ok(())
     }

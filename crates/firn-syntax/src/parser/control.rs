@@ -67,7 +67,8 @@ impl Parser<'_> {
 
     pub(super) fn undrop(&mut self) -> Result<Statement> {
         let (start, kind) = (self.peek().span, self.object_kind("UNDROP")?);
-        if !matches!(kind, ObjectKind::Database | ObjectKind::Schema | ObjectKind::Table | ObjectKind::IcebergTable) {
+        let is_kept = kind.is_table() && kind != ObjectKind::ExternalTable;
+        if !(is_kept || matches!(kind, ObjectKind::Database | ObjectKind::Schema)) {
             return Err(Error::unsupported(format!("UNDROP {kind}")).at(self.since(start)));
         }
         Ok(Statement::Undrop { kind, name: self.object_name(kind)? })

@@ -5,14 +5,18 @@ use firn_types::{Error, OptionValue, Result, Setting};
 use super::Parser;
 use super::options::Repeats;
 use crate::ObjectKind::{
-    ExternalTable, Function, Pipe, Procedure, Schema, Sequence, Stream, Table, Tag, Task, User, View, Warehouse,
+    Alert, Database, DynamicTable, EventTable, ExternalTable, FileFormat, Function, IcebergTable, MaterializedView,
+    Pipe, Procedure, Schema, Sequence, Stage, Stream, Table, Tag, Task, User, View, Warehouse,
 };
+use crate::query::Places;
 use crate::{Content, Create, Expression, Identifier, Tagging};
 
 impl Parser<'_> {
     pub(super) fn create_clauses(&mut self, create: &mut Create) -> Result<()> {
         let (kind, after_name) = (create.kind, self.peek().clone());
         match kind {
+            _ if self.at("CLONE") => return self.clone_clauses(create),
+            Alert => return self.alert_clauses(create),
             Procedure => return self.procedure_clauses(create),
             Function => return self.function_clauses(create),
             Task => return self.task_clauses(create),
@@ -21,7 +25,8 @@ impl Parser<'_> {
             Tag if self.eat("ALLOWED_VALUES") => create.content = Content::Tag(self.allowed_values()?),
             _ => {}
         }
-        let (is_own_table, mut names) = (kind.is_table() && kind != ExternalTable, Vec::new());
+        let (is_own_table, mut names) = (kind.is_table() && !matches!(kind, ExternalTable | EventTable), Vec::new());
+        let (takes_query, has_columns) = (is_own_table || kind.is_view(), kind.is_table() && kind != EventTable);
         let mut comments = Vec::new();
         if matches!(kind, Sequence | Warehouse | User) && !self.at("WITH TAG") {
             self.eat("WITH");
@@ -33,19 +38,20 @@ impl Parser<'_> {
             let is_open = create.content == Content::Empty;
             let has_no_columns = is_open && create.columns.is_empty() && names.is_empty();
             let is_bare_list = self.at("(") && self.peek_at(2).is_any(&[",", ")"]);
-            if has_no_columns && kind == View && self.at("(") {
+            let is_commented = kind == DynamicTable && self.peek_at(2).is("COMMENT");
+            if has_no_columns && (kind.is_view() || is_commented) && self.at("(") {
                 let columns = self.parenthesized(|parser| parser.view_column(&mut create.governance.tags))?;
                 (names, comments) = columns.into_iter().unzip();
                 super::names::check_distinct(&names)?;
             } else if has_no_columns && is_own_table && is_bare_list {
                 names = self.column_list()?;
-            } else if has_no_columns && kind.is_table() && self.at("(") {
+            } else if has_no_columns && has_columns && self.at("(") {
                 create.columns = self.table_elements(kind == ExternalTable)?;
-            } else if has_no_columns && kind.is_table() && self.eat("USING TEMPLATE") {
+            } else if has_no_columns && has_columns && self.eat("USING TEMPLATE") {
                 create.content = Content::Template(self.template()?);
             } else if has_no_columns && is_own_table && self.eat("LIKE") {
                 create.content = Content::Like(self.object_name(Table)?);
-            } else if is_open && (is_own_table || kind == View) && self.eat("AS") {
+            } else if is_open && takes_query && self.eat("AS") {
                 let (start, query) = (self.peek().span, self.query()?);
                 let text = self.text(self.since(start));
                 create.content = Content::Query {
@@ -54,7 +60,10 @@ impl Parser<'_> {
                     query,
                     text,
                 };
-            } else if is_own_table && create.cluster_by.is_empty() && self.eat("CLUSTER BY") {
+            } else if (kind.is_refreshed() || is_own_table || kind == EventTable)
+                && create.cluster_by.is_empty()
+                && self.eat("CLUSTER BY")
+            {
                 create.cluster_by = self.cluster_keys()?;
             } else if kind.is_table()
                 && create.partition_by.is_empty()
@@ -63,11 +72,7 @@ impl Parser<'_> {
                 create.partition_by = self.parenthesized(Self::partition_column)?;
             } else if is_own_table && self.eat("TBLPROPERTIES") {
                 create.properties.extend(self.parenthesized(Self::table_property)?);
-            } else if is_own_table && self.at("LOCATION") && !self.peek_at(1).is("=") {
-                let start = self.peek().span;
-                self.advance();
-                let value = OptionValue::Text(self.string()?);
-                create.options.set(Setting { name: "LOCATION".into(), value, span: Some(self.since(start)) });
+            } else if is_own_table && self.location_clause(create)? {
             } else if kind == ExternalTable && self.at("WITH LOCATION") {
                 self.advance();
             } else if kind == Schema && self.eat("WITH MANAGED ACCESS") {
@@ -80,8 +85,10 @@ impl Parser<'_> {
             }
         }
         let is_empty = create.content == Content::Empty;
-        if is_empty && (kind == View || !names.is_empty()) {
-            return Err(self.expected(if kind == View {
+        let lacks_query =
+            matches!(kind, View | MaterializedView | DynamicTable) && !matches!(create.content, Content::Query { .. });
+        if lacks_query || (is_empty && !names.is_empty()) {
+            return Err(self.expected(if lacks_query {
                 "AS and a query"
             } else {
                 "AS and a query, or a type for each column"
@@ -91,6 +98,46 @@ impl Parser<'_> {
             return Err(after_name.unexpected(self.script, "Expected '(' and the table's columns."));
         }
         Ok(())
+    }
+
+    /// `LOCATION 'url'`, which has no `=`.
+    fn location_clause(&mut self, create: &mut Create) -> Result<bool> {
+        let start = self.peek().span;
+        if self.peek_at(1).is("=") || !self.eat("LOCATION") {
+            return Ok(false);
+        }
+        let value = OptionValue::Text(self.string()?);
+        create.options.set(Setting { name: "LOCATION".into(), value, span: Some(self.since(start)) });
+        Ok(true)
+    }
+
+    fn clone_clauses(&mut self, create: &mut Create) -> Result<()> {
+        let kind = create.kind;
+        let has_past = matches!(kind, Database | Schema | Table | IcebergTable | DynamicTable);
+        if !(has_past || matches!(kind, Stream | Stage | FileFormat | Sequence | Task | Alert)) {
+            self.refuse(&format!("CREATE {kind} ... "), &["CLONE"])?;
+        }
+        self.advance();
+        let (source, point) = (self.object_name(kind)?, if has_past { self.point()? } else { None });
+        create.content = Content::Clone { source, point };
+        while !self.at_end() {
+            self.refuse("CLONE ... ", &["IGNORE", "INCLUDE INTERNAL STAGES"])?;
+            if kind == Schema && self.eat("WITH MANAGED ACCESS") {
+                create.governance.is_managed = true;
+            } else if !(self.governance_clause(&mut create.governance)? || self.location_clause(create)?) {
+                self.add_setting(&mut create.options, Repeats::IfEqual, 0)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `AT(...)` or `BEFORE(...)`, if one is next.
+    pub(super) fn point(&mut self) -> Result<Option<Box<sqlparser::ast::Expr>>> {
+        let call = |parser: &mut sqlparser::parser::Parser<'_>| {
+            let name = parser.parse_object_name(false)?;
+            parser.parse_function(name).map(Box::new)
+        };
+        (self.at("AT (") || self.at("BEFORE (")).then(|| self.delegate(Places::Keep, call)).transpose()
     }
 
     fn view_column(&mut self, tags: &mut Vec<Tagging>) -> Result<(Identifier, Option<String>)> {

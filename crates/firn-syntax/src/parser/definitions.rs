@@ -5,9 +5,9 @@ use firn_types::{Code, Error, Options, Result};
 use super::options::Repeats;
 use super::{Parser, unsupported};
 use crate::ObjectKind::{
-    self, CatalogIntegration, Database, DatabaseRole, ExternalTable, ExternalVolume, FileFormat, Function,
-    IcebergTable, Integration, Pipe, Procedure, Role, Schema, Sequence, Stage, StorageIntegration, Stream, Table, Tag,
-    Task, User, View, Warehouse,
+    self, Alert, CatalogIntegration, Database, DatabaseRole, DynamicTable, EventTable, ExternalTable, ExternalVolume,
+    FileFormat, Function, IcebergTable, Integration, MaterializedView, NotificationIntegration, Pipe, Procedure, Role,
+    Schema, Sequence, Stage, StorageIntegration, Stream, Table, Tag, Task, User, View, Warehouse,
 };
 use crate::lexer::Kind;
 use crate::{
@@ -15,10 +15,10 @@ use crate::{
 };
 
 #[rustfmt::skip]
-pub(super) const KINDS: [ObjectKind; 23] = [
+pub(super) const KINDS: [ObjectKind; 28] = [
     DatabaseRole, Database, Schema, Table, IcebergTable, ExternalTable, FileFormat, Stage, Integration,
     StorageIntegration, CatalogIntegration, ExternalVolume, View, Sequence, Warehouse, User, Procedure, Function, Task,
-    Pipe, Stream, Role, Tag,
+    Pipe, Stream, Role, Tag, DynamicTable, EventTable, MaterializedView, NotificationIntegration, Alert,
 ];
 #[rustfmt::skip]
 const TEMPORARY: &[&str] = &[
@@ -29,6 +29,9 @@ impl Parser<'_> {
     /// `verb` names the statement, should the kind be one that firn lacks.
     pub(super) fn object_kind(&mut self, verb: &str) -> Result<ObjectKind> {
         self.refuse(&format!("{verb} "), unsupported::OBJECTS)?;
+        if self.eat("DYNAMIC ICEBERG TABLE") {
+            return Ok(DynamicTable);
+        }
         let kind =
             KINDS.into_iter().find(|kind| (verb != "CREATE" || *kind != Integration) && self.eat(&kind.to_string()));
         kind.ok_or_else(|| self.expected("a kind of object, such as DATABASE, SCHEMA, TABLE, FILE FORMAT or STAGE"))
@@ -45,7 +48,7 @@ impl Parser<'_> {
         };
         is_secure |= self.eat("SECURE");
         let kind = self.object_kind("CREATE")?;
-        if is_secure && !matches!(kind, View | Function | Procedure) {
+        if is_secure && !matches!(kind, View | MaterializedView | Function | Procedure) {
             return Err(modifier.unexpected(self.script, "Only views, functions and procedures can be secure."));
         }
         if mode == Some(CreateMode::OrAlter) && !matches!(kind, FileFormat | Warehouse | Task) {
@@ -55,7 +58,7 @@ impl Parser<'_> {
             (Persistence::Permanent, _)
             | (_, Table)
             | (Persistence::Temporary, FileFormat | Stage | View | Procedure | Function) => {}
-            (Persistence::Transient, Database | Schema | IcebergTable) => {}
+            (Persistence::Transient, Database | Schema | IcebergTable | DynamicTable | EventTable) => {}
             (Persistence::Temporary, _) => {
                 return Err(modifier.unexpected(
                     self.script,
@@ -140,15 +143,24 @@ impl Parser<'_> {
             AlterAction::Set(self.settings()?)
         } else if self.eat("UNSET") {
             AlterAction::Unset(self.parameter_names()?)
+        } else if (kind.is_refreshed() || matches!(kind, Task | Alert)) && self.peek().is_any(&["RESUME", "SUSPEND"]) {
+            let resumes = self.at("RESUME");
+            self.advance();
+            if resumes { AlterAction::Resume { if_suspended: true } } else { AlterAction::Suspend }
+        } else if kind.is_refreshed() && self.eat("REFRESH") {
+            self.eat("COPY SESSION");
+            AlterAction::Refresh(None)
         } else if kind.is_table() && self.eat("REFRESH") {
             AlterAction::Refresh(if self.at_end() { None } else { Some(self.string()?) })
-        } else if kind == Stage && self.at("REFRESH") {
-            return Err(Error::unsupported("ALTER STAGE ... REFRESH").at(self.peek().span));
+        } else if kind == Stage && self.eat("REFRESH") {
+            AlterAction::Refresh(self.eat("SUBPATH =").then(|| self.string()).transpose()?)
+        } else if kind == Alert {
+            self.alert_action()?
         } else if kind == Task {
             self.task_action()?
         } else if kind == Warehouse {
             self.warehouse_action()?
-        } else if !kind.is_table() {
+        } else if !(kind.is_table() || kind.is_refreshed()) {
             self.refuse(&format!("ALTER {kind} ... "), &["SWAP WITH", "INCREMENT", "DROP", "RESET", "ABORT", "ADD"])?;
             return Err(self.expected("RENAME TO, SET or UNSET"));
         } else if self.eat("RECLUSTER") {
@@ -175,7 +187,7 @@ impl Parser<'_> {
     fn governance_action(&mut self, kind: ObjectKind) -> Result<Option<AlterAction>> {
         let own = match kind {
             User => self.token_action()?,
-            View | Function | Procedure => {
+            View | MaterializedView | Function | Procedure => {
                 self.eat_one(&[("SET SECURE", true), ("UNSET SECURE", false)]).map(AlterAction::Secure)
             }
             Schema => self

@@ -7,8 +7,8 @@ use super::options::Repeats;
 use crate::lexer::{Kind, file_url};
 use crate::query::Places;
 use crate::{
-    CopyInto, CopySource, FormatSpec, ObjectKind, StageKind, StageRef, StagedSource, Statement, Transformation, Unload,
-    UnloadSource,
+    CopyFiles, CopyInto, CopySource, FormatSpec, ObjectKind, StageKind, StageRef, StagedSource, Statement,
+    Transformation, Unload, UnloadSource,
 };
 
 const MAX_FILES: usize = 1000;
@@ -31,7 +31,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn copy(&mut self) -> Result<Statement> {
-        self.refuse("COPY ", &["FILES"])?;
+        if self.eat("FILES") {
+            return self.copy_files();
+        }
         self.expect("INTO")?;
         if matches!(self.peek().kind, Kind::Stage(_) | Kind::Text(_) | Kind::FileUrl(_)) {
             return self.unload();
@@ -65,6 +67,17 @@ impl Parser<'_> {
         }
         let copy = CopyInto { table, columns, source, transformation, files, pattern, file_format, options };
         Ok(Statement::Copy(Box::new(copy)))
+    }
+
+    fn copy_files(&mut self) -> Result<Statement> {
+        let target = self.expect("INTO").and_then(|()| self.stage())?;
+        self.refuse("COPY FILES ... ", &["FROM ( SELECT"])?;
+        let (source, mut options) = (self.expect("FROM").and_then(|()| self.stage())?, self.options(Repeats::Never)?);
+        let (files, pattern) =
+            (options.remove("FILES").as_ref().map(file_names).transpose()?, take_pattern(&mut options)?);
+        let lists_files = options.remove("DETAILED_OUTPUT").as_ref().map_or(Ok(true), Setting::boolean)?;
+        let copy = Statement::CopyFiles(Box::new(CopyFiles { target, source, files, pattern, lists_files }));
+        options.iter().next().map_or(Ok(copy), |other| Err(other.unknown()))
     }
 
     fn unload(&mut self) -> Result<Statement> {

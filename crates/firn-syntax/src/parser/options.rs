@@ -37,7 +37,7 @@ impl Parser<'_> {
     /// Reads one setting, and the comma after it if there is one.
     pub(super) fn add_setting(&mut self, options: &mut Options, repeats: Repeats, depth: usize) -> Result<()> {
         let start = self.peek().span;
-        let Kind::Word(name) = self.peek().kind.clone() else {
+        let Some(name) = self.option_name(depth) else {
             let end = if depth == 0 { "the end of the statement" } else { "')'" };
             return Err(self.expected(&format!("an option, as NAME = value, or {end}")));
         };
@@ -66,6 +66,15 @@ impl Parser<'_> {
             }
         };
         Err(Error::compilation(Code::INVALID_VALUE, fault).at(span))
+    }
+
+    /// Inside a list it may be a string, as that of an HTTP header is.
+    fn option_name(&self, depth: usize) -> Option<String> {
+        match &self.peek().kind {
+            Kind::Word(name) => Some(name.clone()),
+            Kind::Text(name) if depth > 0 && self.peek_at(1).is("=") => Some(name.as_text()),
+            _ => None,
+        }
     }
 
     fn value(&mut self, depth: usize) -> Result<OptionValue> {

@@ -95,6 +95,9 @@ impl Parser<'_> {
                 self.expect(if is_cursor { ") )" } else { ")" }).map(|()| Action::ReturnTable(name))?
             }
             () if self.eat("RETURN") => Action::Return((!self.at(";")).then(|| self.script_value()).transpose()?),
+            () if matches!(&self.peek().kind, Kind::Word(name) if name.starts_with("SYSTEM$")) => {
+                Action::Evaluate(self.script_value()?)
+            }
             () => Action::Sql(self.sql()?),
         })
     }

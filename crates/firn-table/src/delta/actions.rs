@@ -46,6 +46,9 @@ pub(crate) struct CommitInfo {
     /// The files of new rows, where those are not simply the added ones. The table may never have held one of them.
     #[serde(rename = "firnInserted", skip_serializing_if = "Option::is_none")]
     pub inserted: Option<Vec<InsertedFile>>,
+    /// In a table that tracks changes, those of a commit that does more than add or remove whole files.
+    #[serde(rename = "firnChanges", skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<LoggedChange>>,
     /// The version since which the times of commits have only risen.
     #[serde(rename = "firnEpoch", skip_serializing_if = "is_zero")]
     pub epoch: u64,
@@ -75,6 +78,14 @@ pub(crate) struct InsertedFile {
     /// Signed, as the JSON readers of other engines hold no larger number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct LoggedChange {
+    #[serde(flatten)]
+    pub file: InsertedFile,
+    pub is_delete: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -190,7 +201,10 @@ impl Commit {
     /// The paths of the data files that it brings, for the table or only for its streams.
     pub fn new_files(&self) -> impl Iterator<Item = String> {
         let inserted = self.info.inserted.iter().flatten().map(|file| file.path.clone());
-        self.adds.iter().map(|add| decode_path(&add.path)).chain(inserted)
+        let removed: BTreeSet<String> = self.info.changes.iter().flat_map(|_| self.removed_files()).collect();
+        let changed = self.info.changes.iter().flatten().map(|change| change.file.path.clone());
+        let changed = changed.filter(move |path| !removed.contains(path));
+        self.adds.iter().map(|add| decode_path(&add.path)).chain(inserted).chain(changed)
     }
 
     /// Whether it changes rows in a way that depends on the rows that its writer had read. Of two such commits that

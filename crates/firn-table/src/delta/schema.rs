@@ -9,6 +9,8 @@ use serde_json::{Value as Json, json};
 
 use super::actions::Metadata;
 use crate::Design;
+use crate::design::CHANGE_TRACKING;
+use crate::{ROW_ID, is_row_id};
 
 const ID: &str = "firn.id";
 const TYPE: &str = "firn.type";
@@ -80,6 +82,11 @@ pub(crate) fn set_variant_storage(storage: VariantStorage, metadata: &mut Metada
 /// ones, so files written before that stay valid, and readers that ignore the mapping still find the values.
 pub(crate) fn write(schema: &Schema, metadata: &mut Metadata) -> Result<()> {
     check_names(schema)?;
+    let is_usurper = |column: &Column| column.name.eq_ignore_ascii_case(ROW_ID) && !is_row_id(column);
+    if metadata.configuration.contains_key(CHANGE_TRACKING) && schema.columns.iter().any(is_usurper) {
+        let message = format!("a table with CHANGE_TRACKING needs the column name '{ROW_ID}' for itself");
+        return Err(Error::compilation(Code::INVALID_VALUE, message));
+    }
     let mut names = schema.columns.iter().map(|column| &column.name).chain(schema.members().map(|member| &member.name));
     let mapped = maps_columns(metadata) || names.any(|name| name.contains(NEEDS_MAPPING));
     if mapped {

@@ -315,6 +315,7 @@ impl TableMetadata {
     pub fn count_companions(&mut self, head: &Head, added: &[DataFile]) {
         let has_marks = |column: &Column| column.is_variant() && head.variant_storage() != VariantStorage::Json;
         if head.schema.columns.iter().any(|column| column.sql_type.has_offsets() || has_marks(column))
+            || head.metadata.configuration.contains_key(crate::design::CHANGE_TRACKING)
             || added.iter().flat_map(|file| &file.columns).any(|stats| stats.has_nanos)
         {
             self.last_column_id = self.last_column_id.max(companion::id(head.schema.last_id()));

@@ -82,6 +82,17 @@ impl LocalFolder {
         })
     }
 
+    /// A link cannot reach another file system, so that takes a copy.
+    pub fn link(&self, from: &FilePath, path: &str) -> io::Result<()> {
+        match self.host.step(Step::Publish, path, || fs::hard_link(from, self.root.join(path))) {
+            Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+                let mut copy = self.create_file(path)?;
+                io::copy(&mut File::open(from)?, &mut copy).and_then(|_| copy.sync_data())
+            }
+            linked => linked,
+        }
+    }
+
     pub fn sync_folder(&self, folder: &str) -> io::Result<()> {
         self.host.step(Step::SyncFolder, folder, || File::open(self.root.join(folder))?.sync_all())
     }

@@ -217,6 +217,21 @@ impl Store {
         root.sync_folder(folder).map_err(|cause| self.failure("sync", folder, cause))
     }
 
+    /// Gives this table a file of another. In a bucket the store does it, and so both must be in that one.
+    pub fn copy_from(&self, source: &Store, from: &str, to: &str) -> Result<()> {
+        let copied = match (&source.place, &self.place) {
+            (Place::Disk(theirs), Place::Disk(own)) => own.link(&theirs.root().join(from), to),
+            (Place::Bucket(other, theirs), Place::Bucket(bucket, own)) if other.address("") == bucket.address("") => {
+                bucket.copy(&key(theirs, from), &key(own, to))
+            }
+            _ => {
+                return Err(Error::unsupported("a clone in another store than its source")
+                    .with_hint("Give it a LOCATION beside the source, or use CREATE TABLE AS."));
+            }
+        };
+        copied.map_err(|cause| source.failure("clone", from, cause))
+    }
+
     pub fn new_data_file(&self, path: String, class: Option<&str>) -> Result<NewDataFile> {
         NewDataFile::create(self.clone(), path, class)
     }

@@ -43,7 +43,12 @@ fn time_travel_outlasts_a_jump() {
         }
         let table = open_on(&place, (6, 6));
         let version_on = |number| {
-            let point = Point { time: day(number) + TimeDelta::hours(1), statement: None, is_before: false };
+            let point = Point {
+                time: day(number) + TimeDelta::hours(1),
+                statement: None,
+                versions: Vec::new(),
+                is_before: false,
+            };
             table.at(&point).unwrap().unwrap().version()
         };
         assert_eq!([1, 4, 5].map(version_on), [1, 4, 5], "{wrong:?}");

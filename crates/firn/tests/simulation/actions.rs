@@ -40,6 +40,17 @@ pub struct Action {
 }
 
 pub const CONSUME_SHARED: &str = "insert into sink select id from shared_rows";
+pub const KEEP_REPLICA: &str = "merge into replica r
+    using (select * from shared_changes where metadata$action = 'INSERT' or not metadata$isupdate) c on r.id = c.id
+    when matched and c.metadata$action = 'DELETE' then delete
+    when matched then update set v = c.v
+    when not matched then insert values (c.id, c.v)";
+/// Each dynamic table with its query, after those that it reads. The last reads all the others.
+pub const DYNAMIC_TABLES: [(&str, &str); 3] = [
+    ("sums", "select id % 5 as id, sum(v) as v, count(*) as n from shared group by 1"),
+    ("newest", "select id, v from shared qualify row_number() over (partition by id % 5 order by id desc) = 1"),
+    ("joined", "select newest.id, sums.v + newest.v as v, n from sums left join newest on sums.id = newest.id % 5"),
+];
 
 /// The tables of the first home. `{root}` is the simulation's folder.
 pub const FIRST_HOME: &str = "
@@ -56,7 +67,11 @@ pub const FIRST_HOME: &str = "
     create stream new_events on table events append_only = true;
     create task mover schedule = '1 minute' suspend_task_after_num_failures = 0 as
         insert into event_sink select id from new_events;
-    alter task mover resume";
+    alter task mover resume;
+    create table replica (id int, v int);
+    create stream shared_changes on table shared show_initial_rows = true;
+    create table frozen clone shared;
+    create table scratch clone shared";
 
 pub const SECOND_HOME: &str = "
     create table shared location 'file://{root}/lake/shared';
@@ -82,7 +97,7 @@ impl World {
         let (either, coin) = (self.random.usize(0..2), self.random.bool());
         let sql = |home, text: &str| Action { home, work: Work::Sql(text.to_owned()), effect: Effect::None };
         let pick = |world: &mut World, choices: &[&'static str]| choices[world.random.usize(0..choices.len())];
-        match self.random.u32(0..100) {
+        match self.random.u32(0..120) {
             0..16 => {
                 self.stage_files("shared");
                 let copy = format!("copy into shared from @shared_files purge = {coin}");
@@ -148,6 +163,9 @@ impl World {
                 Action { home: either, work: Work::Archive, effect: Effect::None }
             }
             80..84 => Action { home: 0, work: Work::Backup, effect: Effect::None },
+            84..90 => sql(0, KEEP_REPLICA),
+            90..100 => sql(0, &format!("alter dynamic table {} refresh", pick(self, &["sums", "joined", "joined"]))),
+            100..104 => sql(0, "create or replace table scratch clone shared"),
             _ => self.choose_vacuum(),
         }
     }

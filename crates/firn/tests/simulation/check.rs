@@ -13,7 +13,7 @@ use firn_store::{Access, Location};
 use firn_table::foreign::{ForeignTable, read_delta, read_iceberg};
 use firn_types::Error;
 
-use super::actions::{CONSUME_SHARED, Work};
+use super::actions::{CONSUME_SHARED, DYNAMIC_TABLES, KEEP_REPLICA, Work};
 use super::model::{Ledger, distinct};
 use super::process::{LIMITS, Process};
 use super::world::World;
@@ -54,6 +54,7 @@ impl World {
             shared.iter().all(|id| *id == 0 || self.model.ever_shared.certain().contains(id)),
             "a stream lost a row"
         );
+        self.check_followers(&mut homes[0]);
         self.model.contested = None;
         self.model.deletable = shared.iter().copied().filter(|id| *id != 0).collect();
         self.time.pass(TimeDelta::minutes(2));
@@ -63,6 +64,20 @@ impl World {
         for entry in fs::read_dir(self.root.join("lake")).unwrap() {
             self.check_folder(&entry.unwrap().path());
         }
+    }
+
+    /// The replica equals its source, each dynamic table its query, and a clone what it was made from.
+    fn check_followers(&self, home: &mut Process) {
+        home.sql(&format!("{KEEP_REPLICA}; alter dynamic table joined refresh")).unwrap();
+        for (name, query) in DYNAMIC_TABLES.into_iter().chain([("replica", "select * from shared")]) {
+            let mut rows = |source: &str| home.sql(&format!("select hash(*) from {source} order by 1")).unwrap();
+            assert_eq!(rows(name), rows(&format!("({query})")), "{name} differs from its query");
+        }
+        let frozen = home.sql("select id from frozen where id <> 0 order by 1").unwrap();
+        assert_eq!(frozen, self.model.deletable, "a clone has changed");
+        let scratch = distinct("the last clone", &ids(home, "scratch"));
+        assert!(scratch.contains(&0), "a clone has lost rows");
+        home.sql("create or replace table frozen clone shared").unwrap();
     }
 
     /// No file that any kept version needs is gone, and other engines find the same files in both formats.

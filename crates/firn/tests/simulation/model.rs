@@ -70,7 +70,7 @@ pub struct Model {
     /// Every row that SHARED has ever had, as its streams must deliver them.
     pub ever_shared: Rows,
     pub ledgers: [Ledger; 2],
-    /// The rows that SHARED had at the last check, from which deletions choose.
+    /// The rows that SHARED had at the last check, from which deletions choose. Its clone FROZEN still has them.
     pub deletable: Vec<i64>,
     pub contested: Option<Vec<i64>>,
     last_id: i64,

@@ -11,7 +11,7 @@ use firn_types::faults::LateWrite;
 use firn_types::{ErrorKind, Host, Result};
 use tempfile::TempDir;
 
-use super::actions::{Action, EACH_HOME, FIRST_HOME, SECOND_HOME, Work};
+use super::actions::{Action, DYNAMIC_TABLES, EACH_HOME, FIRST_HOME, SECOND_HOME, Work};
 use super::model::{Model, Verdict};
 use super::process::{self, Aim, Fate, Jump, Mishap, Plan, Process, Signal, Store, Time};
 
@@ -80,6 +80,10 @@ impl World {
         for (home, script) in [FIRST_HOME, SECOND_HOME].into_iter().enumerate() {
             let script = format!("{script}; {EACH_HOME}").replace("{root}", world.root.to_str().unwrap());
             world.healthy(home).sql(&script).unwrap();
+        }
+        for (name, query) in DYNAMIC_TABLES {
+            let settings = "target_lag = downstream warehouse = compute_wh refresh_mode = incremental";
+            world.healthy(0).sql(&format!("create dynamic table {name} {settings} as {query}")).unwrap();
         }
         world
     }

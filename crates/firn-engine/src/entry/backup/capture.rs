@@ -327,6 +327,8 @@ impl Capturing<'_> {
                         if error.kind() == ErrorKind::Storage { Err(error) } else { Ok(Vec::new()) }
                     })?);
                 }
+                let changes = table.changes(first_offset.unwrap_or(version), version).unwrap_or_default();
+                files.extend(changes.files.into_iter().map(|change| change.file));
                 Ok::<_, Error>((Arc::new(table), files))
             };
         // A writer may delete an old checkpoint just as it is read.

@@ -11,7 +11,7 @@ use firn_types::{Code, Error, Options, Reason, Result};
 
 use self::columns::Choice;
 pub(crate) use self::columns::left_out;
-pub(crate) use self::validation::validate;
+pub(crate) use self::validation::{validate, validate_pipe_load};
 use super::{BoundStatement, bound_to_retry, writing};
 use crate::objects::stage::{self, OpenStage};
 use crate::objects::{access, file_format, load_defaults, table};

@@ -1,11 +1,16 @@
-//! VALIDATION_MODE and VALIDATE(), which list bad rows.
+//! VALIDATION_MODE, VALIDATE() and VALIDATE_PIPE_LOAD(), which list bad rows.
 
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use firn_catalog::Kind;
 use firn_load::{CopyRequest, KEPT_REJECTIONS, Rejected, Rejections, Validation};
 use firn_query::TableCall;
-use firn_table::Table;
+use firn_table::{LoadedFile, Table};
 use firn_types::{Code, Error, Result};
 
 use crate::objects::table;
+use crate::state::bound::Privilege;
 use crate::state::execution::Execution;
 use crate::state::outcome::Listing;
 use crate::state::{Outcome, ResultSet};
@@ -45,6 +50,23 @@ pub(crate) fn validate(run: &Execution, call: &TableCall) -> Result<Outcome> {
         .at(job.span())
     };
     Ok(errors(run, &found.ok_or_else(unknown)?))
+}
+
+/// The rows that a pipe rejected from the files that it loaded in a span of time.
+pub(crate) fn validate_pipe_load(run: &Execution, call: &TableCall) -> Result<Outcome> {
+    let [name, start, end] = call.arguments(["PIPE_NAME", "START_TIME", "END_TIME"])?;
+    let pipe = run.object(Kind::Pipe, &name.name()?.ok_or_else(|| name.missing())?, Privilege::Monitor)?;
+    let span = start.instant()?.ok_or_else(|| start.missing())?..=end.instant()?.unwrap_or(DateTime::<Utc>::MAX_UTC);
+    let (_, table) = table::open_to_read(run, &crate::statements::pipes::target_of(run.session, &pipe)?)?;
+    let (history, mut all, mut seen) = (table.load_history()?, Rejections::default(), HashSet::new());
+    let is_wanted =
+        |load: &&LoadedFile| load.pipe == Some(pipe.id) && load.errors_seen > 0 && span.contains(&load.loaded_at);
+    for load in history.files().iter().filter(is_wanted).filter(|load| !load.job.is_empty() && seen.insert(&load.job)) {
+        let own = Rejections::of_job(&table, &load.job)?.unwrap_or_default();
+        all.files.extend(own.files);
+        all.lost += own.lost;
+    }
+    Ok(errors(run, &all))
 }
 
 fn errors(run: &Execution, found: &Rejections) -> Outcome {

@@ -2,11 +2,11 @@
 
 use firn_catalog::Kind;
 use firn_syntax::{
-    Alter, AlterAction, Content, Create, CreateMode, ObjectKind, ObjectName, Persistence, Scope, Show, Tagging,
+    Alter, AlterAction, Content, Create, CreateMode, Named, ObjectKind, ObjectName, Persistence, Scope, Show, Tagging,
 };
 use firn_types::{Result, Schema};
 
-use super::lifecycle;
+use super::{Material, clone, lifecycle};
 use crate::objects::{function, properties, tag, template, user, view};
 use crate::state::bound::{Access, Compute, Needs, Privilege, StreamUse};
 use crate::state::execution::Execution;
@@ -37,17 +37,23 @@ pub(crate) fn create<'s>(run: &Execution, create: &'s Create) -> Result<BoundSta
             run.uses(Access::of(&old, Privilege::Ownership))?
         }
         // The name is taken, so the query is not looked at.
-        (Some(old), _, Content::Query { .. } | Content::Template(_)) if create.kind != ObjectKind::View => {
+        (Some(old), _, Content::Query { .. } | Content::Template(_) | Content::Clone { .. })
+            if create.kind != ObjectKind::View =>
+        {
             return Ok(bound(needs, move |_| lifecycle::name_is_taken(create, &old)));
         }
         _ => {}
     }
     let creating = |needs, result: Schema| {
-        let derived: Vec<_> = result.columns.into_iter().map(|column| (column, None)).collect();
+        let derived = Material::Columns(result.columns.into_iter().map(|column| (column, None)).collect());
         bound(needs, move |run| super::create(run, create, &derived))
     };
     Ok(match &create.content {
-        Content::Query { query, .. } if create.kind == ObjectKind::View => {
+        Content::Clone { source, point } => {
+            let originals = Material::Originals(clone::bind(run, create, source, point.as_deref())?);
+            bound(needs, move |run| super::create(run, create, &originals))
+        }
+        Content::Query { query, .. } if create.kind == ObjectKind::View || create.kind.is_refreshed() => {
             creating(needs, view::bind(run, &create.name, query)?)
         }
         Content::Query { query, .. } => {
@@ -58,10 +64,14 @@ pub(crate) fn create<'s>(run: &Execution, create: &'s Create) -> Result<BoundSta
             let plan = firn_query::bind_query(&run.query_context(), query)?;
             bound(needs, move |run| {
                 let derived = template::items(run, query, plan)?;
-                super::create(run, create, &derived)
+                super::create(run, create, &Material::Columns(derived))
             })
         }
-        Content::Like(table) | Content::Stream(table) => {
+        Content::Stream { on, .. } if on.kind == ObjectKind::Stage => {
+            run.uses(Access::named(run.session, Kind::Stage, &on.name, Privilege::Read)?)?;
+            creating(needs, Schema::default())
+        }
+        Content::Like(table) | Content::Stream { on: Named { name: table, .. }, .. } => {
             run.uses(Access::named(run.session, Kind::Table, table, Privilege::Select)?)?;
             creating(needs, Schema::default())
         }
@@ -107,6 +117,13 @@ pub(crate) fn alter<'s>(run: &Execution, alter: &Alter) -> Result<BoundStatement
             Privilege::Modify
         }
         AlterAction::Suspend | AlterAction::Resume { .. } | AlterAction::AbortQueries | AlterAction::RefreshPipe(_) => {
+            Privilege::Operate
+        }
+        AlterAction::Refresh(_) if kind == Kind::Stage => Privilege::Write,
+        AlterAction::Refresh(_) if alter.kind.is_refreshed() => Privilege::Operate,
+        AlterAction::Set(options)
+            if alter.kind == ObjectKind::DynamicTable && options.iter().all(|own| own.name.ends_with("LAG")) =>
+        {
             Privilege::Operate
         }
         AlterAction::SwapWith(other) => {

@@ -14,16 +14,18 @@ use uuid::Uuid;
 use super::new_table;
 use crate::objects::template::{self, DerivedColumn};
 use crate::objects::{
-    clustering, column, database, external, file_format, function, grants, holds, integration, overlap, placement,
-    policy, properties, reshape, retention, role, schema, streams, table, tag, user, variant, view, volume,
+    clustering, column, database, directory, dynamic, external, file_format, function, grants, holds, integration,
+    overlap, placement, policy, properties, reshape, retention, role, schema, streams, table, tag, tracking, user,
+    variant, view, volume,
 };
 use crate::state::activity::Touch;
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::{already_exists, catalog_kind, check_is_a, label};
+use crate::state::privileges::class_of;
 use crate::state::{Outcome, Session};
 use crate::statements::grants::ownership;
-use crate::statements::pipes;
+use crate::statements::{pipes, refresh};
 
 const NOT_EMPTY: Code = Code::new(90207, "2BP01");
 
@@ -41,13 +43,26 @@ pub(crate) fn create(run: &mut Execution, create: &Create, derived: &[DerivedCol
         if has_folder {
             new_table::build(run, create, derived, &mut object)?;
         }
-        taken = !give_name(run, &object, Some(create), files.as_deref())?;
+        if create.kind == ObjectKind::View {
+            tracking::set(run, &object, tracking::chosen(&create.options)?)?;
+        }
+        let named = give_name(run, &object, Some(create), |catalog| match &files {
+            Some(files) if object.kind() == Kind::Pipe => pipes::register_files(catalog, &object, files),
+            Some(files) => catalog.register_files(&object, files),
+            None => Ok(()),
+        });
+        taken = !remove_unless_named(run, &object, named)?;
     }
-    if taken && object.kind() == Kind::Stream {
-        holds::remove(run.session, &object)?;
+    conclude(run, create, &object, !taken)
+}
+
+/// The end of CREATE, once it is known whether the object has its name.
+pub(super) fn conclude(run: &mut Execution, create: &Create, object: &Object, is_named: bool) -> Result<Outcome> {
+    if !is_named && object.kind() == Kind::Stream {
+        holds::remove(run.session, object)?;
     }
-    let status = if taken { name_is_taken(create, &object)? } else { created(create.kind, &object) };
-    if !taken && placement::is_outside(&object) {
+    let status = if is_named { created(create.kind, object) } else { name_is_taken(create, object)? };
+    if is_named && (placement::is_outside(object) || matches!(create.content, Content::Clone { .. })) {
         holds::publish_retention(run, object.id)?;
     }
     if create.mode == CreateMode::OrReplace {
@@ -76,6 +91,8 @@ fn created(kind: ObjectKind, object: &Object) -> Outcome {
             format!("Function {} successfully created.", function::plain_name(object))
         }
         ObjectKind::View => format!("View {} successfully created.", object.name),
+        ObjectKind::DynamicTable => format!("Dynamic table {} successfully created.", object.name),
+        ObjectKind::MaterializedView => format!("Materialized view {} successfully created.", object.name),
         ObjectKind::Stage => format!("Stage area {} successfully created.", object.name),
         _ => format!("{} {} successfully created.", label(object.kind()), object.name),
     })
@@ -91,31 +108,39 @@ pub(crate) fn create_filled<T>(
     let object = blank_object(run.session, ObjectKind::Table, name, Persistence::Permanent)?;
     let filled = fill(&object, &mut new_table::make_folder(run, &object, columns, &Default::default())?);
     let filled = filled.inspect_err(|_| std::mem::drop(placement::remove_data(run, &object)))?;
-    Ok(give_name(run, &object, None, None)?.then_some(filled))
+    Ok(remove_unless_named(run, &object, give_name(run, &object, None, |_| Ok(())))?.then_some(filled))
 }
 
-/// Returns false, and removes the object's data, if the name is taken and the statement leaves it so.
-fn give_name(run: &Execution, object: &Object, create: Option<&Create>, files: Option<&str>) -> Result<bool> {
-    let published = run.session.catalog.write(|catalog| {
+/// Returns false if the name is taken and the statement leaves it so. Otherwise `also` is part of the same write.
+pub(super) fn give_name(
+    run: &Execution,
+    object: &Object,
+    create: Option<&Create>,
+    also: impl FnOnce(&Transaction) -> Result<()>,
+) -> Result<bool> {
+    run.session.catalog.write(|catalog| {
         run.progress.check_cancelled()?;
-        let published = publish(run.session, catalog, object, create)?;
+        let (consumed, published) = (streams::take_consumed(run), publish(run.session, catalog, object, create)?);
         if published {
             run.touches(object, Touch::Defined)?;
             overlap::check(run.session, object)?;
-        }
-        streams::advance(catalog, streams::take_consumed(run).into_iter().filter(|_| published))?;
-        match files.filter(|_| published) {
-            Some(files) if object.kind() == Kind::Pipe => pipes::register_files(catalog, object, files)?,
-            Some(files) => catalog.register_files(object, files)?,
-            None => {}
+            streams::advance(catalog, &consumed)?;
+            also(catalog)?;
         }
         Ok(published)
-    });
-    // After a storage error the commit may have landed, so the folder must stay.
-    if published.as_ref().map_or_else(|error| error.kind() != ErrorKind::Storage, |published| !published) {
+    })
+}
+
+/// After a storage error the commit may have landed, so any folder must stay.
+pub(super) fn is_unnamed(named: &Result<bool>) -> bool {
+    named.as_ref().map_or_else(|error| error.kind() != ErrorKind::Storage, |is_named| !is_named)
+}
+
+fn remove_unless_named(run: &Execution, object: &Object, named: Result<bool>) -> Result<bool> {
+    if is_unnamed(&named) {
         let _ = placement::remove_data(run, object);
     }
-    published
+    named
 }
 
 fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persistence: Persistence) -> Result<Object> {
@@ -124,11 +149,20 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
         ObjectKind::Database => Definition::Database,
         ObjectKind::Schema => Definition::Schema { is_managed: false },
         ObjectKind::Sequence => Definition::Sequence { start: 1, step: 1, ordered: false },
-        ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable | ObjectKind::View => {
-            Definition::Table { defaults, keys: Keys::default(), evolves: false, storage: Storage::default() }
+        ObjectKind::Table
+        | ObjectKind::IcebergTable
+        | ObjectKind::ExternalTable
+        | ObjectKind::View
+        | ObjectKind::DynamicTable
+        | ObjectKind::MaterializedView
+        | ObjectKind::EventTable => {
+            let (keys, storage, takes_events) = (Keys::default(), Storage::default(), kind == ObjectKind::EventTable);
+            Definition::Table { defaults, keys, evolves: false, storage, dynamic: None, takes_events }
         }
         ObjectKind::FileFormat => Definition::FileFormat { options },
-        ObjectKind::Stage => Definition::Stage { url: None, defaults, access: options },
+        ObjectKind::Stage => Definition::Stage { url: None, defaults, access: options, directory: None },
+        ObjectKind::NotificationIntegration => Definition::NotificationIntegration { options },
+        ObjectKind::Alert => Definition::Alert(Box::default()),
         ObjectKind::Integration | ObjectKind::StorageIntegration => Definition::StorageIntegration { options },
         ObjectKind::CatalogIntegration => Definition::CatalogIntegration { options },
         ObjectKind::ExternalVolume => Definition::Volume { options },
@@ -152,11 +186,14 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
     })
 }
 
-/// It also gives the files that an external table or a pipe starts with.
+/// It also gives the files that an external table, a stage's directory or a pipe starts with.
 fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Result<(Object, Option<String>)> {
     let mut object = blank_object(run.session, create.kind, &create.name, create.persistence)?;
     let (mut options, mut files, blank) = (create.options.clone(), None, object.clone());
-    if let Definition::Table { keys, storage, .. } = &mut object.definition {
+    if let Definition::Table { keys, storage, dynamic, .. } = &mut object.definition {
+        if create.kind.is_refreshed() {
+            *dynamic = Some(Box::new(dynamic::define(run, create, &template::schema_of(derived))?));
+        }
         (1..).zip(&create.columns).for_each(|(id, definition)| column::add_keys(keys, id, definition));
         *storage = if create.kind == ObjectKind::ExternalTable {
             let (external, found) = external::define(run, create, derived, &mut options)?;
@@ -186,11 +223,14 @@ fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Re
         Content::Pipe { copy, text } => {
             Definition::Pipe(pipes::define(run, &blank, (copy, text), &mut options, &mut files)?)
         }
-        Content::Stream(source) => Definition::Stream(streams::define(run, blank.id, source, &mut options)?),
+        Content::Stream { on, point } => {
+            Definition::Stream(streams::define(run, blank.id, on, point.as_deref(), &mut options)?)
+        }
         _ => object.definition,
     };
     properties::set(run.session, &mut object, &options)?;
     integration::warn_of_principals(&options, run.progress);
+    let files = directory::first_files(run, &object, &options)?.or(files);
     Ok((object, files))
 }
 
@@ -213,11 +253,12 @@ fn retire(session: &Session, catalog: &Transaction, object: &Object) -> Result<(
     retention::drop_tree(session, catalog, object)
 }
 
-/// The object whose grants COPY GRANTS takes: the one that is replaced, or else the table after LIKE.
+/// The object whose grants COPY GRANTS takes: the one that is replaced, or else the one after LIKE or CLONE.
 fn model_of(session: &Session, create: &Create, replaced: Option<Object>) -> Result<Option<Object>> {
     match (&create.content, replaced) {
         _ if !create.governance.copies_grants => Ok(None),
         (Content::Like(table), None) => session.lookup(Kind::Table, table),
+        (Content::Clone { source, .. }, _) => session.lookup(catalog_kind(create.kind), source),
         (_, replaced) => Ok(replaced),
     }
 }
@@ -234,8 +275,8 @@ fn publish(session: &Session, catalog: &Transaction, object: &Object, create: Op
     match (rival, mode) {
         (None, _) => {}
         (Some(_), CreateMode::New | CreateMode::IfNotExists) => return Ok(false),
-        (Some(old), CreateMode::OrReplace) if view::of(&old).is_some() != view::of(object).is_some() => {
-            let kind = if view::of(&old).is_some() { "VIEW" } else { "TABLE" };
+        (Some(old), CreateMode::OrReplace) if family(&old) != family(object) => {
+            let kind = family(&old).to_string().replace(' ', "_");
             return Err(Error::compilation(
                 Code::new(1998, "42710"),
                 format!("Object '{}' already exists as {kind}", old.name),
@@ -249,10 +290,19 @@ fn publish(session: &Session, catalog: &Transaction, object: &Object, create: Op
         }
     }
     grants::insert(catalog, object, model.as_ref())?;
-    if object.kind() == Kind::Database {
+    if object.kind() == Kind::Database && !create.is_some_and(|create| matches!(create.content, Content::Clone { .. }))
+    {
         catalog.insert(&database::first_schema(object))?;
     }
     Ok(true)
+}
+
+/// OR REPLACE takes the place only of an object of the same family.
+fn family(object: &Object) -> ObjectKind {
+    match class_of(object) {
+        ObjectKind::IcebergTable | ObjectKind::ExternalTable | ObjectKind::EventTable => ObjectKind::Table,
+        class => class,
+    }
 }
 
 /// FROM takes both tables and streams, so they share their names.
@@ -284,6 +334,12 @@ pub(crate) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
         check_is_a(alter.kind, &object, &alter.name)?;
     }
     match &alter.action {
+        AlterAction::Suspend | AlterAction::Resume { .. } | AlterAction::Refresh(_) if alter.kind.is_refreshed() => {
+            return refresh::operate(run, &object, alter);
+        }
+        AlterAction::Refresh(path) if kind == Kind::Stage => {
+            return directory::refresh(run, &object, path.as_deref().unwrap_or_default());
+        }
         AlterAction::Suspend | AlterAction::Resume { .. } | AlterAction::AbortQueries | AlterAction::Task(_) => {
             return Err(Error::internal("only warehouses and tasks have a state"));
         }
@@ -303,6 +359,7 @@ pub(crate) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
                 {
                     *flag = *is_on;
                 }
+                dynamic::of_mut(object).into_iter().for_each(|own| own.is_secure = *is_on);
                 Ok(())
             })?
         }
@@ -325,6 +382,7 @@ pub(crate) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
                 set(&mut run.session.object(kind, &alter.name)?)?;
                 variant::set(run, &alter.name, options)?;
                 policy::set(run, &alter.name, policy::chosen(options)?)?;
+                tracking::set(run, &object, tracking::chosen(options)?)?;
             }
             properties::change(run.session, kind, &alter.name, set)?;
         }
@@ -333,6 +391,7 @@ pub(crate) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
                 properties::unset(&mut run.session.object(kind, &alter.name)?, names)?;
                 variant::unset(run, &alter.name, names)?;
                 policy::set(run, &alter.name, names.iter().any(|name| name.name == policy::SETTING).then_some(false))?;
+                tracking::set(run, &object, names.iter().any(|name| name.name == tracking::SETTING).then_some(false))?;
             }
             properties::change(run.session, kind, &alter.name, |object| properties::unset(object, names))?;
         }

@@ -22,7 +22,7 @@ pub(super) fn objects(found: &[Found]) -> Outcome {
         .text("kind", |found| if is_a(ObjectKind::View, &found.object) { "VIEW" } else { "TABLE" })
         .text("comment", Found::comment)
         .text("owner", |found| &found.owner)
-        .fixed("is_dynamic", "N")
+        .flag("is_dynamic", |found| is_a(ObjectKind::DynamicTable, &found.object))
         .fixed("is_hybrid", "N")
         .flag("is_iceberg", |found| is_a(ObjectKind::IcebergTable, &found.object))
         .finish()

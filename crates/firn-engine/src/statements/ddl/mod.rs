@@ -1,8 +1,10 @@
 //! CREATE, ALTER, DROP, SHOW and DESCRIBE. This file picks the code for each kind of object.
 //!
-//! `bind` says what each uses, and `lifecycle` has the rules that every kind shares. `new_table` makes a table's folder.
+//! `bind` says what each uses, and `lifecycle` has the rules that every kind shares. `new_table` makes a table's folder,
+//! and `clone` one from another's.
 
 pub(super) mod bind;
+mod clone;
 mod lifecycle;
 mod listings;
 mod new_table;
@@ -16,15 +18,22 @@ pub(crate) use self::lifecycle::{authorise_replacing, create_filled};
 use super::{pipes, procedures, tasks};
 use crate::objects::template::DerivedColumn;
 use crate::objects::{
-    column, database, file_format, function, integration, role, schema, scope, sequence, stage, streams, table, tag,
-    token, user, variant, view, volume,
+    column, database, dynamic, file_format, function, integration, role, schema, scope, sequence, stage, streams,
+    table, tag, token, user, variant, view, volume,
 };
 use crate::state::execution::Execution;
 use crate::state::names::{catalog_kind, check_is_a, is_a, label};
 use crate::state::outcome::Listing;
 use crate::state::{Outcome, parameters};
 
-fn create(run: &mut Execution, create: &Create, derived: &[DerivedColumn]) -> Result<Outcome> {
+/// What binding has found to make an object from.
+enum Material {
+    /// Those of a query or a template, if there is one.
+    Columns(Vec<DerivedColumn>),
+    Originals(clone::Originals),
+}
+
+fn create(run: &mut Execution, create: &Create, material: &Material) -> Result<Outcome> {
     if create.mode == CreateMode::OrReplace {
         user::spare_admin(create.kind, &create.name, "replaced")?;
     }
@@ -34,10 +43,11 @@ fn create(run: &mut Execution, create: &Create, derived: &[DerivedColumn]) -> Re
         false => run.session.catalog.find(run.session.parent(kind, &create.name)?, kind, &create.name.name),
     };
     let old = stored(run)?;
-    let outcome = match create.kind {
-        ObjectKind::Warehouse => warehouse::create(run, create),
-        ObjectKind::Task => tasks::create(run, create),
-        _ => lifecycle::create(run, create, derived),
+    let outcome = match (material, create.kind) {
+        (Material::Originals(originals), _) => clone::create(run, create, originals),
+        (_, ObjectKind::Warehouse) => warehouse::create(run, create),
+        (_, ObjectKind::Task | ObjectKind::Alert) => tasks::create(run, create),
+        (Material::Columns(derived), _) => lifecycle::create(run, create, derived),
     }?;
     match stored(run)?.filter(|new| old.is_none_or(|old| old.id != new.id || create.mode == CreateMode::OrAlter)) {
         Some(new) => tag::apply(run, &new, &taggings).map(|()| outcome),
@@ -58,7 +68,7 @@ fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
             token::alter(run.session, &alter.name, name, action)
         }
         (_, ObjectKind::Warehouse) => warehouse::alter(run, alter),
-        (_, ObjectKind::Task) => tasks::alter(run, alter),
+        (_, ObjectKind::Task | ObjectKind::Alert) => tasks::alter(run, alter),
         _ => lifecycle::alter(run, alter),
     }
 }
@@ -73,8 +83,7 @@ pub(crate) fn drop(
     user::spare_admin(kind, name, "dropped")?;
     match kind {
         ObjectKind::Warehouse => warehouse::drop(run, name, if_exists),
-
-        ObjectKind::Task => tasks::drop(run, name, if_exists),
+        ObjectKind::Task | ObjectKind::Alert => tasks::drop(run, catalog_kind(kind), name, if_exists),
         _ => lifecycle::drop(run, kind, name, if_exists, restrict),
     }
 }
@@ -116,10 +125,15 @@ pub(crate) fn show(run: &Execution, show: &Show) -> Result<Outcome> {
         ObjectKind::Schema => Ok(schema::show(run.session, &found)),
         ObjectKind::View => Ok(view::show(&found)),
         ObjectKind::Sequence => sequence::show(run.session, &found),
-        ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable => table::show(run, &found),
-        ObjectKind::Integration | ObjectKind::StorageIntegration | ObjectKind::CatalogIntegration => {
-            Ok(integration::show(&found))
+        ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable | ObjectKind::EventTable => {
+            table::show(run, &found)
         }
+        ObjectKind::DynamicTable | ObjectKind::MaterializedView => dynamic::show(run, &found),
+        ObjectKind::Alert => tasks::alerts::show(&found),
+        ObjectKind::Integration
+        | ObjectKind::NotificationIntegration
+        | ObjectKind::StorageIntegration
+        | ObjectKind::CatalogIntegration => Ok(integration::show(&found)),
         ObjectKind::ExternalVolume => Ok(volume::show(&found)),
         ObjectKind::FileFormat => file_format::show(&found),
         ObjectKind::Stage => Ok(stage::show(&found)),
@@ -142,7 +156,10 @@ pub(crate) fn describe(run: &Execution, kind: ObjectKind, name: &ObjectName) -> 
         check_is_a(kind, &object()?, name)?;
     }
     match kind {
-        ObjectKind::View => column::describe(run, name),
+        ObjectKind::View | ObjectKind::MaterializedView | ObjectKind::DynamicTable | ObjectKind::EventTable => {
+            column::describe(run, name)
+        }
+        ObjectKind::Alert => tasks::alerts::show(&[scope::found(run.session, object()?)?]),
         ObjectKind::Warehouse => warehouse::show(run.session, &[scope::found(run.session, object()?)?]),
         ObjectKind::User => Ok(user::describe(&object()?)),
         ObjectKind::Role | ObjectKind::DatabaseRole => {
@@ -156,9 +173,10 @@ pub(crate) fn describe(run: &Execution, kind: ObjectKind, name: &ObjectName) -> 
             .text("kind", |child| label(child.kind()).to_uppercase())
             .finish()),
         ObjectKind::Table | ObjectKind::IcebergTable | ObjectKind::ExternalTable => column::describe(run, name),
-        ObjectKind::Integration | ObjectKind::StorageIntegration | ObjectKind::CatalogIntegration => {
-            Ok(integration::describe(&object()?))
-        }
+        ObjectKind::Integration
+        | ObjectKind::NotificationIntegration
+        | ObjectKind::StorageIntegration
+        | ObjectKind::CatalogIntegration => Ok(integration::describe(&object()?)),
         ObjectKind::ExternalVolume => volume::describe(&object()?),
         ObjectKind::FileFormat => file_format::describe(&object()?),
         ObjectKind::Stage => stage::describe(run.session, &object()?),

@@ -1,15 +1,15 @@
 //! The folder of a new table: its columns, its design and its first rows.
 
 use firn_catalog::{Definition, Object, Storage};
-use firn_syntax::{Content, Create, CreateMode, Identifier, Insert};
+use firn_syntax::{Content, Create, CreateMode, Identifier, Insert, ObjectKind};
 use firn_table::{Design, Table};
 use firn_types::{Code, Error, Result, Schema, Setting};
 
 use crate::objects::template::{self, DerivedColumn};
-use crate::objects::{clustering, column, counter, overlap, placement, policy, table, variant};
+use crate::objects::{clustering, column, counter, events, overlap, placement, policy, table, tracking, variant};
 use crate::state::execution::Execution;
 use crate::state::names::invalid_identifier;
-use crate::statements::query;
+use crate::statements::{query, refresh};
 
 /// Delta's properties that ask for what firn does anyway, or only tune another writer. `None` allows any value.
 const IMPLIED_PROPERTIES: &[(&str, Option<&str>)] = &[
@@ -36,10 +36,14 @@ pub(super) fn build(run: &Execution, create: &Create, derived: &[DerivedColumn],
         return attach(run, create, object, &schema);
     }
     let mut table = make_folder(run, object, &schema, &design)?;
+    let destroy = |table: &Table| drop(Table::destroy(table.location(), object.id, table.host()));
+    if create.kind.is_refreshed() {
+        return refresh::initialise(run, object).inspect_err(|_| destroy(&table));
+    }
     let Content::Query { query, .. } = &create.content else { return Ok(()) };
     let insert = Insert { table: create.name.clone(), columns: Vec::new(), overwrites: false, source: query.clone() };
     let filled = table::make_ready(run, &mut table).and_then(|()| query::fill(run, object, &mut table, &insert));
-    filled.map(drop).inspect_err(|_| drop(Table::destroy(table.location(), object.id, table.host())))
+    filled.map(drop).inspect_err(|_| destroy(&table))
 }
 
 pub(super) fn make_folder(run: &Execution, object: &Object, columns: &Schema, design: &Design) -> Result<Table> {
@@ -60,13 +64,14 @@ pub(super) fn make_folder(run: &Execution, object: &Object, columns: &Schema, de
 fn plan(run: &Execution, create: &Create, derived: &[DerivedColumn], object: &mut Object) -> Result<(Schema, Design)> {
     let (mut schema, mut design) = (column::new_schema(run, &create.columns)?, Design::default());
     match &create.content {
+        _ if create.kind == ObjectKind::EventTable => schema = events::schema(),
         Content::Template(_) => schema = template::schema_of(derived),
         Content::Query { names, .. } if create.columns.is_empty() => {
             schema = column::named(template::schema_of(derived), names)?;
         }
         Content::Like(name) => {
             let (model, table) = table::open_to_read(run, name)?;
-            (schema, design) = (table.schema().clone(), table.design());
+            (schema, design) = (table.schema().clone(), Design { change_tracking: None, ..table.design() });
             schema.columns.iter_mut().for_each(|column| column.structure = None);
             if let (Definition::Table { keys, .. }, Definition::Table { keys: given, .. }) =
                 (&mut object.definition, model.definition)
@@ -78,6 +83,8 @@ fn plan(run: &Execution, create: &Create, derived: &[DerivedColumn], object: &mu
     }
     design.variant_storage = variant::storage(design.variant_storage, &create.options)?;
     design.is_optimized = policy::chosen(&create.options)?.unwrap_or(design.is_optimized);
+    design.change_tracking =
+        (create.kind.is_refreshed() || tracking::chosen(&create.options)? == Some(true)).then_some(true);
     if !create.cluster_by.is_empty() {
         design.cluster_by = clustering::checked(run, &schema, &create.cluster_by)?;
     }

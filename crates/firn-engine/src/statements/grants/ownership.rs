@@ -64,15 +64,15 @@ fn hand_over(run: &Execution, catalog: &Transaction, object: Object, heir: &Obje
     }
     run.touches(&object, Touch::Defined)?;
     let object = Object { owner: heir.id, ..object };
-    if object.kind() == Kind::Task {
+    if matches!(object.kind(), Kind::Task | Kind::Alert) {
         tasks::suspend_for(run.session, catalog, object, "GRANT_OWNERSHIP")
     } else {
         catalog.update(&object)
     }
 }
 
-/// Gives the objects of a role that is being dropped to the session's role. Its tasks and pipes stop, since they would
-/// go on with that one's rights.
+/// Gives the objects of a role that is being dropped to the session's role. All that runs by itself stops, since it
+/// would go on with that one's rights.
 pub(crate) fn inherit(session: &Session, catalog: &Transaction, role: &Object) -> Result<()> {
     let heir = session.rights()?.creator()?;
     if heir == role.id {
@@ -80,7 +80,11 @@ pub(crate) fn inherit(session: &Session, catalog: &Transaction, role: &Object) -
     }
     for mut object in catalog.owned_by(role.id)? {
         match &mut object.definition {
-            Definition::Task(_) => tasks::suspend_for(session, catalog, object, "DROP_ROLE")?,
+            Definition::Table { dynamic: Some(own), .. } => {
+                own.suspended_on = Some(session.account.now());
+                catalog.update(&object)?;
+            }
+            Definition::Task(_) | Definition::Alert(_) => tasks::suspend_for(session, catalog, object, "DROP_ROLE")?,
             Definition::Pipe(pipe) => {
                 pipe.is_paused = true;
                 catalog.update(&object)?;

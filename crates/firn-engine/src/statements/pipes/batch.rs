@@ -31,6 +31,8 @@ pub(super) struct Handled {
     /// Their writers still have them open.
     pub unfinished: Vec<Queued>,
     pub learnt: Vec<SeenFile>,
+    /// Those that were missing or had changed, each with why it was not loaded.
+    pub unloaded: Vec<(String, String)>,
 }
 
 impl Batch<'_> {
@@ -87,6 +89,8 @@ impl Batch<'_> {
                 }
             }
         }
+        let fault = |own: &LoadedFile| Some((own.name.clone(), own.first_error.as_ref()?.message.clone()));
+        handled.unloaded = unloaded.iter().filter_map(fault).collect();
         record(table, &unloaded).map(|()| handled)
     }
 

@@ -8,24 +8,28 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use firn_catalog::{Kind, Object, PipeState, Queued, Transaction};
 use firn_load::{CopyRequest, FileReport, OnError};
-use firn_syntax::CopyInto;
+use firn_syntax::{CopyInto, quote_identifier};
 use firn_table::Table;
-use firn_types::{Error, Progress, Reason, Result};
+use firn_types::{Error, OptionValue, Progress, Reason, Result, Setting};
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::batch::{Batch, Handled};
 use super::memory::Memory;
 use super::source::{Source, copy_of, pipe_of};
-use crate::objects::table;
+use crate::objects::{notification, table};
 use crate::state::bound::{Access, Needs, Privilege};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
+use crate::state::names::qualified;
 use crate::state::rights::Principal;
 use crate::state::runner::Invocation;
 use crate::state::{Account, Remote, Session};
 use crate::statements::copy;
 
 const MOST_FILES: u32 = 2000;
+/// So many files are listed in one notification.
+const MOST_TOLD: usize = 200;
 /// Before another look at a file that is being written.
 const WRITER_PAUSE: TimeDelta = TimeDelta::seconds(1);
 
@@ -121,19 +125,39 @@ impl Loader {
                     let last = handled.done.last().filter(|_| !handled.reports.is_empty());
                     let last_ingested = last.map(|last| (run.session.account.now(), last.name.clone()));
                     let state = PipeState { last_ingested: last_ingested.or(state.last_ingested), ..state };
-                    self.memory
-                        .catch_up_and(catalog, &table, &source, |catalog| finish(catalog, id, &handled, state))?;
+                    self.memory.catch_up_and(catalog, &table, &source, |catalog| {
+                        let faults = handled
+                            .reports
+                            .iter()
+                            .filter_map(|own| Some((own.file.clone(), own.first_error.as_ref()?.message.clone())));
+                        let unloaded = handled.unloaded.iter().cloned();
+                        tell_of_faults(run.session, catalog, id, faults.chain(unloaded).collect())?;
+                        finish(catalog, id, &handled, state)
+                    })?;
+                    handled
+                        .reports
+                        .iter()
+                        .for_each(|own| run.session.account.count_work("pipe_file", own.status == "LOADED"));
                     (report.taken, report.reports) = (handled.done.len(), handled.reports);
                 }
                 (Err(error), _) if error.is(Reason::ColumnsChanged) => {}
                 (Err(error), [file]) => {
                     let is_final = batch.record_failure(&mut table, file, &error)?;
-                    self.memory.catch_up_and(catalog, &table, &source, |catalog| match is_final {
-                        true => catalog.dequeue(id, &queued),
-                        false => {
-                            put_off(catalog, id, file, PipeState { error: Some(error.message().to_owned()), ..state })
+                    self.memory.catch_up_and(catalog, &table, &source, |catalog| {
+                        if is_final || file.failures == 0 {
+                            tell_of_faults(run.session, catalog, id, vec![(file.name.clone(), error.with_its_hint())])?;
+                        }
+                        match is_final {
+                            true => catalog.dequeue(id, &queued),
+                            false => put_off(
+                                catalog,
+                                id,
+                                file,
+                                PipeState { error: Some(error.message().to_owned()), ..state },
+                            ),
                         }
                     })?;
+                    run.session.account.count_work("pipe_file", false);
                     (report.taken, report.error) = (1, Some(error));
                 }
                 (Err(error), []) => return Err(error),
@@ -142,6 +166,24 @@ impl Loader {
             Ok(report)
         })
     }
+}
+
+/// Tells the pipe's ERROR_INTEGRATION of these files, each with its first error.
+fn tell_of_faults(session: &Session, catalog: &Transaction, pipe: Uuid, faults: Vec<(String, String)>) -> Result<()> {
+    let messages = faults.iter().take(MOST_TOLD).map(|(file, error)| json!({ "fileName": file, "firstError": error }));
+    if faults.is_empty() { Ok(()) } else { tell(&session.account, catalog, pipe, messages.collect()) }
+}
+
+pub(super) fn tell(account: &Account, catalog: &Transaction, pipe: Uuid, messages: Vec<Value>) -> Result<()> {
+    let Some(object) = catalog.get(pipe)? else { return Ok(()) };
+    let Some(integration) = pipe_of(&object).error_integration else { return Ok(()) };
+    let (name, table) = (
+        qualified(catalog, object.parent, &object.name)?,
+        copy_of(&pipe_of(&object)).map(|copy| copy.table.to_string()),
+    );
+    let facts = json!({ "pipeName": name, "tableName": table.ok(), "messages": messages });
+    let setting = Setting::new(notification::ON_ERROR, OptionValue::Word(quote_identifier(&integration)));
+    notification::announce(account, catalog, &setting, "INGEST_FAILED_FILE", &name, facts)
 }
 
 fn finish(catalog: &Transaction, pipe: Uuid, handled: &Handled, mut state: PipeState) -> Result<()> {

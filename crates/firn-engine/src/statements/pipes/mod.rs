@@ -75,7 +75,18 @@ pub(crate) fn define(
     if auto_ingests {
         *files = Some(serde_json::to_string(&listing::preexisting(&source, run.progress)?).map_err(Error::internal)?);
     }
-    Ok(Pipe { author, copy: text.to_owned(), auto_ingests, is_paused: false, baseline: None })
+    Ok(Pipe { author, copy: text.to_owned(), auto_ingests, ..Pipe::default() })
+}
+
+/// The name of the table that it loads, as its own schema completes that.
+pub(crate) fn target_of(session: &Session, pipe: &Object) -> Result<ObjectName> {
+    let (name, found) = (copy_of(&pipe_of(pipe))?.table, crate::objects::scope::found(session, pipe.clone())?);
+    Ok(ObjectName {
+        database: name.database.or(Some(found.database)),
+        schema: name.schema.or(Some(found.schema)),
+        span: None,
+        ..name
+    })
 }
 
 /// Stores the files that were there before a pipe, in the write that gives it its name.
@@ -154,7 +165,7 @@ pub(crate) fn show(pipes: &[Found]) -> Outcome {
         .text("comment", Found::comment)
         .fixed("integration", None)
         .optional_text("pattern", |found| copy_of(&pipe_of(&found.object)).ok()?.pattern)
-        .fixed("error_integration", None)
+        .optional_text("error_integration", |found| pipe_of(&found.object).error_integration)
         .fixed("owner_role_type", "ROLE")
         .fixed("invalid_reason", None)
         .boolean("auto_ingest", |found| {

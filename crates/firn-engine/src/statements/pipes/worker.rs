@@ -189,9 +189,14 @@ impl Running {
             self.catalog.pipe_state(id).ok().filter(|state| is_stale(state) && self.progress.check_cancelled().is_ok())
         {
             tracing::info!(event = "pipe_state", pipe = self.name, error);
+            let told =
+                error.as_ref().filter(|_| !state.is_stalled).map(|error| serde_json::json!({ "firstError": error }));
             let state = PipeState { is_stalled: error.is_some(), error, ..state };
             // The log has it, and the next turn tries again.
-            let _ = self.catalog.write(|catalog| catalog.set_pipe_state(id, &state));
+            let _ = self.catalog.write(|catalog| {
+                told.map_or(Ok(()), |fault| super::loader::tell(&self.services.account, catalog, id, vec![fault]))?;
+                catalog.set_pipe_state(id, &state)
+            });
         }
         turn.unwrap_or_else(|_| {
             self.next_batch = Instant::now() + RETRY_INTERVAL;

@@ -212,6 +212,7 @@ impl<'a> Machine<'a, '_> {
                 self.assign_row(into, row)?;
             }
             Action::Close(name) => *self.cursor(name)? = None,
+            Action::Evaluate(value) => drop(self.value(value, None)?),
             Action::Return(None) => return Err(Jump::Return(Returned::Nothing)),
             Action::Return(Some(value)) => return Err(Jump::Return(Returned::Value(self.value(value, None)?))),
             Action::ReturnTable(name) => return Err(Jump::Return(Returned::Rows(self.rows_of(name)?.0))),

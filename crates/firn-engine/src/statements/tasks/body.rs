@@ -14,7 +14,7 @@ use super::scheduler::SchedulerState;
 use super::settings::Settings;
 use crate::state::Session;
 use crate::state::bound::{Access, Privilege};
-use crate::state::privileges::EXECUTE_MANAGED_TASK;
+use crate::state::privileges::{EXECUTE_MANAGED_ALERT, EXECUTE_MANAGED_TASK};
 use crate::state::runner::Invocation;
 use crate::state::task::TaskContext;
 use crate::statements::query;
@@ -22,23 +22,25 @@ use crate::statements::query;
 const STACK_BYTES: usize = 16 << 20;
 const MOST_RETURNED_BYTES: usize = 10_000;
 
-pub(super) fn thread() -> std::thread::Builder {
+pub(crate) fn thread() -> std::thread::Builder {
     std::thread::Builder::new().name("firn-task".into()).stack_size(STACK_BYTES)
 }
 
 /// The task's record, as it ended.
 pub(super) fn run(shared: &SchedulerState, node: &Node, context: TaskContext) -> TaskRun {
     let mut record = context.record.clone();
+    let (query, mut has_begun) = (record.query.unwrap_or_default(), !node.is_alert());
     let work = || {
         let (mut session, progress) = start(shared, node)?;
         session.task = Some(context);
         if !holds(&mut session, node, &progress)? {
             return Ok((State::Skipped, None));
         }
+        has_begun = true;
         let (body, progress) = (&node.task.body, Progress::inside(&progress));
         let parsed =
             session.parse(&mut firn_syntax::statements(body)).ok_or_else(|| Error::internal("no statement"))??;
-        let outcome = session.execute_as(record.query.unwrap_or_default(), body, &parsed, &progress)?;
+        let outcome = session.execute_as(query, body, &parsed, &progress)?;
         outcome.into_rows().batches.try_for_each(|batch| batch.map(drop))?;
         session.commit(&progress)?;
         Ok((State::Succeeded, session.task.take().and_then(|context| context.returned.into_inner())))
@@ -48,9 +50,13 @@ pub(super) fn run(shared: &SchedulerState, node: &Node, context: TaskContext) ->
         Ok((state, returned)) => (record.state, record.return_value) = (state, returned),
         Err(error) => {
             record.state = if error.is(Reason::Cancelled) { State::Cancelled } else { State::Failed };
-            record.error = Some(error.unplaced());
+            (record.error, record.query) = (Some(error.unplaced()), record.query.filter(|_| has_begun));
         }
     }
+    let (state, error) =
+        (super::history::state_name(record.state), record.error.as_ref().map(|error| error.code().number));
+    tracing::info!(event = "task_run", task = record.name.join("."), state, error);
+    shared.account.count_work("task_run", error.is_none());
     TaskRun { completed: Some(shared.account.now()), ..record }
 }
 
@@ -67,7 +73,8 @@ fn start(shared: &SchedulerState, node: &Node) -> Result<(Session, Arc<Progress>
     let mut session = Session::on_behalf(&shared.account, shared.remote.clone(), &node.object, node.task.author)?;
     super::check_may_run(&session, &node.object)?;
     session.authorise(&Access::of(&node.object, Privilege::Ownership))?;
-    session.is_serverless = settings.warehouse.is_none() && session.rights()?.holds_on_account(EXECUTE_MANAGED_TASK)?;
+    let managed = if node.is_alert() { EXECUTE_MANAGED_ALERT } else { EXECUTE_MANAGED_TASK };
+    session.is_serverless = settings.warehouse.is_none() && session.rights()?.holds_on_account(managed)?;
     if let Some(warehouse) = &settings.warehouse {
         session.warehouse = Some(session.child(ROOT, Kind::Warehouse, warehouse)?.name);
     }
@@ -76,6 +83,10 @@ fn start(shared: &SchedulerState, node: &Node) -> Result<(Session, Arc<Progress>
 
 fn holds(session: &mut Session, node: &Node, progress: &Arc<Progress>) -> Result<bool> {
     let Some(text) = &node.task.condition else { return Ok(true) };
+    if node.is_alert() {
+        let id = session.task.as_ref().and_then(|context| context.record.condition_query);
+        return super::alerts::holds(session, text, id.unwrap_or_else(uuid::Uuid::now_v7), progress);
+    }
     let condition = firn_syntax::parse_expression(text)?;
     let value = query::evaluate(session, Invocation::of(text, progress), &condition, Some(SqlType::Boolean));
     Ok(value?.0.as_boolean().true_count() == 1)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use firn_catalog::{GraphRun, Kind, Origin, State, Transaction};
+use firn_catalog::{GraphRun, Origin, State, Transaction};
 use firn_syntax::ExecuteTask;
 use firn_types::{Error, OptionValue, Result, Setting};
 use serde_json::Value;
@@ -12,13 +12,14 @@ use super::graph::{Node, Tasks, invalid};
 use super::settings::{Settings, config_in};
 use super::{Scheduler, new_run, retry_of};
 use crate::state::execution::Execution;
+use crate::state::names::{catalog_kind, label};
 use crate::state::outcome::Listing;
 use crate::state::{Outcome, Session};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(crate) fn execute(run: &Execution, statement: &ExecuteTask) -> Result<Outcome> {
-    let (session, name) = (&*run.session, &statement.name);
+    let (session, name, label) = (&*run.session, &statement.name, label(catalog_kind(statement.kind)));
     let planned =
         session.catalog.write(|catalog| plan(session, catalog, statement)).map_err(|error| error.at(name.span))?;
     session.account.ask_for_runs_of(planned.root);
@@ -28,24 +29,24 @@ pub(crate) fn execute(run: &Execution, statement: &ExecuteTask) -> Result<Outcom
         Some(GraphRun { error: Some(error), .. }) => run.progress.warn(error.message()),
         Some(ended) if statement.waits => {
             return Ok(Listing::of(&[ended])
-                .text("MESSAGE", |_| format!("Task {} has run.", name.name))
+                .text("MESSAGE", |_| format!("{label} {} has run.", name.name))
                 .text("GRAPH_RUN_GROUP_ID", |ended| ended.group.to_string())
                 .text("STATUS", |ended| super::history::state_name(ended.state))
                 .finish());
         }
         _ => {}
     }
-    Ok(Outcome::Status(format!("Task {} is scheduled to run immediately.", name.name)))
+    Ok(Outcome::Status(format!("{label} {} is scheduled to run immediately.", name.name)))
 }
 
 fn plan(
     session: &Session,
     catalog: &Transaction,
-    ExecuteTask { name, config, retries, .. }: &ExecuteTask,
+    ExecuteTask { kind, name, config, retries, .. }: &ExecuteTask,
 ) -> Result<GraphRun> {
-    let root = Node::of(session.object(Kind::Task, name)?);
+    let root = Node::of(session.object(catalog_kind(*kind), name)?);
     super::check_may_run(session, &root.object)?;
-    let tasks = Tasks::of(catalog, root.object.parent)?;
+    let tasks = Tasks::beside(catalog, &root.object)?;
     if let Some(other) = tasks.roots_of(&name.name).first().filter(|_| !root.is_root()) {
         let message = format!("Execute task cannot be called on non-root task {}.", name.name);
         return Err(invalid(message).with_hint(format!("Execute its root, {}.", other.object.name)));

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use firn_catalog::{Catalog, Definition, Kind, Object, Task};
 use firn_types::{Code, Error, ErrorKind, Result};
-use uuid::Uuid;
 
 use super::settings::OF_ROOTS;
 
@@ -20,12 +19,21 @@ pub(crate) struct Node {
 
 impl Node {
     pub fn of(object: Object) -> Node {
-        let task = if let Definition::Task(task) = &object.definition { (**task).clone() } else { Task::default() };
+        let task = if let Definition::Task(task) | Definition::Alert(task) = &object.definition {
+            (**task).clone()
+        } else {
+            Task::default()
+        };
         Node { object, task }
     }
 
     pub fn to_object(&self) -> Object {
-        Object { definition: Definition::Task(Box::new(self.task.clone())), ..self.object.clone() }
+        let definition = if self.is_alert() { Definition::Alert } else { Definition::Task };
+        Object { definition: definition(Box::new(self.task.clone())), ..self.object.clone() }
+    }
+
+    pub fn is_alert(&self) -> bool {
+        self.object.kind() == Kind::Alert
     }
 
     pub fn is_root(&self) -> bool {
@@ -45,8 +53,9 @@ pub(super) fn invalid(message: String) -> Error {
 pub(super) struct Tasks(pub BTreeMap<String, Node>);
 
 impl Tasks {
-    pub fn of(catalog: &Catalog, schema: Uuid) -> Result<Tasks> {
-        let objects = catalog.starting_with(schema, Kind::Task, "")?;
+    /// Those of the schema and the kind of `task`.
+    pub fn beside(catalog: &Catalog, task: &Object) -> Result<Tasks> {
+        let objects = catalog.starting_with(task.parent, task.kind(), "")?;
         Ok(Tasks(objects.into_iter().map(|object| (object.name.clone(), Node::of(object))).collect()))
     }
 

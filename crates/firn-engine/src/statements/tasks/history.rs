@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::graph::{Node, Tasks};
 use super::settings::{Overlap, Settings};
+use crate::objects::notification::{ON_ERROR, ON_SUCCESS};
 use crate::objects::scope::{self, Found};
 use crate::state::bound::{Access, Privilege};
 use crate::state::outcome::Listing;
@@ -57,6 +58,7 @@ pub(super) fn planned(
         completed: None,
         error: None,
         return_value: None,
+        condition_query: (object.kind() == Kind::Alert).then(uuid::Uuid::now_v7),
     }
 }
 
@@ -115,20 +117,21 @@ pub(crate) fn show(found: Vec<Found>) -> Result<Outcome> {
         .optional_text("allow_overlapping_execution", |own| {
             own.node.is_root().then(|| (own.settings.overlap != Overlap::None).to_string())
         })
-        .fixed("error_integration", None)
+        .optional_text("error_integration", |own| own.node.task.options.get(ON_ERROR)?.keyword())
         .instant("last_committed_on", |own| own.node.task.resumed_on)
         .instant("last_suspended_on", |own| own.node.task.suspended.as_ref().map(|(time, _)| *time))
         .fixed("owner_role_type", "ROLE")
         .optional_text("config", |own| own.settings.config.as_ref())
         .text("task_relations", Shown::relations)
         .optional_text("last_suspended_reason", |own| own.node.task.suspended.as_ref().map(|(_, reason)| reason))
+        .optional_text("success_integration", |own| own.node.task.options.get(ON_SUCCESS)?.keyword())
         .finish())
 }
 
 pub(crate) fn dependents(session: &Session, call: &TableCall) -> Result<Outcome> {
     let [name, recursive] = call.arguments(["TASK_NAME", "RECURSIVE"])?;
     let task = session.object(Kind::Task, &name.name()?.ok_or_else(|| name.missing())?)?;
-    let tasks = Tasks::of(&session.catalog, task.parent)?;
+    let tasks = Tasks::beside(&session.catalog, &task)?;
     let (mut nodes, is_recursive) = (tasks.with_descendants(&task.name), recursive.boolean()?.unwrap_or(true));
     nodes.retain(|node| is_recursive || node.object.id == task.id || node.parents().any(|parent| *parent == task.name));
     let seen = session.visible(nodes.into_iter().map(Node::to_object).collect())?;
@@ -188,8 +191,9 @@ pub(crate) fn runs(
     let mut monitored = if sees_all { Vec::new() } else { scope::walk(session, None, Some(Kind::Task), false)? };
     monitored.retain(|found| session.may(&Access::of(&found.object, Privilege::Monitor)) == Ok(true));
     let monitored: HashSet<_> = monitored.iter().map(|found| found.object.id).collect();
-    let is_wanted =
-        |graph: &GraphRun, run: &TaskRun| (sees_all || monitored.contains(&run.task)) && is_wanted(graph, run);
+    let is_wanted = |graph: &GraphRun, run: &TaskRun| {
+        run.condition_query.is_none() && (sees_all || monitored.contains(&run.task)) && is_wanted(graph, run)
+    };
     let mut all = catalog.task_history([since, until], count, is_wanted)?;
     for graph in catalog.waiting_runs(until)?.into_iter().filter(|graph| graph.scheduled >= since) {
         if let Some(root) = catalog.get(graph.root)?.filter(|_| graph.origin != Origin::Trigger && graph.attempt == 1) {

@@ -4,8 +4,9 @@
 //! command that asked to `execute` it, claims the row in one transaction, so no two processes fire one run. `run` then
 //! starts each task of the `graph` when its predecessors have succeeded, and `body` gives it a session.
 //!
-//! `settings` and `schedule` read the options, and `history` lists tasks and their runs.
+//! `settings` and `schedule` read the options, and `history` lists tasks and their runs. `alerts` run in the same way.
 
+pub(crate) mod alerts;
 mod body;
 mod execute;
 mod graph;
@@ -21,17 +22,17 @@ use firn_syntax::{Alter, AlterAction, Content, Create, CreateMode, ObjectKind, O
 use firn_types::{Code, Error, ErrorKind, Options, Result};
 use uuid::Uuid;
 
-pub(crate) use self::body::task_function;
+pub(crate) use self::body::{task_function, thread};
 pub(crate) use self::execute::execute;
 use self::graph::{Node, Tasks, invalid};
 pub use self::scheduler::Scheduler;
 use self::settings::{Settings, name_in};
-use crate::objects::{grants, retention};
+use crate::objects::{grants, notification, retention};
 use crate::state::activity::Touch;
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
-use crate::state::names::already_exists;
-use crate::state::privileges::EXECUTE_TASK;
+use crate::state::names::{already_exists, catalog_kind, label};
+use crate::state::privileges::{EXECUTE_ALERT, EXECUTE_TASK};
 use crate::state::rights::{Principal, refusal};
 use crate::state::{Outcome, Session};
 
@@ -40,8 +41,9 @@ pub(crate) fn create(run: &Execution, create: &Create) -> Result<Outcome> {
     let (session, name) = (&*run.session, &create.name.name);
     let status = session.catalog.write(|catalog| {
         let schema = session.parent(Kind::Task, &create.name)?;
-        let mut object = Object::new(schema, name, session.rights()?.creator()?, Definition::Task(Box::default()));
-        let mut tasks = Tasks::of(catalog, schema)?;
+        let definition = if create.kind == ObjectKind::Alert { Definition::Alert } else { Definition::Task };
+        let mut object = Object::new(schema, name, session.rights()?.creator()?, definition(Box::default()));
+        let mut tasks = Tasks::beside(catalog, &object)?;
         let old = tasks.0.get(name).cloned();
         match (&old, create.mode) {
             (Some(_), CreateMode::New) => return Err(already_exists(&create.name)),
@@ -69,16 +71,16 @@ pub(crate) fn create(run: &Execution, create: &Create) -> Result<Outcome> {
             let model = old.as_ref().filter(|_| create.governance.copies_grants);
             grants::insert(catalog, &object, model.map(|old| &old.object))?;
         }
-        run.touches(&object, Touch::Defined).map(|()| format!("Task {name} successfully created."))
+        run.touches(&object, Touch::Defined).map(|()| format!("{} {name} successfully created.", label(object.kind())))
     });
     retention::remove_expired(run);
     status.map(Outcome::Status).map_err(|error| error.at(create.name.span))
 }
 
-pub(crate) fn alter(run: &Execution, Alter { name, if_exists, action, .. }: &Alter) -> Result<Outcome> {
+pub(crate) fn alter(run: &Execution, Alter { kind, name, if_exists, action }: &Alter) -> Result<Outcome> {
     let session = &*run.session;
     let altered = session.catalog.write(|catalog| {
-        let Some(object) = session.object_if(*if_exists, Kind::Task, name)? else { return Ok(()) };
+        let Some(object) = session.object_if(*if_exists, catalog_kind(*kind), name)? else { return Ok(()) };
         let mut node = Node::of(object);
         match action {
             AlterAction::Resume { .. } => {
@@ -88,12 +90,19 @@ pub(crate) fn alter(run: &Execution, Alter { name, if_exists, action, .. }: &Alt
             AlterAction::Suspend => return suspend(catalog, node, session.account.now(), "USER_SUSPENDED"),
             _ => {}
         }
-        let (mut tasks, was_root) = (Tasks::of(catalog, node.object.parent)?, node.is_root());
+        // An alert may be changed while it is started, and then starts afresh.
+        let is_restarted = node.is_alert() && node.task.is_started;
+        if is_restarted {
+            suspend(catalog, node.clone(), session.account.now(), "USER_SUSPENDED")?;
+            node.task.is_started = false;
+        }
+        let (mut tasks, was_root) = (Tasks::beside(catalog, &node.object)?, node.is_root());
         check_suspended(&tasks, &name.name)?;
         edit(session, &mut node, action)?;
         node.task.author = session.user.id;
         node.task.is_started &= was_root || !node.is_root();
-        store(catalog, &mut tasks, node)
+        store(catalog, &mut tasks, node.clone())?;
+        if is_restarted { resume(catalog, node, session.account.now()) } else { Ok(()) }
     });
     session.account.wake();
     altered.map(|()| Outcome::executed()).map_err(|error| error.at(name.span))
@@ -129,13 +138,13 @@ fn edit(session: &Session, node: &mut Node, action: &AlterAction) -> Result<()> 
 }
 
 /// Its children lose it as a predecessor. One that is left with none is suspended.
-pub(crate) fn drop(run: &Execution, name: &ObjectName, if_exists: bool) -> Result<Outcome> {
+pub(crate) fn drop(run: &Execution, kind: Kind, name: &ObjectName, if_exists: bool) -> Result<Outcome> {
     let session = &*run.session;
     let status = session.catalog.write(|catalog| {
-        let Some(object) = session.object_if(if_exists, Kind::Task, name)? else {
+        let Some(object) = session.object_if(if_exists, kind, name)? else {
             return Ok(format!("Drop statement executed successfully ({} already dropped).", name.name));
         };
-        let tasks = Tasks::of(catalog, object.parent)?;
+        let tasks = Tasks::beside(catalog, &object)?;
         if !Node::of(object.clone()).is_root() {
             check_suspended(&tasks, &object.name)?;
         }
@@ -154,7 +163,7 @@ pub(crate) fn drop(run: &Execution, name: &ObjectName, if_exists: bool) -> Resul
 /// SYSTEM$TASK_DEPENDENTS_ENABLE.
 pub(crate) fn enable_dependents(session: &Session, name: &ObjectName) -> Result<String> {
     let count = session.catalog.write(|catalog| {
-        let tasks = Tasks::of(catalog, session.object(Kind::Task, name)?.parent)?;
+        let tasks = Tasks::beside(catalog, &session.object(Kind::Task, name)?)?;
         let all = tasks.with_descendants(&name.name);
         for node in &all {
             session.authorise(&Access::of(&node.object, Privilege::Operate))?;
@@ -171,11 +180,12 @@ pub(crate) fn enable_dependents(session: &Session, name: &ObjectName) -> Result<
 
 /// It is the task's owner who needs EXECUTE TASK.
 fn check_may_run(session: &Session, task: &Object) -> Result<()> {
-    if session.rights_of(&Principal::Owner(task.owner))?.holds_on_account(EXECUTE_TASK)? {
+    let needed = if task.kind() == Kind::Alert { EXECUTE_ALERT } else { EXECUTE_TASK };
+    if session.rights_of(&Principal::Owner(task.owner))?.holds_on_account(needed)? {
         return task.check_decrypted();
     }
-    Err(refusal(&format!("The role that owns task {} lacks {EXECUTE_TASK}.", task.name))
-        .with_hint("ACCOUNTADMIN can GRANT EXECUTE TASK ON ACCOUNT to it."))
+    Err(refusal(&format!("The role that owns {} {} lacks {needed}.", label(task.kind()).to_lowercase(), task.name))
+        .with_hint(format!("ACCOUNTADMIN can GRANT {needed} ON ACCOUNT to it.")))
 }
 
 /// Stores a task that has, or is about to get, another owner.
@@ -227,8 +237,14 @@ fn set(session: &Session, node: &mut Node, options: &Options) -> Result<()> {
         match setting.name.as_str() {
             "COMMENT" => node.object.comment = Some(setting.text()?.to_owned()),
             "FINALIZE" => node.task.finalizes = Some(sibling(session, node, &name_in(setting, ObjectKind::Task)?)?),
+            notification::ON_ERROR | notification::ON_SUCCESS => {
+                notification::chosen(session, setting).map(|_| node.task.options.set(setting.clone()))?
+            }
             _ => node.task.options.set(setting.clone()),
         }
+    }
+    if node.is_alert() {
+        alerts::check(node, options)?;
     }
     let settings = Settings::of(&node.task)?;
     if let (Some(warehouse), Some(typed)) = (&settings.warehouse, options.get("WAREHOUSE")) {
@@ -245,7 +261,7 @@ fn resume(catalog: &Transaction, mut node: Node, now: DateTime<Utc>) -> Result<(
     let task = &mut node.task;
     (task.is_started, task.failures, task.version, task.resumed_on) = (true, 0, task.version + 1, Some(now));
     if node.is_root() {
-        Tasks::of(catalog, node.object.parent)?.graph(&node.object.name)?;
+        Tasks::beside(catalog, &node.object)?.graph(&node.object.name)?;
         plan_next(catalog, &node, None, now)?;
     }
     catalog.update(&node.to_object())

@@ -5,12 +5,14 @@ use std::sync::mpsc::channel;
 
 use firn_catalog::{Catalog, GraphRun, Origin, State, TaskRun, Transaction};
 use firn_types::{Code, Error, ErrorKind, Result};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::graph::{Node, Tasks};
 use super::scheduler::SchedulerState;
 use super::settings::Settings;
 use super::{body, retry_of, suspend};
+use crate::objects::notification;
 use crate::state::task::TaskContext;
 
 /// Each has a thread and a session. Their statements still queue for their warehouses.
@@ -84,7 +86,7 @@ impl<'a> Attempt<'a> {
     fn new(shared: &'a SchedulerState, catalog: &Catalog, run: GraphRun) -> Result<Attempt<'a>> {
         let (mut nodes, mut namespace) = (Vec::new(), Default::default());
         if let Some(root) = catalog.get(run.root)? {
-            nodes.extend(Tasks::of(catalog, root.parent)?.with_descendants(&root.name).into_iter().cloned());
+            nodes.extend(Tasks::beside(catalog, &root)?.with_descendants(&root.name).into_iter().cloned());
             namespace = super::history::namespace(catalog, &root)?;
         }
         nodes.retain(|node: &Node| node.task.is_started || node.object.id == run.root);
@@ -161,6 +163,37 @@ impl<'a> Attempt<'a> {
         (node, context)
     }
 
+    /// Queues the notification that the root asks for when a run ends so.
+    fn tell(&self, catalog: &Transaction, root: &Node) -> Result<()> {
+        let (option, kind) = match self.run.state {
+            State::Failed => (notification::ON_ERROR, "USER_TASK_FAILED"),
+            State::Succeeded => (notification::ON_SUCCESS, "GRAPH_SUCCEEDED"),
+            _ => return Ok(()),
+        };
+        let Some(setting) = root.task.options.get(option) else { return Ok(()) };
+        let mut runs = catalog.task_runs(self.run.id)?;
+        runs.retain(
+            |run| if self.run.state == State::Failed { run.error.is_some() } else { run.task == root.object.id },
+        );
+        let message = |run: &TaskRun| {
+            json!({
+                "runId": self.run.group,
+                "taskName": run.name.join("."),
+                "scheduledTime": run.scheduled,
+                "queryStartTime": run.started,
+                "completedTime": run.completed,
+                "queryId": run.query,
+                "errorCode": run.error.as_ref().map(|error| format!("{:06}", error.code().number)),
+                "errorMessage": run.error.as_ref().map(Error::with_its_hint),
+            })
+        };
+        let root_name = format!("{}.{}", self.namespace.join("."), root.object.name);
+        let (name, id) = runs.first().map_or((root_name.clone(), root.object.id), |run| (run.name.join("."), run.task));
+        let messages: Vec<_> = runs.iter().take(MOST_AT_ONCE).map(message).collect();
+        let facts = json!({ "taskName": name, "taskId": id, "rootTaskName": root_name, "rootTaskId": root.object.id, "messages": messages });
+        notification::announce(&self.shared.account, catalog, setting, kind, &name, facts)
+    }
+
     fn finish(&mut self, catalog: &Transaction) -> Result<()> {
         let now = self.shared.account.now();
         self.run.state = match self.state(0) {
@@ -174,12 +207,13 @@ impl<'a> Attempt<'a> {
         if self.will_retry()? {
             return catalog.put_graph_run(&retry_of(catalog, &self.run, Origin::AutomaticRetry, None)?);
         }
+        self.tell(catalog, &root)?;
         root.task.failures = match self.run.state {
             State::Failed if root.task.is_started => root.task.failures + 1,
             State::Succeeded if root.task.failures > 0 => 0,
             _ => return Ok(()),
         };
-        if !(1..=root.task.failures).contains(&Settings::of(&root.task)?.suspends_after) {
+        if root.is_alert() || !(1..=root.task.failures).contains(&Settings::of(&root.task)?.suspends_after) {
             return catalog.update(&root.to_object());
         }
         for failed in catalog.task_runs(self.run.id)?.into_iter().filter(|run| run.state == State::Failed) {

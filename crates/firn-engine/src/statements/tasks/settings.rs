@@ -9,10 +9,18 @@ use firn_syntax::{ObjectKind, ObjectName};
 use firn_types::{OptionValue, Options, Result, Setting};
 
 use super::schedule::Schedule;
+use crate::objects::notification::{ON_ERROR, ON_SUCCESS};
 
 const LONGEST_TIMEOUT_MS: u64 = 604_800_000;
-pub(super) const OF_ROOTS: [&str; 5] =
-    ["SCHEDULE", "OVERLAP_POLICY", "ALLOW_OVERLAPPING_EXECUTION", "TASK_AUTO_RETRY_ATTEMPTS", "CONFIG"];
+pub(super) const OF_ROOTS: [&str; 7] = [
+    ON_ERROR,
+    ON_SUCCESS,
+    "SCHEDULE",
+    "OVERLAP_POLICY",
+    "ALLOW_OVERLAPPING_EXECUTION",
+    "TASK_AUTO_RETRY_ATTEMPTS",
+    "CONFIG",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Overlap {
@@ -104,12 +112,7 @@ impl Settings {
                 crate::state::warehouse_nodes(&setting.keyword().unwrap_or_default())
                     .ok_or_else(|| setting.invalid("the size of a warehouse, such as 'XSMALL'"))?;
             }
-            "TARGET_COMPLETION_INTERVAL" | "LOG_LEVEL" => {}
-            "ERROR_INTEGRATION" | "SUCCESS_INTEGRATION" => {
-                return Err(setting
-                    .unsupported()
-                    .with_hint("firn sends no notifications. TASK_HISTORY has each outcome."));
-            }
+            "TARGET_COMPLETION_INTERVAL" | ON_ERROR | ON_SUCCESS => {}
             _ => self.parameters.set(setting.clone()),
         }
         Ok(())
