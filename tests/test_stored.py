@@ -13,14 +13,15 @@ import pytest
 from harness import wait_for
 from serving import Server
 
-HOMES = sorted((Path(__file__).parent / "homes").glob("*.tar.gz"))
+HOMES = sorted((Path(__file__).parent / "homes").glob("*.tar.gz"), key=lambda path: int(path.name.split(".")[0]))
 NAMES = {
     "databases": ["FIRN", "SHOP"],
     "warehouses": ["COMPUTE_WH", "LOADING"],
     "users": ["ADMIN", "READER"],
     "file formats": ["PEOPLE_CSV"],
     "stages": ["INSIDE", "OUTSIDE"],
-    "integrations": ["FILES", "LAKE"],
+    "storage integrations": ["LAKE"],
+    "catalog integrations": ["FILES"],
     "external volumes": ["DISK"],
     "sequences": ["TICKETS"],
     "views": ["NAMED"],
@@ -113,6 +114,19 @@ def test_grants_tags_and_keys_of_format_9_are_whole(firn, rows):
     assert rows("use role analyst; select count(*) from named") == [(2,)]
     assert "does not exist" in firn.error("use role analyst; select * from shop.sales.people")
     assert rows("""show user pats for user reader ->> select "name" from $1""") == [("NIGHTLY",)]
+
+
+@pytest.mark.parametrize("rows", HOMES[4:], indirect=True)
+def test_pipelines_of_format_10_go_on(rows):
+    changes = "select id, n, metadata$action, metadata$isupdate from later.stock_changes order by 1, 2"
+    assert rows(changes) == [(1, 10, "DELETE", True), (1, 11, "INSERT", True), (2, 20, "DELETE", False)]
+    assert rows("select * from later.stock_total order by 1") == [(0, 20), (1, 40)]
+    assert rows("alter dynamic table later.stock_total refresh; select * from later.stock_total") == [(1, 41)]
+    assert rows("select * from later.plenty") == [(3,)]
+    assert rows("select sum(n) from later.stock_before") == [(60,)]
+    assert rows("select relative_path from later.listed_files") == [("people.csv.gz",)]
+    assert rows("""show notification integrations ->> select "name" from $1""") == [("HOOK",)]
+    assert rows("""show alerts in schema later ->> select "name" from $1""") == [("LOW",)]
 
 
 @pytest.mark.parametrize("rebuild", ["select 1", "create or replace table arrivals as select * from arrivals"])

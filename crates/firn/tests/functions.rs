@@ -15,6 +15,8 @@ const OBJECTS: &str = "
     create tag pii;
     create stage s url = 'file://{dir}/';
     create pipe p as copy into t from @s;
+    create notification integration mail type = email enabled = true;
+    create notification integration hook type = webhook enabled = true webhook_url = 'http://127.0.0.1:1/';
     create task nightly schedule = '1440 minutes' as select 1;";
 
 /// Comes just before each example whose result varies, for those that look back at a statement or a load.
@@ -32,6 +34,7 @@ fn fault(function: &Function, finished: &Finished) -> Option<String> {
     let is_right = match function.result {
         Some(result) => finished.code == Some(0) && finished.last_line() == csv_field(result),
         None if function.docs.starts_with("In a task:") => finished.code != Some(0) && finished.stderr.contains("task"),
+        None if function.docs.starts_with("In an ") => finished.code != Some(0) && finished.stderr.contains("an alert"),
         None => finished.code == Some(0),
     };
     (!is_right).then(|| format!("{} should give {:?}: {finished:?}", function.example, function.result))

@@ -46,7 +46,7 @@ pub(super) fn source(
     let source = parquet.with_table_parquet_options(parquet_options());
     let source = Arc::new(source.with_parquet_file_reader_factory(readers));
     let is_plain = !is_numbered && files.values().all(|file| file.has_checksum());
-    if is_plain { source } else { Arc::new(GuardedSource { source, files, footers }) }
+    Arc::new(GuardedSource { source, files, footers, is_plain })
 }
 
 #[derive(Debug)]

@@ -111,7 +111,7 @@ impl fmt::Debug for GuardedMorselizer {
 
 impl Morselizer for GuardedMorselizer {
     fn plan_file(&self, piece: PartitionedFile) -> PlanResult<Box<dyn MorselPlanner>> {
-        let (GuardedSource { source, files, footers }, path) = (&self.source, piece.object_meta.location.clone());
+        let (GuardedSource { source, files, footers, .. }, path) = (&self.source, piece.object_meta.location.clone());
         let (file, mut config) = (files.get(&path).filter(|file| !file.has_checksum()), self.config.clone());
         let restoring = |inner| Arc::new(WithMetadata { inner, path, footers: footers.clone() }) as _;
         config.expr_adapter_factory = config.expr_adapter_factory.map(restoring);
@@ -141,12 +141,14 @@ impl PhysicalExprAdapterFactory for WithMetadata {
     }
 }
 
-/// `source` in all but its morsels.
+/// `source` in all but its morsels and its filter.
 #[derive(Clone)]
 pub(super) struct GuardedSource {
     pub source: Arc<dyn FileSource>,
     pub files: Arc<StoredFiles>,
     pub footers: Arc<Footers>,
+    /// Whether the morsels need no wrapping.
+    pub is_plain: bool,
 }
 
 impl GuardedSource {
@@ -162,6 +164,9 @@ impl FileSource for GuardedSource {
         config: &FileScanConfig,
         partition: usize,
     ) -> PlanResult<Box<dyn Morselizer>> {
+        if self.is_plain {
+            return self.source.create_morselizer(store, config, partition);
+        }
         let mut config = config.clone();
         config.file_groups.clear();
         Ok(Box::new(GuardedMorselizer { source: self.clone(), store, config, partition }))
