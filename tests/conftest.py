@@ -1,10 +1,14 @@
 import contextlib
+import importlib.util
 
 import pytest
 import servers
 from buckets import KEYS, Bucket
 from harness import Firn
 from servers import KEY_ID, SECRET
+
+# Those need version 4 of the connector, and so have an environment of their own.
+collect_ignore = [] if importlib.util.find_spec("dlt") else ["tools"]
 
 
 @pytest.fixture(scope="session", autouse=True)

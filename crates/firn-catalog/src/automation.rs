@@ -1,5 +1,7 @@
 //! What the catalog stores about tasks, pipes and streams. Every name and field here is part of the home's format.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use firn_types::Options;
 use serde::{Deserialize, Serialize};
@@ -58,6 +60,9 @@ pub struct Stream {
     /// Those of a view's tables.
     #[serde(default)]
     pub bases: Vec<Offset>,
+    /// For a view: a hash of the SQL below it, and the ids of its tables' columns by their names.
+    #[serde(default)]
+    pub meaning: Option<(String, Vec<BTreeMap<String, i32>>)>,
     #[serde(default)]
     pub mode: StreamMode,
     /// SHOW_INITIAL_ROWS, until the first time that it is consumed.

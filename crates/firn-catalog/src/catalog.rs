@@ -95,6 +95,35 @@ impl Catalog {
         self.select("parent = ? AND dropped_on IS NULL", [parent.to_string()])
     }
 
+    /// Those of one kind inside `parent` whose names pass. Only their definitions are read.
+    pub fn choose(&self, parent: Uuid, kind: Kind, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Object>> {
+        let sql =
+            "SELECT DISTINCT name FROM all_objects WHERE parent = ? AND kind = ? AND dropped_on IS NULL ORDER BY 1";
+        let names: Vec<String> = self.rows(sql, (parent.to_string(), kind.stored_name()), |row| row.get(0))?;
+        let found = names.iter().filter(|name| is_wanted(name)).map(|name| self.named(parent, kind, name));
+        found.collect::<Result<Vec<_>>>().map(|found| found.concat())
+    }
+
+    /// Those of one kind that UNDROP can restore, each with when it was dropped.
+    pub fn restorable(&self, kind: Kind) -> Result<Vec<(Object, DateTime<Utc>)>> {
+        let found =
+            self.select("kind = ? AND expires_on > ?", (kind.stored_name(), self.time_span().0.timestamp_millis()))?;
+        let with_time = |object: Object| {
+            let time =
+                self.number("SELECT coalesce(max(dropped_on), 0) FROM objects WHERE id = ?", [object.id.to_string()])?;
+            Ok((object, DateTime::from_timestamp_millis(time).unwrap_or_default()))
+        };
+        found.into_iter().map(with_time).collect()
+    }
+
+    /// The tables that have a foreign key to this one.
+    pub fn referring_to(&self, table: Uuid) -> Result<Vec<Object>> {
+        self.select(
+            "kind = 'table' AND dropped_on IS NULL AND instr(definition, ?)",
+            [format!("\"table\":\"{table}\"")],
+        )
+    }
+
     /// Those of one kind inside `parent` whose names start with `start`.
     pub fn starting_with(&self, parent: Uuid, kind: Kind, start: &str) -> Result<Vec<Object>> {
         let condition = "parent = ? AND kind = ? AND name BETWEEN ? AND ? AND dropped_on IS NULL";

@@ -7,7 +7,7 @@ use firn_types::{Error, Result};
 use rusqlite::{Connection, TransactionBehavior};
 use uuid::Uuid;
 
-use crate::{Catalog, Object, database};
+use crate::{Catalog, Object, Transaction, database};
 
 /// One column's count. It has a connection of its own, so that a load's threads can use it.
 #[derive(Debug)]
@@ -29,6 +29,13 @@ impl Catalog {
         self.connection
             .query_row(sql, (object.id.to_string(), column), |row| row.get(0))
             .map_err(|cause| self.failed("read", cause))
+    }
+}
+
+impl Transaction<'_> {
+    /// Has every later reservation fail.
+    pub fn close_counter(&self, object: &Object, column: i32) -> Result<()> {
+        self.execute("INSERT OR REPLACE INTO counters VALUES (?, ?, ?)", (object.id.to_string(), column, i64::MAX))
     }
 }
 

@@ -13,6 +13,7 @@
 
 mod automation;
 mod catalog;
+mod constraints;
 mod counters;
 mod database;
 mod events;
@@ -37,6 +38,7 @@ mod tests;
 
 pub use automation::{Baseline, Offset, Pipe, Stream, StreamMode, Task};
 pub use catalog::{Catalog, Transaction};
+pub use constraints::{Constraint, Key, Reference};
 pub use counters::StoredCounter;
 pub use database::has_been_a_home;
 pub use events::Event;
@@ -48,8 +50,8 @@ pub use intents::{Intent, Role};
 pub use logins::Login;
 pub use notifications::{Message, Notification};
 pub use object::{
-    ACCOUNTADMIN, ADMIN, Definition, Directory, FIRST_WAREHOUSE, FormatChoice, FormatName, Keys, Kind, LoadDefaults,
-    Object, PUBLIC, ROOT, Token,
+    ACCOUNTADMIN, ADMIN, Definition, Directory, FIRST_WAREHOUSE, FormatChoice, FormatName, Kind, LoadDefaults, Object,
+    PUBLIC, ROOT, Token,
 };
 pub use queues::{PipeState, Queued};
 pub use refreshes::{Dynamic, RefreshAction, RefreshRun, RefreshState, RefreshTrigger};

@@ -5,7 +5,7 @@ use firn_types::Options;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Dynamic, Pipe, Storage, Stream, Task};
+use crate::{Constraint, Dynamic, Pipe, Storage, Stream, Task};
 
 /// The account: the parent of every database, integration, volume, warehouse, user and role. It owns the system roles.
 pub const ROOT: Uuid = Uuid::nil();
@@ -30,6 +30,7 @@ pub enum Kind {
     Volume,
     Sequence,
     Warehouse,
+    Monitor,
     User,
     Procedure,
     Function,
@@ -54,6 +55,7 @@ impl Kind {
             Kind::Volume => "volume",
             Kind::Sequence => "sequence",
             Kind::Warehouse => "warehouse",
+            Kind::Monitor => "monitor",
             Kind::User => "user",
             Kind::Procedure => "procedure",
             Kind::Function => "function",
@@ -88,14 +90,6 @@ pub struct FormatChoice {
 pub struct FormatName {
     pub schema: Uuid,
     pub name: String,
-}
-
-/// The field ids of a table's key columns. As in Snowflake, keys are described but not enforced.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Keys {
-    pub primary: Vec<i32>,
-    pub unique: Vec<i32>,
 }
 
 /// That a stage has a directory table.
@@ -133,7 +127,7 @@ pub enum Definition {
     },
     Table {
         defaults: LoadDefaults,
-        keys: Keys,
+        constraints: Vec<Constraint>,
         /// ENABLE_SCHEMA_EVOLUTION.
         #[serde(default)]
         evolves: bool,
@@ -145,6 +139,9 @@ pub enum Definition {
         /// Whether it is an event table.
         #[serde(default)]
         takes_events: bool,
+        /// SUSPEND RECLUSTER.
+        #[serde(default)]
+        suspends_recluster: bool,
     },
     /// An internal stage has no URL.
     Stage {
@@ -153,7 +150,7 @@ pub enum Definition {
         /// CREDENTIALS, STORAGE_INTEGRATION and the like.
         #[serde(default)]
         access: Options,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
         directory: Option<Directory>,
     },
     NotificationIntegration {
@@ -175,8 +172,15 @@ pub enum Definition {
         start: i64,
         step: i64,
         ordered: bool,
+        /// The field of its counter. Each new step counts anew, in the next lower one.
+        #[serde(default)]
+        field: i32,
     },
     Warehouse {
+        options: Options,
+    },
+    /// A resource monitor.
+    Monitor {
         options: Options,
     },
     /// `password` is an argon2 hash.
@@ -262,6 +266,7 @@ impl Object {
             Definition::Volume { .. } => Kind::Volume,
             Definition::Sequence { .. } => Kind::Sequence,
             Definition::Warehouse { .. } => Kind::Warehouse,
+            Definition::Monitor { .. } => Kind::Monitor,
             Definition::User { .. } => Kind::User,
             Definition::Procedure { .. } => Kind::Procedure,
             Definition::Function { .. } => Kind::Function,

@@ -18,6 +18,8 @@ pub struct Dynamic {
     pub query: String,
     /// The names that the query gave its columns then.
     pub columns: Vec<String>,
+    /// Whether the statement gave them types, to which the query's values are cast.
+    pub declares_types: bool,
     /// The user who made it, and those of the session's parameters that give a query its meaning.
     pub author: Uuid,
     pub parameters: Options,

@@ -40,6 +40,9 @@ pub struct View {
     pub query: String,
     /// With the types that they had then.
     pub columns: Vec<Column>,
+    /// The names that the query gave them.
+    #[serde(default)]
+    pub origins: Vec<String>,
     #[serde(default)]
     pub is_secure: bool,
 }

@@ -4,7 +4,7 @@ use firn_types::{Error, Host, OptionValue, Options, Setting};
 use tempfile::TempDir;
 
 use crate::database::{FILE_NAME, FORMAT_VERSION};
-use crate::{Catalog, Definition, FormatChoice, FormatName, Keys, Kind, LoadDefaults, Object, PUBLIC, ROOT};
+use crate::{Catalog, Definition, FormatChoice, FormatName, Kind, LoadDefaults, Object, PUBLIC, ROOT};
 
 /// A new home, a connection to it, and its schema PUBLIC.
 fn new_home() -> (TempDir, Catalog, Object) {
@@ -24,7 +24,8 @@ fn table(schema: &Object, name: &str) -> Object {
             dynamic: None,
             takes_events: false,
             defaults: LoadDefaults::default(),
-            keys: Keys::default(),
+            constraints: Vec::new(),
+            suspends_recluster: false,
             evolves: false,
             storage: Default::default(),
         },

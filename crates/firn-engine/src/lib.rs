@@ -18,6 +18,7 @@ mod statements;
 
 pub use entry::automation::Automation;
 pub use entry::backup::{Amount, BackedUp, Backup, BackupOptions, OutsideTable, Restored, list_backups, restore};
+pub use entry::check::{Checker, Finding, Verdict};
 pub use entry::load::{LoadRequest, Loaded};
 pub use entry::remote::{Reply, Request};
 pub use entry::workers::perform;

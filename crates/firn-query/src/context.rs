@@ -15,7 +15,7 @@ use firn_types::convert::TextFormats;
 use firn_types::{Column, Error, Limits, Progress, Result, Schema, SqlType};
 
 use crate::execute::{BATCH_ROWS, Settings, most_batch_bytes};
-use crate::{Frontier, TableCall};
+use crate::{Frontier, Narrowing, TableCall};
 
 /// Finds what the names in a FROM clause stand for. Errors need no span: the caller adds the name's.
 pub trait Sources {
@@ -63,7 +63,7 @@ pub trait Sources {
     fn piped(&self, back: usize) -> Option<SuppliedRows>;
 
     /// The rows of a built-in view, if the name is that of one.
-    fn built_in_view(&self, name: &ObjectName) -> Result<Option<SuppliedRows>>;
+    fn built_in_view(&self, name: &ObjectName, narrowing: &Narrowing) -> Result<Option<SuppliedRows>>;
 
     /// Has what follows use the rights of `owner`, or with none those of the session. It gives the one it replaces.
     fn act_as(&self, owner: Option<Owner>) -> Option<Owner>;
@@ -124,6 +124,8 @@ pub struct ChangeRange {
 pub struct StoredView {
     pub query: String,
     pub columns: Vec<String>,
+    /// The names that the query gave them when the view was made, if those are known.
+    pub origins: Vec<String>,
     /// Where it is, and so where the names in its query count from.
     pub database: String,
     pub schema: String,
@@ -319,7 +321,7 @@ impl Sources for NoSources {
         None
     }
 
-    fn built_in_view(&self, _: &ObjectName) -> Result<Option<SuppliedRows>> {
+    fn built_in_view(&self, _: &ObjectName, _: &Narrowing) -> Result<Option<SuppliedRows>> {
         no_session()
     }
 

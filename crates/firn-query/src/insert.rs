@@ -1,5 +1,6 @@
 //! INSERT, and the DEFAULT expressions of columns.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
@@ -7,10 +8,10 @@ use firn_load::Counter;
 use firn_syntax::sqlparser::ast::{self, SetExpr};
 use firn_syntax::{Insert, IntoClause, MultiInsert, byte_span, parse_expression, quote_identifier};
 use firn_table::{CommitOutcome, Operation, Table};
-use firn_types::{Column, DataFile, Error, Result, SqlType};
+use firn_types::{Column, DataFile, Error, Result, Schema, SqlType};
 
 use crate::Context;
-use crate::bind::{Binder, Relation, Scope};
+use crate::bind::{Binder, Output, Relation, Scope};
 use crate::error::{INSERT_COUNT, INSERT_TYPE, null_not_allowed, prefixed};
 use crate::execute::on_deep_stack;
 use crate::functions::variant::PARSE_HINT;
@@ -122,18 +123,44 @@ fn plan(binder: &Binder<'_>, target: &Target<'_>, query: &ast::Query, listed: &[
 
 /// The columns that are not listed get their defaults.
 fn completed(binder: &Binder<'_>, target: &Target<'_>, source: Relation, listed: &[&Column]) -> Result<Plan> {
+    let place = |column: &Column| listed.iter().position(|listed| listed.id == column.id);
+    let is_dependent = |column: &Column| place(column).is_none() && !default_inputs(column, target.schema).is_empty();
     let value = |column: &Column| {
-        let value = match listed.iter().position(|listed| listed.id == column.id) {
+        let value = match place(column) {
             Some(index) => source.fields[index].value(),
-            None if target.counter(column).is_some() => Typed::null(None),
-            None => default(binder, column)?,
+            None if target.counter(column).is_some() || is_dependent(column) => Typed::null(None),
+            None => default(binder, column, &[])?,
         };
         Ok((column.name.clone(), target.assign(binder, value, column)?))
     };
     on_deep_stack(|| {
         let values = target.schema.columns.iter().map(value).collect::<Result<Vec<_>>>()?;
-        binder.finish(binder.project(source.plan.clone(), values)?)
+        let mut rows = binder.project(source.plan.clone(), values)?;
+        for (place, column) in target.schema.columns.iter().enumerate().filter(|(_, column)| is_dependent(column)) {
+            let mut row = outputs(&rows);
+            row[place].value = target.assign(binder, default(binder, column, &row[..place])?, column)?;
+            rows = binder.project(rows.plan, row.into_iter().map(|own| (own.name, own.value)))?;
+        }
+        binder.finish(rows)
     })
+}
+
+fn outputs(rows: &Relation) -> Vec<Output> {
+    rows.fields.iter().map(|field| Output { name: field.name.clone(), value: field.value() }).collect()
+}
+
+/// The names of the columns that a column's default uses.
+pub fn default_inputs(column: &Column, schema: &Schema) -> Vec<String> {
+    let (default, mut names) = (column.default.as_deref().and_then(|text| parse_expression(text).ok()), Vec::new());
+    let _ = ast::visit_expressions(&default, |expr| {
+        if let ast::Expr::Identifier(name) = expr
+            && schema.position(&name.value).is_some_and(|place| Some(place) < schema.position(&column.name))
+        {
+            names.push(name.value.clone());
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    names
 }
 
 fn unlisted_counters(target: &Target<'_>, listed: &[&Column]) -> Vec<(usize, Arc<dyn Counter>)> {
@@ -191,8 +218,8 @@ pub(crate) fn assign(binder: &Binder<'_>, value: Typed, column: &Column, failure
     binder.caster.convert(value, column.sql_type, false, failure)
 }
 
-pub(crate) fn default(binder: &Binder<'_>, column: &Column) -> Result<Typed> {
-    let bind = |text: &String| binder.expression(&parse_expression(text)?, &Scope::default());
+pub(crate) fn default(binder: &Binder<'_>, column: &Column, row: &[Output]) -> Result<Typed> {
+    let bind = |text: &String| binder.expression(&parse_expression(text)?, &Scope { outputs: row, ..Scope::default() });
     let sources = binder.context.sources;
     sources.as_owner(sources.target_owner(), || column.default.as_ref().map_or(Ok(Typed::null(None)), bind))
 }
@@ -201,22 +228,27 @@ pub(crate) fn default_failure(column: &Column) -> String {
     format!("The default of column {} failed with error: ", quote_identifier(&column.name))
 }
 
-/// Checks that `default` can be the DEFAULT of the column `name`, for CREATE and ALTER TABLE.
-pub fn check_default(context: &Context<'_>, name: &str, sql_type: SqlType, default: &ast::Expr) -> Result<()> {
-    let has_subquery = ast::visit_expressions(default, |expr| match expr {
-        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => {
-            std::ops::ControlFlow::Break(())
-        }
-        _ => std::ops::ControlFlow::Continue(()),
+pub(crate) fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
+    let found = ast::visit_expressions(expr, |expr| match expr {
+        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
     });
-    if has_subquery.is_break() {
-        return Err(Error::unsupported("a subquery in a DEFAULT"));
-    }
-    let (binder, column) = (Binder::new(context, None).of_stored(), Column::new(1, name, sql_type));
+    if found.is_break() { Err(Error::unsupported(format!("a subquery in {place}"))) } else { Ok(()) }
+}
+
+/// Checks that `default` can be the DEFAULT of a column that follows `earlier`, for CREATE and ALTER TABLE.
+pub fn check_default(context: &Context<'_>, earlier: &[Column], column: &Column, default: &ast::Expr) -> Result<()> {
+    refuse_subqueries(default, "a DEFAULT")?;
+    let binder = Binder::new(context, None).of_stored();
     on_deep_stack(|| {
-        let value =
-            assign(&binder, binder.expression(default, &Scope::default())?, &column, &default_failure(&column))?;
+        let row = if earlier.is_empty() { Vec::new() } else { outputs(&binder.blank_row(earlier)?) };
+        let value = binder.expression(default, &Scope { outputs: &row, ..Scope::default() })?;
+        let value = assign(&binder, value, column, &default_failure(column))?;
         // Working NEXTVAL out would use a value up.
-        if value.expr.is_volatile() { Ok(()) } else { evaluate(&binder, value).map(drop) }
+        if value.expr.is_volatile() || value.expr.any_column_refs() {
+            Ok(())
+        } else {
+            evaluate(&binder, value).map(drop)
+        }
     })
 }

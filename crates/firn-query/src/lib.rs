@@ -39,7 +39,7 @@ mod unnest;
 mod value;
 mod write;
 
-pub use bind::{Argument, Frontier, TableCall};
+pub use bind::{Argument, Frontier, NameTest, Narrowing, TableCall, check_virtual_columns};
 pub use change::{BoundChange, bind_change, bind_merge};
 pub use clustering::ClusterKeys;
 pub use compact::{compact, due_for_compaction};
@@ -49,7 +49,7 @@ pub use context::{
 };
 pub use execute::{BATCH_ROWS, Reservation, Rows, runtime_env};
 use firn_functions::{error, functions, numbering, typing};
-pub use insert::{BoundInsert, bind_insert, bind_multi_insert, check_default, rewritten_files, store};
+pub use insert::{BoundInsert, bind_insert, bind_multi_insert, check_default, default_inputs, rewritten_files, store};
 pub use partitions::files_of_partitions;
 pub use query::{BoundQuery, bind_point, bind_query, bind_row, check_file_table, check_function, view_columns};
 pub use refresh::{Analysis, Defined, Refresh, tables_of_view};

@@ -24,6 +24,8 @@ pub type Defined<'a> = (&'a Query, (String, String));
 /// What a query reads, and whether its changes can be followed.
 pub struct Analysis {
     pub columns: Vec<String>,
+    /// An untyped NULL has none.
+    pub types: Vec<Option<SqlType>>,
     pub tables: Vec<Table>,
     pub frontier: Frontier,
     /// Why every refresh must be a full one. It completes "The query has ...".
@@ -32,13 +34,18 @@ pub struct Analysis {
     pub varies: bool,
 }
 
-/// The tables that a stream on this view follows. It fails if none could.
-pub fn tables_of_view(context: &Context<'_>, name: &str, view: StoredView, only_appends: bool) -> Result<Vec<Table>> {
+/// The tables that a stream on this view follows, and the SQL that leads from them to its rows. It fails if none could.
+pub fn tables_of_view(
+    context: &Context<'_>,
+    name: &str,
+    view: StoredView,
+    only_appends: bool,
+) -> Result<(Vec<Table>, Vec<String>)> {
     let binder = Binder::new(context, None);
     on_deep_stack(|| {
         let (rows, followed) = binder.follow(|| binder.view(name, view))?;
         check_followable(name, &rows.plan, &followed, only_appends)?;
-        Ok(followed.tables.into_iter().map(|(_, table)| table).collect())
+        Ok((followed.tables.into_iter().map(|(_, table)| table).collect(), followed.texts))
     })
 }
 
@@ -66,6 +73,7 @@ impl<'a> Refresh<'a> {
             frontier: followed.frontier(),
             tables: followed.tables.iter().map(|(_, table)| table.clone()).collect(),
             columns: rows.fields.iter().map(|field| field.name.clone()).collect(),
+            types: rows.fields.iter().map(|field| field.sql_type).collect(),
         }
     }
 

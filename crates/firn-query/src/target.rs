@@ -5,11 +5,11 @@ use std::sync::Arc;
 use firn_load::Counter;
 use firn_syntax::sqlparser::ast;
 use firn_syntax::{Identifier, byte_span, quote_identifier};
-use firn_types::{Column, Result, Schema};
+use firn_types::{Column, Error, Result, Schema};
 
-use crate::bind::{Binder, Scope};
+use crate::bind::{Binder, Output, Scope};
 use crate::error::invalid_identifier;
-use crate::insert::{assign, default};
+use crate::insert::{assign, default, default_inputs};
 use crate::numbering::next_value;
 use crate::typing::Typed;
 
@@ -34,16 +34,22 @@ impl Target<'_> {
         self.counters[self.schema.position(&column.name)?].as_ref()
     }
 
-    /// What a row gets that has no value for `column`.
-    pub fn default(&self, binder: &Binder<'_>, column: &Column) -> Result<Typed> {
-        self.counter(column).map_or_else(|| default(binder, column), |counter| Ok(next_value(counter.clone())))
+    /// What a row gets that has no value for `column`. `row` has the values before it, where they are known.
+    pub fn default(&self, binder: &Binder<'_>, column: &Column, row: &[Output]) -> Result<Typed> {
+        // A volatile value would be drawn again.
+        let is_known = |name: &String| row.iter().any(|own| own.name == *name && !own.value.expr.is_volatile());
+        if let Some(input) = default_inputs(column, self.schema).iter().find(|name| !is_known(name)) {
+            return Err(Error::unsupported(format!("here, the default of {}, which uses {input}", column.name))
+                .with_hint("Give its value, or leave the column out of an INSERT."));
+        }
+        self.counter(column).map_or_else(|| default(binder, column, row), |counter| Ok(next_value(counter.clone())))
     }
 
     /// An expression, or the word DEFAULT.
     pub fn value(&self, binder: &Binder<'_>, expr: &ast::Expr, column: &Column, scope: &Scope<'_>) -> Result<Typed> {
         match expr {
             ast::Expr::Identifier(word) if word.value == "DEFAULT" && word.quote_style.is_none() => {
-                Ok(self.default(binder, column)?.at(byte_span(word.span)))
+                Ok(self.default(binder, column, &[])?.at(byte_span(word.span)))
             }
             _ => binder.expression(expr, scope),
         }

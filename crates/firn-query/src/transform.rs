@@ -104,7 +104,7 @@ pub fn metadata_source(context: &Context<'_>, metadata: Metadata, column: &Colum
 /// For a column that a COPY does not load: its DEFAULT, or NULL.
 pub fn default_source(context: &Context<'_>, column: &Column) -> Result<ColumnSource> {
     let (binder, failure) = (Binder::for_formulas(context, None), default_failure(column));
-    let value = on_deep_stack(|| default(&binder, column))?;
+    let value = on_deep_stack(|| default(&binder, column, &[]))?;
     if value.expr.is_volatile() {
         return on_deep_stack(|| {
             Record::default().drawing([&value.expr].into_iter()).source(&binder, value, column, &failure)

@@ -33,16 +33,54 @@ pub(crate) fn parameters(given: Option<Map<String, Value>>) -> Options {
     given
         .into_iter()
         .flatten()
-        .filter_map(|(name, value)| firn_engine::parameter_from_client(&name, &text_of(value)?))
+        .filter_map(|(name, value)| Some(firn_engine::parameter_from_client(&name, &text_of(value)?)))
         .collect()
 }
 
 pub(crate) fn binds(given: Option<BTreeMap<String, Binding>>) -> Result<Binds> {
     let column = |(name, Binding { kind, value }): (String, Binding)| {
         let values = if let Value::Array(values) = value { values } else { vec![value] };
-        Column { name, kind: kind.to_ascii_uppercase(), texts: values.into_iter().map(text_of).collect() }
+        Column {
+            name,
+            kind: kind.to_ascii_uppercase(),
+            texts: values.into_iter().map(text_of).collect(),
+            is_staged: false,
+        }
     };
-    let columns: Vec<Column> = given.into_iter().flatten().map(column).collect();
+    of_columns(given.into_iter().flatten().map(column).collect())
+}
+
+/// From the files in which a driver has staged its arrays. They are CSV, where only an empty field with no quotes is NULL.
+pub(crate) fn staged(files: &[String]) -> Result<Binds> {
+    let mut columns: Vec<Column> = Vec::new();
+    for file in files {
+        let (mut rest, mut place) = (file.as_str(), 0);
+        while !rest.is_empty() {
+            let mut is_quoted = false;
+            let end = rest.find(|c| {
+                is_quoted ^= c == '"';
+                !is_quoted && matches!(c, ',' | '\n')
+            });
+            let (field, after) =
+                rest.split_at(end.ok_or_else(|| Error::data(Code::INVALID_VALUE, "The staged binds are cut off."))?);
+            if place == columns.len() {
+                columns.push(Column {
+                    name: (place + 1).to_string(),
+                    kind: "TEXT".into(),
+                    texts: Vec::new(),
+                    is_staged: true,
+                });
+            }
+            let unquoted =
+                field.strip_prefix('"').and_then(|own| own.strip_suffix('"')).map(|own| own.replace("\"\"", "\""));
+            columns[place].texts.push(unquoted.or_else(|| (!field.is_empty()).then(|| field.to_owned())));
+            (rest, place) = (&after[1..], if after.starts_with(',') { place + 1 } else { 0 });
+        }
+    }
+    of_columns(columns)
+}
+
+fn of_columns(columns: Vec<Column>) -> Result<Binds> {
     let typed = columns.iter().map(|column| Ok((column.name.clone(), column.typed()?)));
     let mut binds = Binds::new(typed.collect::<Result<Vec<_>>>()?)?;
     for mut column in columns {
@@ -68,6 +106,8 @@ struct Column {
     name: String,
     kind: String,
     texts: Vec<Option<String>>,
+    /// Then no type came with it.
+    is_staged: bool,
 }
 
 impl Column {
@@ -76,7 +116,7 @@ impl Column {
     fn lost_kinds(&self) -> Vec<&'static str> {
         const NANOS_IN_1971: i128 = 31_536_000_000_000_000;
         let numbers = self.texts.iter().flatten().map(|text| text.split(' ').next()?.parse::<i128>().ok());
-        let is_suspect = self.kind == "TEXT" && self.texts.contains(&None);
+        let is_suspect = self.kind == "TEXT" && (self.is_staged || self.texts.contains(&None));
         let Some(numbers) = is_suspect.then(|| numbers.collect::<Option<Vec<_>>>()).flatten() else {
             return Vec::new();
         };

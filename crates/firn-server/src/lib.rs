@@ -14,6 +14,7 @@ mod callers;
 mod cells;
 mod client;
 mod console;
+mod drivers;
 mod heap;
 mod http;
 mod iceberg;

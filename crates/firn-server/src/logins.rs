@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::app::App;
+use crate::drivers::{Abilities, BoundPuts};
 use crate::http::Refusal;
 use crate::statements::Answer;
 
@@ -18,20 +19,11 @@ use crate::statements::Answer;
 const RENEWAL_LIFETIMES: u32 = 4;
 const LEAST_RENEWAL: Duration = Duration::from_secs(600);
 
-/// What decides the form of a client's results, and how it moves files.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Program {
-    /// Before version 5.
-    OldPython,
-    Python,
-    Firn,
-    Other,
-}
-
 pub(crate) struct Login {
     pub id: i64,
     pub user: User,
-    pub program: Program,
+    pub driver: Abilities,
+    pub bound_puts: Mutex<BoundPuts>,
     /// Its statements take turns, in the order in which they came.
     pub session: Arc<tokio::sync::Mutex<Session>>,
     /// The latest, which its answers share until they change.
@@ -42,11 +34,12 @@ pub(crate) struct Login {
 }
 
 impl Login {
-    pub fn new(session: Session, user: User, program: Program) -> Login {
+    pub fn new(session: Session, user: User, driver: Abilities) -> Login {
         Login {
             id: session.id(),
             user,
-            program,
+            driver,
+            bound_puts: Mutex::default(),
             parameters: Mutex::new(Arc::new(session.parameters())),
             session: Arc::new(tokio::sync::Mutex::new(session)),
             transfers: Mutex::default(),

@@ -23,6 +23,8 @@ const COUNT: &str = "MULTI_STATEMENT_COUNT";
 pub(crate) struct Job {
     pub text: String,
     pub binds: Binds,
+    /// Where the driver has put arrays of binds instead.
+    pub bind_stage: Option<String>,
     pub parameters: Options,
     pub describes: bool,
     pub is_async: bool,
@@ -100,6 +102,13 @@ impl Run {
             .map_or_else(|| Ok(session.parameter(COUNT).parse().unwrap_or(1)), |count| count.count())?;
         let refusal =
             |number, message: String| Err(Error::new(ErrorKind::Statement, Code::new(number, "0A000"), message));
+        let binds = match &self.job.bind_stage {
+            Some(location) => crate::binds::staged(&session.staged_binds(location, &self.statement.go_on()?)?)?,
+            None if outlines.iter().any(|outline| outline.marks > 0) => {
+                self.login.bound_puts.lock().complete(text, &self.job.binds)?.unwrap_or_else(|| self.job.binds.clone())
+            }
+            None => self.job.binds.clone(),
+        };
         match &outlines[..] {
             [] => Err(Error::compilation(Code::new(900, "42000"), "Empty SQL statement.")),
             all if all.len() > MOST_STATEMENTS => {
@@ -110,7 +119,7 @@ impl Run {
                 format!("Actual statement count {} did not match the desired statement count {wanted}.", all.len()),
             ),
             [outline] => {
-                let request = self.request(&self.statement, text, outline);
+                let request = self.request(&self.statement, text, outline, &binds);
                 match if self.job.is_async { session.fork_for(&request)? } else { None } {
                     Some(mut fork) => {
                         drop(session);
@@ -119,23 +128,28 @@ impl Run {
                     None => self.one(session, &request),
                 }
             }
-            all if all.iter().any(|outline| outline.marks > 0) => {
-                Err(Error::unsupported("? in a request with several statements"))
-            }
-            all => self.several(&mut session, all),
+            all => self.several(&mut session, all, &binds),
         }
     }
 
-    fn request<'a>(&'a self, statement: &Statement, text: &'a str, outline: &'a Outline) -> Request<'a> {
-        let Job { binds, parameters, describes, .. } = &self.job;
+    fn request<'a>(
+        &'a self,
+        statement: &Statement,
+        text: &'a str,
+        outline: &'a Outline,
+        binds: &'a Binds,
+    ) -> Request<'a> {
+        let Job { parameters, describes, .. } = &self.job;
         Request { id: statement.id, text, outline, binds, parameters, describes: *describes }
     }
 
-    fn several(&self, session: &mut Session, outlines: &[Outline]) -> Ending {
-        let (mut children, mut warnings) = (Vec::new(), Vec::new());
+    fn several(&self, session: &mut Session, outlines: &[Outline], binds: &Binds) -> Ending {
+        let (mut children, mut warnings, mut marks) = (Vec::new(), Vec::new(), 0);
         for outline in outlines {
             let child = Statement::new(&self.login.user, self.login.id, None, false);
-            let request = self.request(&child, &self.job.text[outline.span.start..outline.span.end], outline);
+            let own = if outline.marks > 0 { &binds.part(marks, outline.marks) } else { binds };
+            marks += outline.marks;
+            let request = self.request(&child, &self.job.text[outline.span.start..outline.span.end], outline, own);
             let answer = self.one(&mut *session, &request).map_err(|error| error.moved_by(outline.span.start))?;
             if answer.spool().is_none() {
                 return Err(Error::unsupported("PUT or GET in a request with several statements"));
@@ -149,7 +163,7 @@ impl Run {
         let content = Content::Children(Arc::new(Spool::write(rows, &self.app.spool_folder)?), children);
         let (kind, place, parameters, zone) =
             ("MULTI_STATEMENT".into(), session.place(), self.parameters(session), session.zone());
-        Ok(Arc::new(Answer { kind, content, place, parameters, zone, marks: 0, warnings }))
+        Ok(Arc::new(Answer { kind, content, place, parameters, zone, marks, warnings }))
     }
 
     /// A session that is owned is let go before the rows are read, so that its next statement need not wait for them.
@@ -161,7 +175,14 @@ impl Run {
         let content = match reply {
             Reply::Done(outcome) => {
                 let (counts, outcome) = if kind == "SELECT" { (Vec::new(), outcome) } else { outcome.counts()? };
-                let is_status = matches!(outcome, Outcome::Status(_));
+                let (is_status, warnings) = (matches!(outcome, Outcome::Status(_)), progress.warnings());
+                let outcome = match outcome {
+                    // It is all of a result that a driver would show.
+                    Outcome::Status(status) if !(warnings.is_empty() || self.login.driver.is_native) => {
+                        Outcome::Status(format!("{status} Warning: {}", warnings.join(" ")))
+                    }
+                    other => other,
+                };
                 Content::Rows {
                     spool: Arc::new(Spool::write(outcome.into_rows(), &self.app.spool_folder)?),
                     is_status,
@@ -171,7 +192,9 @@ impl Run {
             _ if !self.job.may_move_files => {
                 return Err(Error::unsupported("PUT or GET without a driver that waits for it"));
             }
-            Reply::Put(source, stage, order) => Content::Put(source, stage, order),
+            Reply::Put(source, stage, order) => {
+                Content::Put { source, stage, order, request: Box::new((request.text.to_owned(), request.binds.clone())) }
+            }
             Reply::Get { folder, stage, files, threads } => Content::Get { folder, stage, files, threads },
         };
         Ok(Arc::new(Answer {

@@ -18,7 +18,7 @@ use crate::binds::{self, Binding};
 use crate::callers::Caller;
 use crate::cells::{self, Form};
 use crate::http::{self, Body, LARGE, Parameters, Refusal, Reply, blocking};
-use crate::logins::{Login, Program};
+use crate::logins::Login;
 use crate::run::{self, Job};
 use crate::statements::{Answer, Content, Ending, Statement};
 
@@ -62,8 +62,9 @@ async fn start(
             own.start_session(user.clone(), &Place { database, schema, warehouse, role: role.or(of_caller) })?;
         session.set_parameters(&binds::parameters(parameters))?;
         let (binds, parameters) = (binds::binds(bindings)?, Default::default());
-        let job = Job { text, binds, parameters, describes: false, is_async: false, may_move_files: false };
-        Ok::<_, Error>((Arc::new(Login::new(session, user, Program::Other)), job))
+        let job =
+            Job { text, binds, bind_stage: None, parameters, describes: false, is_async: false, may_move_files: false };
+        Ok::<_, Error>((Arc::new(Login::new(session, user, Default::default())), job))
     };
     let (login, job) = blocking(prepare).await?;
     let statement = run::submit(&app, login, key, job)?;
@@ -123,9 +124,8 @@ async fn answer(statement: Arc<Statement>, ending: Option<Ending>, url: &Paramet
     let partition =
         partition.ok_or_else(|| Refusal::malformed(format_args!("the partitions are 0 to {}.", count - 1)))?;
     let form = Form::SqlApi { has_nulls: is_true(url, "nullable", true) };
-    let done = |body| {
-        respond(StatusCode::OK, &statement, &Code::new(90001, "00000"), "Statement executed successfully.", body)
-    };
+    let message = format!("Statement executed successfully. {}", answer.warning().unwrap_or_default());
+    let done = |body| respond(StatusCode::OK, &statement, &Code::new(90001, "00000"), message.trim_end(), body);
     blocking(move || result(&answer, partition, form)).await.map(done)
 }
 
@@ -147,7 +147,7 @@ fn result(answer: &Answer, partition: usize, form: Form) -> Result<Value> {
         Content::Children(_, children) => {
             body["statementHandles"] = children.iter().map(|(id, _)| id.to_string()).collect()
         }
-        Content::Put(..) | Content::Get { .. } => {}
+        Content::Put { .. } | Content::Get { .. } => {}
     }
     Ok(body)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
-use firn_engine::{KeptResults, Place, ResultSet, User};
+use firn_engine::{Binds, KeptResults, Place, ResultSet, User};
 use firn_load::stage::UploadOrder;
 use firn_load::{Stage, StagedFile};
 use firn_types::{Code, Error, ErrorKind, Progress, Result, Setting};
@@ -45,7 +45,13 @@ pub(crate) enum Content {
     },
     /// Several statements: the row that says so, and each one's id and kind.
     Children(Arc<Spool>, Vec<(Uuid, String)>),
-    Put(String, Stage, UploadOrder),
+    Put {
+        source: String,
+        stage: Stage,
+        order: UploadOrder,
+        /// The statement's text and its binds.
+        request: Box<(String, Binds)>,
+    },
     Get {
         folder: String,
         stage: Stage,
@@ -55,6 +61,11 @@ pub(crate) enum Content {
 }
 
 impl Answer {
+    /// Its warnings, for a place in a protocol that has room for a sentence.
+    pub fn warning(&self) -> Option<String> {
+        (!self.warnings.is_empty()).then(|| format!("Warning: {}", self.warnings.join(" ")))
+    }
+
     pub fn spool(&self) -> Option<&Arc<Spool>> {
         if let Content::Rows { spool, .. } | Content::Children(spool, _) = &self.content { Some(spool) } else { None }
     }

@@ -6,9 +6,9 @@ use firn_types::{Options, Setting, Span, SqlType};
 use sqlparser::ast::{Expr, Query};
 
 use crate::{
-    Call, Change, ExecuteTask, FormatSpec, Governance, Grant, Identifier, Identity, Insert, Merge, MultiInsert, Named,
-    ObjectName, Parsed, SecondaryRoles, ShownGrants, StageRef, Tagging, TaskChange, TokenAction, Transfer,
-    Transformation,
+    Call, Change, ConstraintChange, ConstraintDefinition, ExecuteTask, FormatSpec, Governance, Grant, Identifier,
+    Identity, Insert, Merge, MultiInsert, Named, ObjectName, Parsed, SecondaryRoles, ShownGrants, StageRef, Tagging,
+    TaskChange, TokenAction, Transfer, Transformation,
 };
 
 impl Statement {
@@ -114,7 +114,16 @@ pub enum Statement {
         text: Box<Expr>,
         using: Vec<Expr>,
     },
+    /// EXECUTE IMMEDIATE FROM.
+    ExecuteFile(ScriptFile),
     ExecuteTask(ExecuteTask),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ScriptFile {
+    Staged(StageRef),
+    /// A path from the folder of the running script.
+    Relative(String, Span),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -139,6 +148,7 @@ pub enum ObjectKind {
     NotificationIntegration,
     ExternalVolume,
     Warehouse,
+    ResourceMonitor,
     User,
     Procedure,
     Function,
@@ -174,7 +184,7 @@ impl ObjectKind {
     /// Whether it lies in no database.
     pub fn is_of_account(self) -> bool {
         use ObjectKind::*;
-        self.is_integration() || matches!(self, Database | ExternalVolume | Warehouse | User | Role)
+        self.is_integration() || matches!(self, Database | ExternalVolume | Warehouse | ResourceMonitor | User | Role)
     }
 }
 
@@ -196,6 +206,7 @@ impl fmt::Display for ObjectKind {
             ObjectKind::CatalogIntegration => "CATALOG INTEGRATION",
             ObjectKind::ExternalVolume => "EXTERNAL VOLUME",
             ObjectKind::Warehouse => "WAREHOUSE",
+            ObjectKind::ResourceMonitor => "RESOURCE MONITOR",
             ObjectKind::User => "USER",
             ObjectKind::Procedure => "PROCEDURE",
             ObjectKind::Function => "FUNCTION",
@@ -241,6 +252,7 @@ pub struct Create {
     pub persistence: Persistence,
     /// A table's, with distinct names. There are none if they come from elsewhere.
     pub columns: Vec<ColumnDefinition>,
+    pub constraints: Vec<ConstraintDefinition>,
     pub content: Content,
     pub partition_by: Vec<Identifier>,
     pub cluster_by: Vec<Expression>,
@@ -305,7 +317,6 @@ pub enum CreateMode {
     New,
     OrReplace,
     IfNotExists,
-    /// Only for file formats, warehouses and tasks.
     OrAlter,
 }
 
@@ -327,12 +338,9 @@ pub struct ColumnDefinition {
     pub default: Option<Expression>,
     /// Never together with `default`.
     pub identity: Option<Identity>,
-    /// What follows AS, in an external table.
+    /// What follows AS, in a virtual column.
     pub expression: Option<Expression>,
     pub comment: Option<String>,
-    /// Keys are informational, as in Snowflake: nothing enforces them.
-    pub primary_key: bool,
-    pub unique: bool,
     pub tags: Vec<Tagging>,
 }
 
@@ -377,11 +385,21 @@ pub enum AlterAction {
     Secure(bool),
     /// Only for schemas.
     ManagedAccess(bool),
+    /// Only for procedures.
+    RunsAsCaller(bool),
+    /// Only for sequences.
+    Numbering {
+        step: Option<i64>,
+        ordered: Option<bool>,
+    },
+    /// Also for schemas and databases.
+    SwapWith(ObjectName),
     /// Only for tables, materialized views and stages. The text is a path.
     Refresh(Option<String>),
     /// Only for tables.
     AddColumns {
         columns: Vec<ColumnDefinition>,
+        constraints: Vec<ConstraintDefinition>,
         if_not_exists: bool,
     },
     /// Only for tables.
@@ -391,7 +409,9 @@ pub enum AlterAction {
         columns: Vec<Identifier>,
         if_exists: bool,
     },
-    SwapWith(ObjectName),
+    Constraint(ConstraintChange),
+    /// RESUME or SUSPEND RECLUSTER.
+    Recluster(bool),
     /// With no keys, DROP CLUSTERING KEY.
     ClusterBy(Vec<Expression>),
 }
@@ -411,6 +431,9 @@ pub enum ColumnChange {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Show {
     pub what: Shown,
+    pub is_terse: bool,
+    /// HISTORY: also what UNDROP can restore.
+    pub has_dropped: bool,
     /// A LIKE pattern, which ignores case.
     pub like: Option<String>,
     pub scope: Option<Scope>,
@@ -427,7 +450,12 @@ pub enum Shown {
     TablesAndViews,
     /// The built-in ones.
     Functions,
-
+    PrimaryKeys,
+    UniqueKeys,
+    /// The foreign keys of the tables.
+    ImportedKeys,
+    /// Those that refer to the tables.
+    ExportedKeys,
     Parameters,
     Columns,
     VariantPaths,
@@ -442,7 +470,7 @@ pub enum Scope {
     Account,
     Database(Option<ObjectName>),
     Schema(Option<ObjectName>),
-    /// Only for SHOW COLUMNS and SHOW VARIANT PATHS.
+    /// Only for columns, keys and variant paths.
     Table(ObjectName),
 }
 

@@ -20,6 +20,7 @@ mod automation;
 mod binds;
 mod block_end;
 mod changes;
+mod constraints;
 mod dialect;
 mod identity;
 mod indirect;
@@ -40,6 +41,7 @@ pub use ast::*;
 pub use automation::*;
 pub use binds::{BOUND_ROWS, Bind, Binds};
 pub use changes::*;
+pub use constraints::*;
 use firn_types::{Result, Span, Zone};
 pub use identity::Identity;
 pub use indirect::{Variables, unknown_variable};
@@ -91,7 +93,7 @@ pub fn outlines(script: &str) -> impl Iterator<Item = Result<Outline>> {
     })
 }
 
-/// See [`statements`]. It ends after its first error.
+/// See [`statements`]. A string, a comment or a block that is never closed ends it.
 pub struct Statements<'a> {
     script: &'a str,
     lexer: Option<Lexer<'a>>,
@@ -115,16 +117,12 @@ impl Statements<'_> {
         binds: Binds<'_>,
         timestamps: Zone,
     ) -> Option<Result<Parsed>> {
-        let tokens = self.lexer.as_mut()?.statement().transpose()?;
+        let tokens = self.lexer.as_mut()?.statement().inspect_err(|_| self.lexer = None).transpose()?;
         let tokens = tokens.and_then(|tokens| binds::fill(tokens, binds, &mut self.marks));
         let tokens = tokens.and_then(|tokens| indirect::expand_names(self.script, tokens, variables));
-        let parsed = tokens.and_then(|tokens| {
+        Some(tokens.and_then(|tokens| {
             Parser::new(self.script, tokens).with_timestamps(timestamps).with_variables(variables).statement()
-        });
-        if parsed.is_err() {
-            self.lexer = None;
-        }
-        Some(parsed)
+        }))
     }
 }
 

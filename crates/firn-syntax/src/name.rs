@@ -32,6 +32,11 @@ impl ObjectName {
         ObjectName::parse_as(ObjectKind::Table, text, span)
     }
 
+    /// The same, where that of a function or a procedure has the types of its arguments.
+    pub fn parse_with_types(kind: ObjectKind, text: &str) -> Result<ObjectName> {
+        Parser::whole(text, |parser| parser.name_with_types(kind)).map(|name| ObjectName { span: None, ..name })
+    }
+
     /// Like [`ObjectName::parse`], for an object of any kind.
     pub fn parse_as(kind: ObjectKind, text: &str, span: Option<Span>) -> Result<ObjectName> {
         match Parser::whole(text, |parser| parser.object_name(kind)) {
@@ -98,7 +103,13 @@ impl StageRef {
             Some((namespace, table)) if namespace.is_empty() || namespace.ends_with('.') => {
                 StageKind::Table(name(&format!("{namespace}{table}"))?)
             }
-            _ => StageKind::Named(name(stage)?),
+            // The percent sign may be inside the quotes.
+            _ => match name(stage)? {
+                own if own.name.starts_with('%') => {
+                    StageKind::Table(ObjectName { name: own.name[1..].to_owned(), ..own })
+                }
+                own => StageKind::Named(own),
+            },
         };
         Ok(StageRef { kind, path: path.to_owned(), span })
     }

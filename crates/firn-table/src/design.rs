@@ -13,6 +13,7 @@ use crate::delta::schema::{set_variant_storage, variant_storage};
 
 const CLUSTER_BY: &str = "firn.clusterBy";
 const POLICY: &str = "firn.serializationPolicy";
+const VIRTUAL_COLUMNS: &str = "firn.virtualColumns";
 pub(crate) const CHANGE_TRACKING: &str = "firn.changeTracking";
 pub(crate) const APPEND_ONLY: &str = "delta.appendOnly";
 pub(crate) const MOST_PARTITION_COLUMNS: usize = 8;
@@ -30,6 +31,29 @@ pub struct Design {
     pub change_tracking: Option<bool>,
     /// Those that users have set.
     pub properties: BTreeMap<String, String>,
+    #[serde(default)]
+    pub virtual_columns: Vec<VirtualColumn>,
+}
+
+/// A column that queries work out from the others. No file holds it, so other readers do not see it.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct VirtualColumn {
+    /// Its id is that of the last stored column before it, or 0.
+    pub column: Column,
+    /// As SQL text.
+    pub expression: String,
+}
+
+/// A table's columns in their order, each with its expression if it is virtual. `stored` has ascending ids.
+pub fn all_columns<'a>(stored: &'a [Column], others: &'a [VirtualColumn]) -> Vec<(&'a Column, Option<&'a str>)> {
+    // Schema evolution, or another writer, may have stored a column under such a name.
+    let others = others.iter().filter(|own| stored.iter().all(|column| column.name != own.column.name));
+    let mut all: Vec<_> = stored.iter().map(|column| (column, None)).collect();
+    for VirtualColumn { column, expression } in others {
+        let place = all.iter().position(|(other, _)| other.id > column.id).unwrap_or(all.len());
+        all.insert(place, (column, Some(expression.as_str())));
+    }
+    all
 }
 
 /// Works out the cluster keys of rows, which takes an engine that this crate does not link.
@@ -47,7 +71,10 @@ impl Design {
     pub(crate) fn read(metadata: &Metadata) -> Design {
         let is_users = |key: &str| key == APPEND_ONLY || !(key.starts_with("delta.") || key.starts_with("firn."));
         let cluster_by = metadata.configuration.get(CLUSTER_BY).and_then(|json| serde_json::from_str(json).ok());
+        let virtual_columns =
+            metadata.configuration.get(VIRTUAL_COLUMNS).and_then(|json| serde_json::from_str(json).ok());
         Design {
+            virtual_columns: virtual_columns.unwrap_or_default(),
             variant_storage: variant_storage(metadata),
             partition_by: metadata.partition_columns.clone(),
             cluster_by: cluster_by.unwrap_or_default(),
@@ -68,6 +95,10 @@ impl Design {
         metadata
             .configuration
             .extend(self.change_tracking.map(|is_on| (CHANGE_TRACKING.to_owned(), is_on.to_string())));
+        match &self.virtual_columns[..] {
+            [] => metadata.configuration.remove(VIRTUAL_COLUMNS),
+            all => metadata.configuration.insert(VIRTUAL_COLUMNS.to_owned(), serde_json::json!(all).to_string()),
+        };
         match &self.cluster_by[..] {
             [] => metadata.configuration.remove(CLUSTER_BY),
             keys => metadata.configuration.insert(CLUSTER_BY.to_owned(), serde_json::json!(keys).to_string()),

@@ -52,7 +52,7 @@ pub use changes::{ChangeFile, Changes};
 pub use counters::SharedCounter;
 pub use deletion::{Garbage, Hold, Retention, is_table_file, time_in_name};
 pub use delta::other_files::unstored_partition_values;
-pub use design::{Design, SortKeys};
+pub use design::{Design, SortKeys, VirtualColumn, all_columns};
 pub use history::{Cut, Point, Versions};
 pub use load_history::{FirstError, HistoryMark, LOAD_HISTORY_DAYS, LoadHistory, LoadStatus, LoadedFile, LoadsSince};
 pub use rejections::new_job;

@@ -68,16 +68,16 @@ impl Setting {
     }
 
     pub fn boolean(&self) -> Result<bool> {
-        match &self.value {
-            OptionValue::Word(word) if word == "TRUE" => Ok(true),
-            OptionValue::Word(word) if word == "FALSE" => Ok(false),
+        match self.keyword().as_deref() {
+            Some("TRUE") => Ok(true),
+            Some("FALSE") => Ok(false),
             _ => Err(self.invalid("TRUE or FALSE")),
         }
     }
 
     pub fn count(&self) -> Result<u64> {
         match &self.value {
-            OptionValue::Number(digits) => digits.parse().ok(),
+            OptionValue::Number(digits) | OptionValue::Text(digits) => digits.parse().ok(),
             _ => None,
         }
         .ok_or_else(|| self.invalid("a whole number, 0 or more"))

@@ -25,6 +25,8 @@ pub struct Arguments {
 pub enum Command {
     /// Run SQL from -q, a file or standard input, or start a shell
     Sql(SqlArguments),
+    /// Report what in some scripts firn lacks, without running them
+    Check(crate::check::CheckArguments),
     /// Load files into a table, working out their format and columns
     Load(Box<LoadArguments>),
     /// Cut a CSV or JSON file into parts that each load alone
@@ -153,6 +155,11 @@ pub struct SqlArguments {
     /// Run the statements in this file, stopping at the first error
     #[arg(short, long)]
     pub file: Option<PathBuf>,
+    /// Go on after a statement that fails, and exit with 1 at the end
+    #[arg(long)]
+    pub continue_on_error: bool,
+    #[command(flatten)]
+    pub definitions: crate::definitions::Definitions,
     /// How to print results
     #[arg(long, value_enum, ignore_case = true, default_value = "table")]
     pub format: Format,

@@ -3,7 +3,7 @@
 //! `arguments` reads the command line. `sql` runs a script, or hands the prompt to `shell`; results go through
 //! `output`, and errors and warnings through `report`. `load`, `parts`, `archive` and `advise` are the commands that take files, and
 //! `guesses` has the flags that they share. `serve` starts the server, and `cluster` a worker.
-//! `backup` and `readers` look after the home, and `verify` checks a table.
+//! `backup` and `readers` look after the home, `verify` checks a table, and `check` scripts.
 
 mod adopt;
 mod advise;
@@ -11,7 +11,9 @@ mod archive;
 mod arguments;
 mod attach;
 mod backup;
+mod check;
 mod cluster;
+mod definitions;
 mod guesses;
 mod interrupt;
 mod load;
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
     let Arguments { command, shared } = Arguments::parse();
     let outcome = match command {
         Command::Sql(arguments) => sql::run(&shared, &arguments),
+        Command::Check(arguments) => check::run(&shared, &arguments),
         Command::Serve(arguments) => serve::run(&shared, *arguments),
         Command::Worker(arguments) => cluster::work(&shared, arguments),
         Command::Adopt => adopt::run(&shared),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use firn_engine::{Outcome, Session};
 use firn_server::Client;
-use firn_types::{Error, Progress, Result, Span};
+use firn_types::{Error, Progress, Reason, Result, Span};
 
 use crate::arguments::{Shared, SqlArguments};
 use crate::interrupt::Interrupt;
@@ -28,12 +28,13 @@ pub fn run(shared: &Shared, arguments: &SqlArguments) -> Result<ExitCode> {
         }
         (None, None) => (read_script(io::stdin(), "standard input")?, Some("<stdin>".to_owned())),
     };
+    let text = arguments.definitions.apply(text)?;
     let script = Script { text: text.trim_start_matches('\u{feff}'), file: file.as_deref() };
     let succeeded = Runner::start(shared, arguments)?.run_script(script);
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn read_file(path: &Path) -> Result<String> {
+pub fn read_file(path: &Path) -> Result<String> {
     let name = format!("'{}'", path.display());
     read_script(File::open(path).map_err(|cause| Error::storage(format!("read {name}"), cause))?, &name)
 }
@@ -62,6 +63,7 @@ pub struct Runner {
     backend: Backend,
     pub interrupt: Interrupt,
     format: Format,
+    continues: bool,
 }
 
 impl Drop for Runner {
@@ -85,12 +87,15 @@ fn password(user: &str) -> Result<String> {
 }
 
 impl Runner {
-    fn start(shared: &Shared, SqlArguments { format, server, user, .. }: &SqlArguments) -> Result<Runner> {
+    fn start(
+        shared: &Shared,
+        SqlArguments { format, server, user, continue_on_error, .. }: &SqlArguments,
+    ) -> Result<Runner> {
         let backend = match server {
             Some(url) => Backend::Server(Box::new(Client::connect(url, user, &password(user)?)?)),
             None => Backend::Local(Box::new(Session::open(&shared.home()?, shared.limits())?)),
         };
-        Ok(Runner { backend, interrupt: Interrupt::install()?, format: *format })
+        Ok(Runner { backend, interrupt: Interrupt::install()?, format: *format, continues: *continue_on_error })
     }
 
     pub fn namespace(&self) -> String {
@@ -100,9 +105,10 @@ impl Runner {
         }
     }
 
-    /// Runs statements up to the first error, which it reports. Returns whether there was none.
+    /// Runs statements up to the first error, or past all, and reports those. Returns whether there was none.
     pub fn run_script(&mut self, script: Script) -> bool {
         let (mut statements, mut outlines) = (firn_syntax::statements(script.text), firn_syntax::outlines(script.text));
+        let mut is_clean = true;
         loop {
             let (interrupt, format, mut place) = (&self.interrupt, self.format, None);
             let done = match &mut self.backend {
@@ -120,11 +126,14 @@ impl Runner {
                 }),
             };
             match done {
-                None => return true,
+                None => return is_clean,
                 Some(Ok(())) => {}
                 Some(Err(error)) => {
                     report::error_in(script, &error, place);
-                    return false;
+                    is_clean = false;
+                    if !self.continues || error.is(Reason::Cancelled) {
+                        return false;
+                    }
                 }
             }
         }

@@ -8,6 +8,7 @@ pub(crate) mod archive;
 pub(crate) mod automation;
 pub(crate) mod backup;
 pub(crate) mod browse;
+pub(crate) mod check;
 pub(crate) mod load;
 pub(crate) mod remote;
 pub(crate) mod sessions;

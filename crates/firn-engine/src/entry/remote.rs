@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, new_null_array};
 use firn_load::stage::UploadOrder;
 use firn_load::{Stage, StagedFile};
-use firn_syntax::{ObjectKind, Outline, Parsed, Persistence, Statement};
+use firn_syntax::{ObjectKind, Outline, Parsed, Persistence, StageRef, Statement};
 use firn_types::{Code, Error, Options, Progress, Result, SqlType};
 use uuid::Uuid;
 
 use crate::objects::table;
 use crate::state::activity::{Activity, kind_of};
 use crate::state::bound::Privilege;
+use crate::state::execution::Execution;
 use crate::state::locks::Writing;
 use crate::state::runner::Invocation;
 use crate::state::{Binds, Outcome, ResultSet, Session, transaction};
@@ -71,6 +72,24 @@ impl Session {
         });
         self.binds = Binds::default();
         reply
+    }
+
+    /// The texts of the files in which a driver has staged its arrays of binds, in the order of their rows.
+    pub fn staged_binds(&mut self, location: &str, progress: &Arc<Progress>) -> Result<Vec<String>> {
+        let reference = StageRef::parse(location, None)?;
+        let read = |run: &mut Execution, stage: Stage| {
+            let mut found = stage.list(&reference.path, None, progress)?;
+            // Their names are numbers.
+            found.sort_by_key(|file| (file.relative.len(), file.relative.clone()));
+            let mut room = run.session.limits.memory / 8;
+            let text = |file: &StagedFile| {
+                let text = file.text(room).map_err(|cause| Error::storage("read the bound values", cause))?;
+                room -= text.len() as u64;
+                Ok(text)
+            };
+            found.iter().map(text).collect::<Result<_>>().map(Some)
+        };
+        self.run(Invocation::of("", progress), |run| files::bind(run, &reference, Privilege::Read), read)
     }
 
     fn parse_request(&mut self, request: &Request<'_>) -> Result<Parsed> {

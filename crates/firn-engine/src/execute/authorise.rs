@@ -115,6 +115,7 @@ fn lacks(session: &Session, rights: &Rights, object: &Object, privilege: Privile
         Privilege::Update => &["UPDATE"],
         Privilege::Delete => &["DELETE"],
         Privilege::Truncate => &["TRUNCATE"],
+        Privilege::References => &["REFERENCES"],
         Privilege::EvolveSchema => &["EVOLVE SCHEMA"],
         Privilege::Read | Privilege::Write if is_external => &["USAGE"],
         Privilege::Read if kind == Kind::Stage => &["READ"],

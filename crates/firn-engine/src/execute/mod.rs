@@ -25,6 +25,7 @@ use crate::state::locks::Aspect;
 use crate::state::rights::without_values;
 use crate::state::runner::{Invocation, MOST_ATTEMPTS, Runner, out_of_attempts};
 use crate::state::{Outcome, Session, transaction};
+use crate::statements::Plan;
 use crate::statements::bind::bind;
 use crate::statements::notifications::courier;
 
@@ -73,7 +74,10 @@ impl Runner for Executor {
         let activity = Activity::begin(session, id, kind_of(&parsed.statement), text, progress);
         let invocation = Invocation { script, start, id, progress, activity: Some(&activity), takes_share: true };
         let bind = |run: &Execution| run.progress.check_cancelled().and_then(|()| bind(run, &parsed.statement));
-        let outcome = match session.run(invocation, bind, |run, plan| plan(run)) {
+        let is_held_back = session.account.is_scratch() && is_only_bound(&parsed.statement);
+        let act =
+            |run: &mut Execution, plan: Plan| if is_held_back { Ok(Some(Outcome::executed())) } else { plan(run) };
+        let outcome = match session.run(invocation, bind, act) {
             Ok(Outcome::Rows(rows)) if matches!(parsed.statement, Statement::Query(_)) => Ok(activity.follow(rows)),
             outcome => match outcome.and_then(Outcome::counts) {
                 Ok((counts, outcome)) => activity.end(Ok(outcome), Outcome::changed_rows(&counts).unwrap_or(0)),
@@ -85,7 +89,7 @@ impl Runner for Executor {
             courier::deliver_unless_served(&session.account, &session.catalog, progress);
         }
         // A server keeps the results that its clients asked for.
-        if session.remote.is_some() && session.depth == 0 {
+        if session.remote.is_some() && session.depth == 0 && session.task.is_none() {
             session.results.note(id);
             return outcome;
         }
@@ -95,6 +99,16 @@ impl Runner for Executor {
     fn authorise(&self, session: &Session, access: &Access) -> Result<()> {
         authorise(session, access)
     }
+}
+
+/// What `firn check` does not run, since it could take long or reach outside. Its stages are empty, so COPY may run.
+fn is_only_bound(statement: &Statement) -> bool {
+    use Statement::*;
+    matches!(
+        statement,
+        ExplainAnalyze(_) | Insert(_) | MultiInsert(_) | Change(_) | Merge(_) | Unload(_) | CopyFiles(_)
+    ) || matches!(statement, Put { .. } | Get { .. } | Call(_) | Block(_) | ExecuteImmediate { .. })
+        || matches!(statement, ExecuteFile(_) | ExecuteTask(_))
 }
 
 /// A user who may run nothing is told so, and not that some table is missing.

@@ -89,7 +89,9 @@ pub(crate) fn check_enabled(name: &str, options: &Options) -> Result<()> {
 
 /// An integration reaches only what lies wholly inside an allowed location, and holds no blocked one.
 fn check_allowed(session: &Session, options: &Options, stage: &Stage, prefix: &str) -> Result<()> {
-    let Some(integration) = integration(session, options)? else { return Ok(()) };
+    let Some(integration) = integration(session, options)?.filter(|_| !session.account.is_scratch()) else {
+        return Ok(());
+    };
     let wanted = format!("{}{prefix}", canonical(stage.url())?);
     let listed =
         |name| integration.get(name).map_or(Ok(Vec::new()), Setting::texts)?.iter().map(|url| canonical(url)).collect();

@@ -1,36 +1,85 @@
 //! A table's columns: defining and describing them.
 
-use firn_catalog::{Definition, Keys, Kind, Storage};
+use firn_catalog::{Key, Kind, Object, Storage};
 use firn_syntax::sqlparser::ast::Expr;
 use firn_syntax::{ColumnDefinition, Expression, Identifier, Identity, ObjectName};
+use firn_table::{VirtualColumn, all_columns};
 use firn_types::{Code, Column, Error, Result, Schema, SqlType, Zone};
 use serde_json::json;
 
 use super::scope::{Found, Like};
-use super::{counter, table};
+use super::{constraints, counter, table};
 use crate::state::Outcome;
 use crate::state::execution::Execution;
 use crate::state::outcome::Listing;
 
-pub(crate) fn new_schema(run: &Execution, definitions: &[ColumnDefinition]) -> Result<Schema> {
-    let column = |(id, definition): (i32, &ColumnDefinition)| {
-        let mut column = Column {
-            nullable: definition.nullable,
-            comment: definition.comment.clone(),
-            ..Column::new(id, &definition.name.name, definition.sql_type)
-        };
-        definition.default.iter().try_for_each(|default| set_default(run, &mut column, default))?;
-        if let Some(identity) = definition.identity {
-            counter::check(&column, identity).map_err(|error| error.at(definition.name.span))?;
-            column.default = Some(identity.to_string());
+/// Those of a new table.
+pub(crate) fn define(run: &Execution, definitions: &[ColumnDefinition]) -> Result<(Schema, Vec<VirtualColumn>)> {
+    let (mut schema, mut others) = (Schema::default(), Vec::new());
+    for definition in definitions {
+        match virtual_column(definition, &schema)? {
+            Some(own) => others.push(own),
+            None => {
+                schema.columns.push(stored_column(run, schema.columns.len() as i32 + 1, definition, &schema.columns)?)
+            }
         }
-        Ok(column)
-    };
-    Ok(Schema { columns: (1..).zip(definitions).map(column).collect::<Result<_>>()? })
+    }
+    if let Some(first) = definitions.iter().find_map(|own| own.expression.as_ref()) {
+        if schema.columns.is_empty() {
+            return Err(Error::compilation(Code::SYNTAX, "a table needs a column that is not virtual").at(first.span));
+        }
+        firn_query::check_virtual_columns(&run.query_context(), &schema, &others)
+            .map_err(|error| error.at(first.span))?;
+    }
+    Ok((schema, others))
 }
 
-pub(crate) fn set_default(run: &Execution, column: &mut Column, default: &Expression) -> Result<()> {
-    firn_query::check_default(&run.query_context(), &column.name, column.sql_type, &default.expr)
+/// `None` unless the definition is that of one. It follows the columns of `earlier`.
+pub(crate) fn virtual_column(definition: &ColumnDefinition, earlier: &Schema) -> Result<Option<VirtualColumn>> {
+    let Some(expression) = &definition.expression else { return Ok(None) };
+    if !definition.nullable {
+        return Err(Error::unsupported("NOT NULL or a primary key on a virtual column").at(definition.name.span));
+    }
+    let column =
+        Column::new(earlier.columns.last().map_or(0, |last| last.id), &definition.name.name, definition.sql_type);
+    let column = Column { comment: definition.comment.clone(), ..column };
+    Ok(Some(VirtualColumn { column, expression: expression.text.clone() }))
+}
+
+pub(crate) fn stored_column(
+    run: &Execution,
+    id: i32,
+    definition: &ColumnDefinition,
+    earlier: &[Column],
+) -> Result<Column> {
+    let mut column = Column {
+        nullable: definition.nullable,
+        comment: definition.comment.clone(),
+        ..Column::new(id, &definition.name.name, definition.sql_type)
+    };
+    definition.default.iter().try_for_each(|default| set_default(run, earlier, &mut column, default))?;
+    if let Some(identity) = definition.identity {
+        counter::check(&column, identity).map_err(|error| error.at(definition.name.span))?;
+        column.default = Some(identity.to_string());
+    }
+    Ok(column)
+}
+
+pub(crate) fn set_default(
+    run: &Execution,
+    earlier: &[Column],
+    column: &mut Column,
+    default: &Expression,
+) -> Result<()> {
+    let trial = Column { default: Some(default.text.clone()), ..column.clone() };
+    let schema = Schema { columns: [earlier, std::slice::from_ref(&trial)].concat() };
+    let names = firn_query::default_inputs(&trial, &schema);
+    let inputs: Vec<Column> = earlier.iter().filter(|own| names.contains(&own.name)).cloned().collect();
+    // Its values are drawn only as the rows are written.
+    if inputs.iter().any(|own| Identity::of(own).is_some()) {
+        return Err(Error::unsupported("a DEFAULT that uses an AUTOINCREMENT column").at(default.span));
+    }
+    firn_query::check_default(&run.query_context(), &inputs, column, &default.expr)
         .map_err(|error| error.at(default.span))?;
     column.default = Some(match &*default.expr {
         // The same sequence, whichever schema a later session is in.
@@ -44,40 +93,64 @@ pub(crate) fn set_default(run: &Execution, column: &mut Column, default: &Expres
     Ok(())
 }
 
-pub(crate) fn add_keys(keys: &mut Keys, id: i32, definition: &ColumnDefinition) {
-    keys.primary.extend(definition.primary_key.then_some(id));
-    keys.unique.extend(definition.unique.then_some(id));
+/// A column as users see it.
+pub(crate) struct Described {
+    pub column: Column,
+    /// Only a virtual one has it.
+    pub expression: Option<String>,
+}
+
+impl Described {
+    pub fn kind(&self) -> &'static str {
+        if self.expression.is_some() { "VIRTUAL" } else { "COLUMN" }
+    }
+}
+
+/// All those of a table of any kind, unless it has been dropped.
+pub(crate) fn described(run: &Execution, object: &Object) -> Result<Option<Vec<Described>>> {
+    let described = |(column, expression): (&Column, Option<&str>)| Described {
+        column: column.clone(),
+        expression: expression.map(str::to_owned),
+    };
+    if let Some(table) = table::open_unless_dropped(run, object)? {
+        let others = table.design().virtual_columns;
+        return Ok(Some(all_columns(&table.schema().columns, &others).into_iter().map(described).collect()));
+    }
+    let expression = |column: &Column| match table::storage(object) {
+        Storage::External(external) => {
+            external.columns.iter().find(|own| own.column == *column).map(|own| own.expression.as_str())
+        }
+        _ => None,
+    };
+    let all = |schema: Schema| schema.columns.iter().map(|column| described((column, expression(column)))).collect();
+    Ok(table::columns(run, object)?.map(all))
 }
 
 /// DESCRIBE TABLE.
 pub(crate) fn describe(run: &Execution, name: &ObjectName) -> Result<Outcome> {
     let object = run.session.object(Kind::Table, name)?;
     // If it has just been replaced, the name now stands for another.
-    let Some(schema) = table::columns(run, &object)? else { return describe(run, name) };
-    let keys = match &object.definition {
-        Definition::Table { keys, .. } => keys.clone(),
-        _ => Keys::default(),
+    let Some(columns) = described(run, &object)? else { return describe(run, name) };
+    let is_in = |own: &Described, key: Key| {
+        let is_stored = |id: &i32| columns.iter().any(|other| other.expression.is_none() && other.column.id == *id);
+        let mut keys =
+            constraints::of(&object).iter().filter(|known| known.key == key && known.columns.iter().all(is_stored));
+        own.expression.is_none() && keys.any(|known| known.columns.contains(&own.column.id))
     };
-    let expression = |column: &Column| match table::storage(&object) {
-        Storage::External(external) => {
-            external.columns.iter().find(|own| own.column == *column).map(|own| &own.expression)
-        }
-        _ => None,
-    };
-    Ok(Listing::of(&schema.columns)
-        .text("name", |column| &column.name)
-        .text("type", |column| match column.sql_type {
+    Ok(Listing::of(&columns)
+        .text("name", |own| &own.column.name)
+        .text("type", |own| match own.column.sql_type {
             SqlType::Integer => "NUMBER(38,0)".to_owned(),
             other => other.to_string(),
         })
-        .text("kind", |column| if expression(column).is_some() { "VIRTUAL" } else { "COLUMN" })
-        .flag("null?", |column| column.nullable)
-        .optional_text("default", |column| column.default.as_ref())
-        .flag("primary key", |column| keys.primary.contains(&column.id))
-        .flag("unique key", |column| keys.unique.contains(&column.id))
+        .text("kind", Described::kind)
+        .flag("null?", |own| own.column.nullable)
+        .optional_text("default", |own| own.column.default.as_ref())
+        .flag("primary key", |own| is_in(own, Key::Primary))
+        .flag("unique key", |own| is_in(own, Key::Unique))
         .fixed("check", None)
-        .optional_text("expression", expression)
-        .optional_text("comment", |column| column.comment.as_ref())
+        .optional_text("expression", |own| own.expression.as_ref())
+        .optional_text("comment", |own| own.column.comment.as_ref())
         .fixed("policy name", None)
         .fixed("privacy domain", None)
         .finish())
@@ -87,25 +160,24 @@ pub(crate) fn describe(run: &Execution, name: &ObjectName) -> Result<Outcome> {
 pub(crate) fn show(run: &Execution, tables: &[Found], like: &Like) -> Result<Outcome> {
     let mut columns = Vec::new();
     for found in tables {
-        if let Some(schema) = table::columns(run, &found.object)? {
-            let matching = schema.columns.iter().filter(|column| like.matches(&column.name));
-            columns.extend(matching.map(|column| (found, column.clone())));
-        }
+        let all = described(run, &found.object)?.into_iter().flatten();
+        columns.extend(all.filter(|own| like.matches(&own.column.name)).map(|own| (found, own)));
     }
+    let identity = |own: &Described| Identity::of(&own.column).as_ref().map(Identity::to_string);
     Ok(Listing::of(&columns)
         .text("table_name", |(table, _)| &table.object.name)
         .text("schema_name", |(table, _)| &table.schema)
-        .text("column_name", |(_, column)| &column.name)
-        .text("data_type", |(_, column)| data_type(column))
-        .text("null?", |(_, column)| column.nullable.to_string())
-        .text("default", |(_, column)| {
-            column.default.as_deref().filter(|_| Identity::of(column).is_none()).unwrap_or_default()
+        .text("column_name", |(_, own)| &own.column.name)
+        .text("data_type", |(_, own)| data_type(&own.column))
+        .text("null?", |(_, own)| own.column.nullable.to_string())
+        .text("default", |(_, own)| {
+            own.column.default.as_deref().filter(|_| identity(own).is_none()).unwrap_or_default()
         })
-        .fixed("kind", "COLUMN")
-        .fixed("expression", "")
-        .text("comment", |(_, column)| column.comment.as_deref().unwrap_or_default())
+        .text("kind", |(_, own)| if own.expression.is_some() { "VIRTUAL_COLUMN" } else { "COLUMN" })
+        .text("expression", |(_, own)| own.expression.as_deref().unwrap_or_default())
+        .text("comment", |(_, own)| own.column.comment.as_deref().unwrap_or_default())
         .text("database_name", |(table, _)| &table.database)
-        .text("autoincrement", |(_, column)| Identity::of(column).as_ref().map(Identity::to_string).unwrap_or_default())
+        .text("autoincrement", |(_, own)| identity(own).unwrap_or_default())
         .finish())
 }
 

@@ -12,7 +12,7 @@ use firn_types::{Code, Column, ColumnStats, Error, Result, Schema, SqlType, Valu
 use parking_lot::Mutex;
 
 use super::placement;
-use super::sequence::numbering;
+use super::sequence::{field, numbering};
 use crate::state::Session;
 use crate::state::execution::Execution;
 
@@ -37,12 +37,11 @@ pub(crate) fn of_sequence(session: &Session, sequence: &Object) -> Arc<dyn Count
 /// The value that a sequence would give next.
 pub(crate) fn peek(session: &Session, sequence: &Object) -> Result<i64> {
     let Identity { start, step, .. } = numbering(sequence);
-    Ok(start.saturating_add(step.saturating_mul(session.catalog.reserved(sequence, 0)?)))
+    Ok(start.saturating_add(step.saturating_mul(session.catalog.reserved(sequence, field(sequence))?)))
 }
 
-/// No real column has the id 0.
 fn as_column(sequence: &Object) -> Column {
-    Column::new(0, &sequence.name, SqlType::Integer)
+    Column::new(field(sequence), &sequence.name, SqlType::Integer)
 }
 
 fn counting(session: &Session, owner: &Object, column: Column, identity: Identity) -> Arc<dyn Counter> {
@@ -81,7 +80,9 @@ pub(crate) fn skip_stored_values(session: &Session, object: &Object, table: &Tab
 pub(crate) fn carry_over(session: &Session, original: &Object, clone: &Object, table: Option<&Table>) -> Result<()> {
     let columns =
         table.iter().flat_map(|table| &table.schema().columns).filter(|column| Identity::of(column).is_some());
-    for id in columns.map(|column| column.id).chain((clone.kind() == firn_catalog::Kind::Sequence).then_some(0)) {
+    for id in
+        columns.map(|column| column.id).chain((clone.kind() == firn_catalog::Kind::Sequence).then(|| field(clone)))
+    {
         session.catalog.counter(clone, id).raise(session.catalog.reserved(original, id)?)?;
     }
     table.map_or(Ok(()), |table| skip_stored_values(session, clone, table))
@@ -104,7 +105,7 @@ fn value_at(column: &Column, Identity { start, step, .. }: Identity, position: i
     };
     i64::try_from(value).ok().filter(|_| fits).ok_or_else(|| {
         let (name, limit) = (quote_identifier(&column.name), if fits { SqlType::Integer } else { column.sql_type });
-        let kind = if column.id == 0 { "Sequence" } else { "AUTOINCREMENT column" };
+        let kind = if column.id <= 0 { "Sequence" } else { "AUTOINCREMENT column" };
         Error::data(EXHAUSTED, format!("{kind} {name} has run out of values: {value} does not fit {limit}"))
     })
 }

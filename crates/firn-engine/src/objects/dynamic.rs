@@ -5,7 +5,7 @@ use firn_catalog::{Definition, Dynamic, Kind, Object, ROOT, RefreshState};
 use firn_query::{Analysis, Frontier, Refresh};
 use firn_syntax::{Content, Create, ObjectKind, ObjectName, parse_query, without_secrets};
 use firn_table::Table;
-use firn_types::{Code, Error, ErrorKind, OptionValue, Options, Result, Schema, Setting};
+use firn_types::{Code, Error, ErrorKind, OptionValue, Options, Result, Schema, Setting, SqlType};
 
 use super::integration::required;
 use super::scope::{self, Found};
@@ -92,8 +92,8 @@ fn shown_lag(lag: Option<TimeDelta>) -> String {
 /// Its options are set afterwards, as ALTER would.
 pub(crate) fn define(run: &Execution, create: &Create, result: &Schema) -> Result<Dynamic> {
     let Content::Query { text, .. } = &create.content else { return Err(Error::internal("no query")) };
-    if create.columns.iter().any(|column| column.default.is_some() || column.identity.is_some()) {
-        return Err(Error::unsupported("a DEFAULT in a dynamic table"));
+    if create.columns.iter().any(|own| own.default.is_some() || own.identity.is_some() || own.expression.is_some()) {
+        return Err(Error::unsupported("a DEFAULT or a virtual column in a dynamic table"));
     }
     if !create.columns.is_empty() && create.columns.len() != result.columns.len() {
         let message =
@@ -104,6 +104,7 @@ pub(crate) fn define(run: &Execution, create: &Create, result: &Schema) -> Resul
         statement: run.statement_text().to_owned(),
         query: text.clone(),
         columns: result.columns.iter().map(|column| column.name.clone()).collect(),
+        declares_types: !create.columns.is_empty(),
         author: run.session.user.id,
         parameters: parameters::of_meaning(run.session),
         is_view: create.kind == ObjectKind::MaterializedView,
@@ -165,6 +166,37 @@ pub(crate) fn with_query<T>(
         }
         _ => work(&refresh, analysis),
     }
+}
+
+/// Lengthens text with its source's. It fails if a column has another type by now, which a cast would hide.
+pub(crate) fn follow_types(object: &Object, table: &mut Table, types: &[Option<SqlType>]) -> Result<()> {
+    if of(object).is_none_or(|own| own.declares_types) {
+        return Ok(());
+    }
+    table.alter_schema(|schema| {
+        for (column, now) in schema.columns.iter_mut().zip(types) {
+            match (column.sql_type, now.unwrap_or(column.sql_type)) {
+                (
+                    SqlType::Varchar { length, collation },
+                    now @ SqlType::Varchar { length: longer, collation: same },
+                ) if collation == same => {
+                    // Text of unknown length is stored with the usual one.
+                    if longer > length && column.sql_type != SqlType::VARCHAR.with_collation(same) {
+                        column.sql_type = now;
+                    }
+                }
+                (SqlType::Number { precision, scale }, SqlType::Number { precision: fewer, scale: same })
+                    if fewer <= precision && scale == same => {}
+                (then, now) if then == now => {}
+                (then, now) => {
+                    let message =
+                        format!("The query of {} now gives {now} for {}, which is {then}.", object.name, column.name);
+                    return Err(Error::compilation(Code::new(2057, "42601"), message).with_hint("Create it again."));
+                }
+            }
+        }
+        Ok(())
+    })
 }
 
 /// What the rows of `table` were worked out from. `None` if that is not known, as after a crash in mid-refresh.
@@ -230,7 +262,7 @@ pub(crate) fn show(run: &Execution, found: &[Found]) -> Result<Outcome> {
         .optional_text("warehouse", |own| own.settings.warehouse.as_ref())
         .text("comment", |own| own.table.found.comment())
         .text("text", |own| shown_text(own.table.found, own.dynamic).unwrap_or_default())
-        .fixed("automatic_clustering", "OFF")
+        .text("automatic_clustering", |own| if own.table.reclusters() { "ON" } else { "OFF" })
         .text("scheduling_state", |own| if own.dynamic.suspended_on.is_some() { "SUSPENDED" } else { "ACTIVE" })
         .instant("last_suspended_on", |own| own.dynamic.suspended_on)
         .boolean("is_secure", |own| own.dynamic.is_secure)
@@ -246,9 +278,4 @@ pub(crate) fn shown_text(found: &Found, dynamic: &Dynamic) -> Option<String> {
         true => Some(dynamic.statement.clone()),
         false => (!dynamic.is_secure).then(|| without_secrets(&dynamic.statement)),
     }
-}
-
-/// For GET_DDL: what comes between its columns and its query.
-pub(crate) fn clauses(dynamic: &Dynamic) -> String {
-    dynamic.options.iter().map(|setting| format!(" {} = {}", setting.name.to_lowercase(), setting.value)).collect()
 }

@@ -13,7 +13,7 @@ use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
 use crate::state::outcome::Listing;
-use crate::state::parameters::{EVENT_TABLE, LOG_LEVELS};
+use crate::state::parameters::{EVENT_TABLE, LOG_LEVELS, event_table};
 use crate::state::runner::Invocation;
 use crate::state::{Outcome, Session, User};
 
@@ -75,11 +75,8 @@ pub(crate) fn flush(session: &Session, progress: &Arc<Progress>) {
 
 /// Returns false if the account has no event table.
 fn append(session: &Session, events: &[Event]) -> Result<bool> {
-    let Some(setting) = session.catalog.account_parameters()?.remove(EVENT_TABLE) else { return Ok(false) };
-    let name = ObjectName::parse(setting.text()?, None)?;
-    if name.to_string() == DEFAULT_TABLE {
-        return Ok(false);
-    }
+    let Some(name) = event_table(session)? else { return Ok(false) };
+    let name = ObjectName::parse(&name, None).map_err(|_| Error::compilation(Code::NOT_FOUND, "It was dropped."))?;
     let mut own = Session::start(&session.account, User::admin(), session.remote.clone())?;
     own.run_with(Invocation::of("", &Arc::default()), Access::session(), |run| {
         let (object, mut table) = table::open(run, &name, Writing::Append)?;
@@ -102,22 +99,22 @@ pub(crate) fn schema() -> Schema {
     listing(&[]).into_rows().columns
 }
 
-/// For ALTER ACCOUNT: the same settings, with any event table under its full name.
+/// For ALTER ACCOUNT: the same settings, with the id of any event table.
 pub(crate) fn resolved(run: &Execution, settings: &Options) -> Result<Options> {
     let mut settings = settings.clone();
     let Some(setting) = settings.remove(EVENT_TABLE) else { return Ok(settings) };
     let (OptionValue::Word(typed) | OptionValue::Text(typed)) = &setting.value else {
         return Err(setting.invalid("a name"));
     };
-    let mut full_name = DEFAULT_TABLE.to_owned();
+    let mut stored = DEFAULT_TABLE.to_owned();
     if !typed.eq_ignore_ascii_case(DEFAULT_TABLE) {
         let object = run.object(Kind::Table, &ObjectName::parse(typed, setting.span)?, Privilege::Ownership)?;
         if !is_event_table(&object) {
             return Err(setting.invalid("a table that CREATE EVENT TABLE has made"));
         }
-        full_name = run.session.qualified(object.parent, &object.name)?;
+        stored = object.id.to_string();
     }
-    settings.set(Setting::new(EVENT_TABLE, OptionValue::Text(full_name)));
+    settings.set(Setting::new(EVENT_TABLE, OptionValue::Text(stored)));
     Ok(settings)
 }
 

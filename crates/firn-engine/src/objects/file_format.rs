@@ -102,7 +102,7 @@ pub(crate) fn show(formats: &[Found]) -> Result<Outcome> {
 }
 
 /// The options as JSON values. Characters stand for themselves here, where DESCRIBE spells them with escapes.
-fn as_json(options: &Options) -> Result<Value> {
+pub(crate) fn as_json(options: &Options) -> Result<Value> {
     let format = FileFormat::from_options(options, &TextFormats::default())?;
     let characters = |bytes: Option<&[u8]>| Value::from(bytes.map_or("NONE".into(), String::from_utf8_lossy));
     let character = |byte: Option<u8>| characters(byte.as_ref().map(std::slice::from_ref));

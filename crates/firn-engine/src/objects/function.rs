@@ -2,8 +2,8 @@
 
 use firn_catalog::{Definition, Kind, Object};
 use firn_query::{Owner, Secrecy, StoredFunction};
-use firn_syntax::{Header, ObjectName};
-use firn_types::{ErrorKind, Result};
+use firn_syntax::{Header, ObjectName, quote_identifier, type_family};
+use firn_types::{ErrorKind, Result, SqlType};
 
 use super::scope::{self, Found};
 use crate::state::bound::{Access, Privilege};
@@ -13,6 +13,31 @@ use crate::state::execution::Execution;
 pub(crate) fn plain_name(object: &Object) -> &str {
     let has_types = matches!(object.kind(), Kind::Function | Kind::Procedure);
     object.name.rsplit_once('(').filter(|_| has_types).map_or(&object.name, |(name, _)| name)
+}
+
+/// Whether only its owner may read its body. As in Snowflake, that holds for a procedure with its owner's rights.
+pub(crate) fn is_private(object: &Object) -> bool {
+    match &object.definition {
+        Definition::Function { is_secure, .. } => *is_secure,
+        Definition::Procedure { is_secure, header, .. } => {
+            *is_secure || !Header::parse(header).is_ok_and(|own| own.runs_as_caller)
+        }
+        _ => false,
+    }
+}
+
+/// `(A NUMBER, B VARCHAR)`.
+pub(crate) fn typed_names<'a>(names: impl Iterator<Item = (&'a String, SqlType)>) -> String {
+    let typed = names.map(|(name, sql_type)| format!("{} {}", quote_identifier(name), type_family(sql_type)));
+    format!("({})", typed.collect::<Vec<_>>().join(", "))
+}
+
+/// ALTER PROCEDURE ... EXECUTE AS. Of several in a header, the last holds.
+pub(crate) fn run_as(procedure: &mut Object, is_caller: bool) {
+    if let Definition::Procedure { header, .. } = &mut procedure.definition {
+        let plain = header.trim_end_matches("\nEXECUTE AS CALLER").trim_end_matches("\nEXECUTE AS OWNER");
+        *header = format!("{plain}\nEXECUTE AS {}", if is_caller { "CALLER" } else { "OWNER" });
+    }
 }
 
 pub(crate) fn check(run: &Execution, name: &ObjectName, header: &str, body: &str) -> Result<()> {

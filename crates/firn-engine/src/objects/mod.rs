@@ -2,7 +2,7 @@
 //!
 //! - `table` opens and locks tables. `snapshot` fixes the versions that a statement sees, and `commit` ends its
 //!   transaction, by `intents` if that changes several tables.
-//! - `column`, `reshape`, `template`, `clustering`, `policy`, `tracking` and `variant` are parts of `table`, and `load_defaults` is
+//! - `column`, `constraints`, `reshape`, `template`, `clustering`, `policy`, `tracking` and `variant` are parts of `table`, and `load_defaults` is
 //!   shared by tables and stages. `counter` gives the values of sequences and AUTOINCREMENT columns.
 //! - `placement` says where a table is kept, `external` and `foreign` are the tables over other people's files, and
 //!   `access` finds the way in to a bucket.
@@ -16,6 +16,7 @@ pub(crate) mod access;
 pub(crate) mod clustering;
 pub(crate) mod column;
 pub(crate) mod commit;
+pub(crate) mod constraints;
 pub(crate) mod counter;
 pub(crate) mod database;
 pub(crate) mod ddl;
@@ -32,6 +33,7 @@ pub(crate) mod information_schema;
 pub(crate) mod integration;
 pub(crate) mod intents;
 pub(crate) mod load_defaults;
+pub(crate) mod monitor;
 pub(crate) mod notification;
 pub(crate) mod overlap;
 pub(crate) mod placement;

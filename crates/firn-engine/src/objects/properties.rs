@@ -5,18 +5,19 @@ use firn_syntax::{Identifier, ObjectName};
 use firn_types::{Error, OptionValue, Options, Result, Setting};
 
 use super::{
-    directory, dynamic, file_format, integration, load_defaults, notification, retention, stage, tracking, user,
-    variant, volume,
+    directory, dynamic, file_format, integration, load_defaults, monitor, notification, retention, stage, tracking,
+    user, variant, volume,
 };
 use crate::state::{Session, warehouse};
 
 pub(crate) const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
 
+const EXTENSION: &str = "MAX_DATA_EXTENSION_TIME_IN_DAYS";
+
 /// Snowflake's properties of tables, schemas and databases, and the value under which each asks for what firn does.
 const FIXED: &[(&str, Option<&str>)] = &[
     ("DEFAULT_DDL_COLLATION", Some("")),
     ("ERROR_LOGGING", Some("FALSE")),
-    ("MAX_DATA_EXTENSION_TIME_IN_DAYS", Some("0")),
     ("REPLACE_INVALID_CHARACTERS", Some("FALSE")),
     ("STORAGE_SERIALIZATION_POLICY", Some("COMPATIBLE")),
     ("BASE_LOCATION", None),
@@ -75,6 +76,10 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
             (Definition::Database | Definition::Schema { .. } | Definition::Table { .. }, retention::SETTING) => {
                 retention::set(object, setting)?
             }
+            // Streams never go stale with age.
+            (Definition::Database | Definition::Schema { .. } | Definition::Table { .. }, EXTENSION) => {
+                setting.count().map(drop)?
+            }
             (Definition::Table { storage: Storage::External(external), .. }, "AUTO_REFRESH") => {
                 external.auto_refresh = setting.boolean()?;
             }
@@ -100,6 +105,7 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
                 | Definition::StorageIntegration { options }
                 | Definition::CatalogIntegration { options }
                 | Definition::NotificationIntegration { options }
+                | Definition::Monitor { options }
                 | Definition::Volume { options },
                 _,
             ) => options.set(setting.clone()),
@@ -113,7 +119,11 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
         Definition::NotificationIntegration { options } => notification::check(session, options),
         Definition::Table { dynamic: Some(own), .. } => dynamic::check(session, own, options),
         Definition::Volume { options } => volume::settle(session, options),
-        Definition::Warehouse { .. } => warehouse::Warehouse::of(object, session.account.machine).map(drop),
+        Definition::Warehouse { .. } => {
+            monitor::check_choice(session, options)?;
+            warehouse::Warehouse::of(object, session.account.machine).map(drop)
+        }
+        Definition::Monitor { .. } => crate::state::monitor::Monitor::of(object).map(drop),
         Definition::User { .. } => user::check(session, object),
         _ => file_format::check(session, object),
     }
@@ -135,7 +145,7 @@ pub(crate) fn unset(object: &mut Object, names: &[Identifier]) -> Result<()> {
             (Definition::StorageIntegration { options }, "ENABLED" | "STORAGE_BLOCKED_LOCATIONS") => {
                 drop(options.remove(name))
             }
-            (Definition::Table { .. }, tracking::SETTING) => {}
+            (Definition::Table { .. }, tracking::SETTING) | (_, EXTENSION) => {}
             (Definition::Pipe(pipe), notification::ON_ERROR) => pipe.error_integration = None,
             (Definition::Table { dynamic: Some(own), .. }, notification::ON_ERROR) => drop(own.options.remove(name)),
             (Definition::NotificationIntegration { options }, _)

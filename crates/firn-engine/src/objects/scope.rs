@@ -1,7 +1,8 @@
 //! Which objects a SHOW statement covers.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
+use chrono::{DateTime, Utc};
 use firn_catalog::{Kind, Object, ROOT};
 use firn_syntax::Scope;
 use firn_types::{Code, Error, Result};
@@ -32,6 +33,35 @@ impl Found {
 /// The objects of one kind that the session may see, ordered by database, schema and name. With no IN, the session's
 /// place is the scope.
 pub(crate) fn select(session: &Session, kind: Kind, scope: Option<&Scope>) -> Result<Vec<Found>> {
+    walk(session, within(session, kind, scope)?, Some(kind), false)
+}
+
+/// The same, which may leave out those in a schema whose names are not `like` this.
+pub(crate) fn select_like(session: &Session, kind: Kind, scope: Option<&Scope>, like: Like) -> Result<Vec<Found>> {
+    // The catalog's names for these have their arguments too.
+    let is_plain = like.0.is_some() && !matches!(kind, Kind::Function | Kind::Procedure);
+    let last = if is_plain { NameFilter::Like(like) } else { NameFilter::Any };
+    narrowed(session, within(session, kind, scope)?, kind, [NameFilter::Any, NameFilter::Any, last])
+}
+
+/// Those in the scope that the session could UNDROP, each with when it was dropped.
+pub(crate) fn dropped(session: &Session, kind: Kind, scope: Option<&Scope>) -> Result<Vec<(Found, DateTime<Utc>)>> {
+    let (within, rights, mut all) = (within(session, kind, scope)?, session.rights()?, Vec::new());
+    for (object, time) in session.catalog.restorable(kind)? {
+        let holder = session.catalog.get(object.parent)?;
+        let is_inside = |within: &Object| holder.as_ref().is_some_and(|own| [own.id, own.parent].contains(&within.id));
+        if (holder.is_some() || object.parent == ROOT)
+            && within.as_ref().is_none_or(is_inside)
+            && rights.has_role(object.owner)
+        {
+            all.push((found(session, object)?, time));
+        }
+    }
+    Ok(all)
+}
+
+/// `None` is the account.
+fn within(session: &Session, kind: Kind, scope: Option<&Scope>) -> Result<Option<Object>> {
     let current_database = || session.database_or_current(None);
     let current_schema = || session.schema_or_current(None, None);
     let within = match scope {
@@ -45,7 +75,7 @@ pub(crate) fn select(session: &Session, kind: Kind, scope: Option<&Scope>) -> Re
         Some(Scope::Schema(Some(name))) => session.object(Kind::Schema, name).map(Some),
         Some(Scope::Table(name)) => session.object(Kind::Table, name).map(Some),
     };
-    walk(session, within.map_err(cannot_perform)?, Some(kind), false)
+    within.map_err(cannot_perform)
 }
 
 /// Those of one kind, or of all, from `start` down or else in the whole account.
@@ -55,12 +85,35 @@ pub(crate) fn walk(
     kind: Option<Kind>,
     shows_hidden: bool,
 ) -> Result<Vec<Found>> {
-    let mut walk =
-        Walk { session, rights: session.rights()?, kind, shows_hidden, owners: HashMap::new(), found: Vec::new() };
-    for start in start.map_or_else(|| session.catalog.children(ROOT), |start| Ok(vec![start]))? {
-        walk.visit(&holders(session, &start)?, start)?;
+    Walk { shows_hidden, ..Walk::new(session, kind)? }.from(start)
+}
+
+/// It passes over the databases, the schemas and the objects in those whose names fail the `filters`.
+pub(crate) fn narrowed(
+    session: &Session,
+    start: Option<Object>,
+    kind: Kind,
+    filters: [NameFilter; 3],
+) -> Result<Vec<Found>> {
+    Walk { filters, ..Walk::new(session, Some(kind))? }.from(start)
+}
+
+#[derive(Default)]
+pub(crate) enum NameFilter {
+    #[default]
+    Any,
+    Among(Vec<String>),
+    Like(Like),
+}
+
+impl NameFilter {
+    fn passes(&self, name: &str) -> bool {
+        match self {
+            NameFilter::Any => true,
+            NameFilter::Among(names) => names.iter().any(|own| own == name),
+            NameFilter::Like(like) => like.matches(name),
+        }
     }
-    Ok(walk.found)
 }
 
 pub(crate) fn found(session: &Session, object: Object) -> Result<Found> {
@@ -85,15 +138,46 @@ struct Walk<'a> {
     rights: Rights<'a>,
     kind: Option<Kind>,
     shows_hidden: bool,
+    filters: [NameFilter; 3],
     owners: HashMap<Uuid, String>,
     found: Vec<Found>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(session: &'a Session, kind: Option<Kind>) -> Result<Walk<'a>> {
+        let (filters, owners, found) = Default::default();
+        Ok(Walk { session, rights: session.rights()?, kind, shows_hidden: false, filters, owners, found })
+    }
+
+    fn from(mut self, start: Option<Object>) -> Result<Vec<Found>> {
+        for start in start.map_or_else(|| self.session.catalog.children(ROOT), |start| Ok(vec![start]))? {
+            self.visit(&holders(self.session, &start)?, start)?;
+        }
+        Ok(self.found)
+    }
+
+    /// `depth` is 1 for a database, and 2 for a schema.
+    fn children(&self, holder: Uuid, depth: usize) -> Result<Vec<Object>> {
+        let catalog = &self.session.catalog;
+        match (self.kind.filter(|_| depth == 2), &self.filters[2]) {
+            (None, _) | (_, NameFilter::Any) => catalog.children(holder),
+            (Some(kind), NameFilter::Among(names)) => {
+                let names: BTreeSet<&String> = names.iter().collect();
+                Ok(names
+                    .into_iter()
+                    .map(|name| catalog.named(holder, kind, name))
+                    .collect::<Result<Vec<_>>>()?
+                    .concat())
+            }
+            (Some(kind), filter) => catalog.choose(holder, kind, |name| filter.passes(name)),
+        }
+    }
+
     fn visit(&mut self, holders: &[String], object: Object) -> Result<()> {
         let is_wanted = self.kind.is_none_or(|kind| kind == object.kind());
         let descends = matches!(object.kind(), Kind::Database | Kind::Schema)
             && self.kind.is_none_or(|kind| !is_wanted && !is_of_account(kind))
+            && self.filters[holders.len()].passes(&object.name)
             && (self.shows_hidden || self.rights.looks_into(&object)?);
         let inside = descends.then(|| ([holders, std::slice::from_ref(&object.name)].concat(), object.id));
         if is_wanted && (self.shows_hidden || self.rights.sees(&object)?) {
@@ -105,11 +189,12 @@ impl Walk<'_> {
             self.found.push(Found { object, database: holder(0), schema: holder(1), owner, is_owned });
         }
         let Some((holders, id)) = inside else { return Ok(()) };
-        self.session.catalog.children(id)?.into_iter().try_for_each(|child| self.visit(&holders, child))
+        self.children(id, holders.len())?.into_iter().try_for_each(|child| self.visit(&holders, child))
     }
 }
 
 /// The LIKE of a SHOW statement, which ignores case. A backslash makes the next character literal.
+#[derive(Clone)]
 pub(crate) struct Like(Option<Regex>);
 
 impl Like {

@@ -67,7 +67,9 @@ pub(crate) fn settle(session: &Session, url: &mut Option<String>, access: &Optio
             stage.url().clone_into(url);
             Ok(())
         }
-        (None, Some(setting)) if setting.name == "ENCRYPTION" => Err(setting.unsupported()),
+        (None, Some(setting)) if setting.name == "ENCRYPTION" => {
+            Err(setting.invalid("(TYPE = 'SNOWFLAKE_FULL') or (TYPE = 'SNOWFLAKE_SSE') in an internal stage"))
+        }
         (None, Some(setting)) => {
             Err(setting.unknown().with_hint(format!("{} is for a stage with a URL.", setting.name)))
         }
@@ -86,6 +88,9 @@ pub(crate) fn set_property(url: &mut Option<String>, access: &mut Options, setti
     match setting.name.as_str() {
         "URL" => *url = Some(setting.text()?.to_owned()),
         "ENCRYPTION" if only_says("TYPE", "NONE") => drop(access.remove("ENCRYPTION")),
+        // They choose whether Snowflake's drivers encrypt. firn's files are as safe as the home's disk.
+        "ENCRYPTION"
+            if url.is_none() && (only_says("TYPE", "SNOWFLAKE_FULL") || only_says("TYPE", "SNOWFLAKE_SSE")) => {}
         "AWS_ACCESS_POINT_ARN" | "USE_PRIVATELINK_ENDPOINT" => return Err(setting.unsupported()),
         name if access::is_option(name) => {
             // ALTER replaces one way of signing with the other.
@@ -102,7 +107,7 @@ pub(crate) fn set_property(url: &mut Option<String>, access: &mut Options, setti
     Ok(())
 }
 
-fn url(stage: &Object) -> Option<&str> {
+pub(crate) fn url(stage: &Object) -> Option<&str> {
     match &stage.definition {
         Definition::Stage { url, .. } => url.as_deref(),
         _ => None,
@@ -110,7 +115,7 @@ fn url(stage: &Object) -> Option<&str> {
 }
 
 /// One of the options that say how its bucket is reached, as it may be shown.
-fn shown(stage: &Object, name: &str) -> Option<String> {
+pub(crate) fn shown(stage: &Object, name: &str) -> Option<String> {
     let Definition::Stage { access, .. } = &stage.definition else { return None };
     access.get(name).map(|setting| super::integration::shown(setting).1)
 }

@@ -244,6 +244,12 @@ pub(crate) struct ShownTable<'a> {
 }
 
 impl ShownTable<'_> {
+    /// Whether it has cluster keys, and no SUSPEND RECLUSTER.
+    pub fn reclusters(&self) -> bool {
+        self.design.as_ref().is_some_and(|design| !design.cluster_by.is_empty())
+            && matches!(self.found.object.definition, Definition::Table { suspends_recluster: false, .. })
+    }
+
     fn inspect(&mut self, run: &Execution) -> Result<()> {
         let object = &self.found.object;
         match storage(object) {
@@ -312,7 +318,7 @@ pub(crate) fn show(run: &Execution, tables: &[Found]) -> Result<Outcome> {
         .count("bytes", |table| table.bytes)
         .text("owner", |table| &table.found.owner)
         .text("retention_time", |table| table.retention_days.to_string())
-        .fixed("automatic_clustering", "OFF")
+        .text("automatic_clustering", |table| if table.reclusters() { "ON" } else { "OFF" })
         .text("change_tracking", |table| match table.design.as_ref().and_then(|design| design.change_tracking) {
             Some(true) => "ON",
             _ => "OFF",
@@ -324,6 +330,10 @@ pub(crate) fn show(run: &Execution, tables: &[Found]) -> Result<Outcome> {
         .fixed("is_hybrid", "N")
         .flag("is_iceberg", |table| is_a(ObjectKind::IcebergTable, &table.found.object))
         .flag("is_dynamic", |table| is_a(ObjectKind::DynamicTable, &table.found.object))
+        .optional_text("external_volume_name", |table| match storage(&table.found.object) {
+            Storage::Volume { volume, .. } | Storage::Foreign(firn_catalog::Foreign { volume, .. }) => Some(volume),
+            _ => None,
+        })
         .optional_text("variant_storage", |table| Some(variant::storage_name(table.design.as_ref()?.variant_storage)))
         .optional_text("location", |table| table.location.as_ref())
         .optional_text("metadata_location", |table| table.metadata_location.as_ref())

@@ -39,7 +39,7 @@ pub(crate) fn set(run: &Execution, object: &Object, is_on: Option<bool>) -> Resu
     let Some(is_on) = is_on else { return Ok(()) };
     if let Some(stored) = view::stored(run, object)? {
         let tables = if is_on {
-            firn_query::tables_of_view(&run.query_context(), &object.name, stored, false)?
+            firn_query::tables_of_view(&run.query_context(), &object.name, stored, false)?.0
         } else {
             Vec::new()
         };
@@ -59,6 +59,13 @@ fn turn(run: &Execution, object: &Object, is_on: bool) -> Result<()> {
         let stream = streams::mention(run.session, &stream)?;
         return Err(Error::unsupported(format!("{SETTING} = FALSE while {stream} needs it"))
             .with_hint("Drop the stream first."));
+    }
+    if !is_on
+        && table.tracks_changes()
+        && let Some((_, file)) = table.oldest_hold(run.session.catalog.lineage()?)?
+    {
+        return Err(Error::unsupported(format!("{SETTING} = FALSE while another home has a stream on the table"))
+            .with_hint(format!("Drop it there first. If it is gone, delete '{file}'.")));
     }
     table.set_statement(&run.id.to_string());
     let outcome = table.alter_design(|design| {

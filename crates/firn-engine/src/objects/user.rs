@@ -104,7 +104,16 @@ pub(crate) fn spare_admin(kind: ObjectKind, name: &ObjectName, verb: &str) -> Re
     }
 }
 
-fn has_password(user: &Object) -> bool {
+#[rustfmt::skip]
+pub(crate) const SHOWN_PROPERTIES: [&str; 8] = [
+    "DISPLAY_NAME", "FIRST_NAME", "LAST_NAME", "EMAIL", "DEFAULT_WAREHOUSE", "DEFAULT_NAMESPACE", "DEFAULT_ROLE", "TYPE",
+];
+
+pub(crate) fn has_key(user: &Object) -> bool {
+    KEYS.iter().any(|key| property(user, key).is_some())
+}
+
+pub(crate) fn has_password(user: &Object) -> bool {
     matches!(user.definition, Definition::User { password: Some(_), .. })
 }
 
@@ -115,24 +124,17 @@ pub(crate) fn show(users: &[Found]) -> Outcome {
         .text("login_name", |found| login_name(&found.object))
         .text("comment", Found::comment)
         .text("disabled", |found| is_disabled(&found.object).to_string());
-    [
-        "display_name",
-        "first_name",
-        "last_name",
-        "email",
-        "default_warehouse",
-        "default_namespace",
-        "default_role",
-        "type",
-    ]
-    .into_iter()
-    .fold(listing, |listing, name| listing.optional_text(name, |found| property(&found.object, &name.to_uppercase())))
-    .text("owner", |found| &found.owner)
-    .optional_text("default_secondary_roles", |found| property(&found.object, SECONDARY_ROLES))
-    .text("must_change_password", |found| credentials::must_change_password(&found.object).to_string())
-    .text("has_password", |found| has_password(&found.object).to_string())
-    .text("has_rsa_public_key", |found| KEYS.iter().any(|key| property(&found.object, key).is_some()).to_string())
-    .finish()
+    SHOWN_PROPERTIES
+        .into_iter()
+        .fold(listing, |listing, name| {
+            listing.optional_text(&name.to_lowercase(), |found| property(&found.object, name))
+        })
+        .text("owner", |found| &found.owner)
+        .optional_text("default_secondary_roles", |found| property(&found.object, SECONDARY_ROLES))
+        .text("must_change_password", |found| credentials::must_change_password(&found.object).to_string())
+        .text("has_password", |found| has_password(&found.object).to_string())
+        .text("has_rsa_public_key", |found| has_key(&found.object).to_string())
+        .finish()
 }
 
 pub(crate) fn describe(user: &Object) -> Outcome {

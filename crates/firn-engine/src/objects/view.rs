@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use firn_catalog::{Kind, Object, Storage, View};
+use firn_catalog::{Definition, Kind, Object, Storage, View};
 use firn_query::{Owner, Secrecy, StoredView};
 use firn_syntax::sqlparser::ast::Query;
-use firn_syntax::{Content, Create, ObjectName, without_secrets};
+use firn_syntax::{ColumnChange, Content, Create, Identifier, ObjectName, without_secrets};
 use firn_types::{Code, Column, Error, Result, Schema};
 
 use super::scope::{self, Found};
@@ -13,6 +13,7 @@ use super::{column, dynamic, snapshot, table};
 use crate::state::Outcome;
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
+use crate::state::names::invalid_identifier;
 use crate::state::outcome::Listing;
 use crate::state::privileges::class_of;
 
@@ -29,6 +30,7 @@ pub(crate) fn define(run: &Execution, create: &Create, result: Schema) -> Result
         return Err(Error::internal("a view with no query"));
     };
 
+    let origins = result.columns.iter().map(|column| column.name.clone()).collect();
     let (mut columns, mut seen) = (column::named(result, names)?.columns, HashSet::new());
     columns.iter_mut().zip(comments).for_each(|(column, comment)| column.comment.clone_from(comment));
     if let Some(twin) = columns.iter().find(|column| !seen.insert(&column.name)) {
@@ -38,6 +40,7 @@ pub(crate) fn define(run: &Execution, create: &Create, result: Schema) -> Result
         statement: run.statement_text().to_owned(),
         query: text.clone(),
         columns,
+        origins,
         is_secure: create.governance.is_secure,
     })
 }
@@ -66,7 +69,17 @@ pub(crate) fn stored(run: &Execution, object: &Object) -> Result<Option<StoredVi
     };
     let Found { database, schema, .. } = scope::found(run.session, object.clone())?;
     let (owner, secrecy) = (Owner(object.owner.as_u128()), secrecy(run, object, is_secure)?);
-    Ok(Some(StoredView { query: query.clone(), columns, database, schema, owner, secrecy, stored }))
+    let origins = of(object).map(|own| &own.origins).or(dynamic::of(object).map(|own| &own.columns));
+    Ok(Some(StoredView {
+        query: query.clone(),
+        columns,
+        origins: origins.cloned().unwrap_or_default(),
+        database,
+        schema,
+        owner,
+        secrecy,
+        stored,
+    }))
 }
 
 /// Of a view or a function that the statement is about to expand. Another view around it may have one owner with it, so
@@ -80,6 +93,19 @@ pub(crate) fn secrecy(run: &Execution, object: &Object, is_secure: bool) -> Resu
             Secrecy::Hidden
         }
     })
+}
+
+/// ALTER COLUMN, which can change only a comment.
+pub(crate) fn alter_columns(object: &mut Object, changes: &[(Identifier, ColumnChange)]) -> Result<()> {
+    let Definition::Table { storage: Storage::View(view), .. } = &mut object.definition else { return Ok(()) };
+    for (name, change) in changes {
+        let column = view.columns.iter_mut().find(|column| column.name == name.name);
+        match (column.ok_or_else(|| invalid_identifier(&name.name, name.span))?, change) {
+            (column, ColumnChange::Comment(comment)) => column.comment.clone_from(comment),
+            _ => return Err(Error::unsupported("this change of a view's column").at(name.span)),
+        }
+    }
+    Ok(())
 }
 
 /// The statement that made it, as far as the session may read that.

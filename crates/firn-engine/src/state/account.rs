@@ -40,6 +40,7 @@ pub struct Account {
     work: Mutex<BTreeMap<&'static str, [u64; 2]>>,
     /// Whether this process has queued a notification since it last looked.
     is_notified: AtomicBool,
+    is_scratch: AtomicBool,
     pub(crate) runner: &'static dyn Runner,
 }
 
@@ -71,6 +72,7 @@ impl Account {
             roles,
             work: Mutex::default(),
             is_notified: AtomicBool::new(false),
+            is_scratch: AtomicBool::new(false),
             runner,
         }))
     }
@@ -82,6 +84,15 @@ impl Account {
 
     pub fn employ(&self, workforce: Arc<dyn Workforce>) {
         self.workforce.get_or_init(|| workforce);
+    }
+
+    /// For `firn check`: no query gives a row, no message is sent, and every location is an empty folder of the home.
+    pub(crate) fn make_scratch(&self) {
+        self.is_scratch.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_scratch(&self) -> bool {
+        self.is_scratch.load(Relaxed)
     }
 
     pub(crate) fn now(&self) -> DateTime<Utc> {

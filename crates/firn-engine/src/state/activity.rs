@@ -44,6 +44,8 @@ pub(crate) struct Record {
     pub error: Option<(i32, String)>,
     pub rows: u64,
     pub bytes: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Only a load has one.
     pub profile: Option<Profile>,
 }
@@ -124,7 +126,7 @@ pub(crate) fn kind_of(statement: &Statement) -> String {
         CopyFiles(_) => "COPY_FILES",
         Unload(_) => "UNLOAD",
         Call(_) | Block(_) => "CALL",
-        ExecuteImmediate { .. } => "EXECUTE_IMMEDIATE",
+        ExecuteImmediate { .. } | ExecuteFile(_) => "EXECUTE_IMMEDIATE",
         ExecuteTask(statement) => return of("EXECUTE", statement.kind),
     }
     .to_owned()
@@ -152,6 +154,7 @@ impl Activity {
             error: None,
             rows: 0,
             bytes: 0,
+            warnings: Vec::new(),
             profile: None,
         };
         session
@@ -203,6 +206,7 @@ impl Drop for Activity {
         let panic = std::thread::panicking().then(|| Error::internal("the statement panicked"));
         record.error = self.error.take().or(panic).map(|error| (error.code().number, error.message().to_owned()));
         (record.ended, record.rows, record.bytes) = (Some(Utc::now()), self.rows, progress.bytes_done.load(Relaxed));
+        record.warnings = progress.warnings();
         record.profile = Some(progress.profile().clone()).filter(|profile| !profile.threads.is_empty());
         let written = self.account.with_history(|history| {
             self.warehouse.borrow().iter().try_for_each(|warehouse| warehouse.note_use(history))?;

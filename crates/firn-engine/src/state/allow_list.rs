@@ -49,6 +49,9 @@ impl Allowed {
 impl Session {
     /// Every external stage passes through here. `prefix` is what the statement adds to its URL.
     pub(crate) fn confine(&self, stage: Stage, prefix: &str, access: &Access) -> Result<Stage> {
+        if self.account.is_scratch() {
+            return self.stand_in(stage);
+        }
         let Some(allowed) = self.remote.as_ref().map(|remote| &remote.allowed) else { return Ok(stage) };
         let Some(address) = Address::parse(stage.url())? else { return stage.fenced(&allowed.fence, prefix) };
         match (&access.endpoint, &address.provider) {
@@ -64,6 +67,17 @@ impl Session {
             allowed.check(&format!("{}{prefix}", canonical(stage.url())?)).map_err(|error| error.with_hint(hint))?;
         }
         Ok(stage)
+    }
+
+    /// A folder of the scratch home, which is the same for the same URL.
+    fn stand_in(&self, stage: Stage) -> Result<Stage> {
+        let root = self.account.home.with_file_name("outside");
+        if stage.folder().is_some_and(|folder| folder.starts_with(&root)) {
+            return Ok(stage);
+        }
+        let folder = root.join(hex::encode(<sha2::Sha256 as sha2::Digest>::digest(stage.url())));
+        std::fs::create_dir_all(&folder).map_err(|cause| Error::storage("make a scratch folder", cause))?;
+        Stage::external(&format!("file://{}/", folder.display()), &Access::default())
     }
 
     pub(crate) fn external_stage(&self, url: &str, access: &Access) -> Result<Stage> {

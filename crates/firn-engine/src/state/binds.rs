@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Decimal128Type, Int64Type};
 use firn_query::SuppliedRows;
 use firn_syntax::sqlparser::ast::SetExpr;
-use firn_syntax::{Bind, Insert};
+use firn_syntax::{Bind, Insert, StageRef};
 use firn_types::{Code, Error, Result, Schema, SqlType, Zone};
 
 const BATCH_ROWS: usize = 8192;
@@ -23,6 +23,8 @@ pub struct Binds {
     readings: Vec<(String, ArrayRef, SqlType)>,
     /// The results so far of a chain of statements.
     pub(crate) piped: Vec<SuppliedRows>,
+    /// The staged script that the statement is in.
+    pub(crate) script: Option<StageRef>,
 }
 
 impl Binds {
@@ -33,6 +35,27 @@ impl Binds {
             true => Ok(binds),
             false => Err(Error::compilation(Code::INVALID_VALUE, "the bound arrays differ in length, or are empty")),
         }
+    }
+
+    /// Those of a statement with `count` marks, after `skipped` of earlier ones in the same request.
+    pub fn part(&self, skipped: usize, count: usize) -> Binds {
+        let renamed = |name: &String| {
+            Some(name.parse::<usize>().ok()?.checked_sub(skipped)?).filter(|own| (1..=count).contains(own))
+        };
+        let values = self.values.iter().filter_map(|(name, value)| Some((renamed(name)?.to_string(), value.clone())));
+        let readings = self
+            .readings
+            .iter()
+            .filter_map(|(name, array, own)| Some((renamed(name)?.to_string(), array.clone(), *own)));
+        Binds { values: values.collect(), readings: readings.collect(), ..self.clone() }
+    }
+
+    pub fn has_same_values(&self, other: &Binds) -> bool {
+        self.values == other.values
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
     }
 
     pub fn add_reading(&mut self, name: &str, (array, sql_type): (ArrayRef, SqlType)) {

@@ -14,6 +14,8 @@ pub enum Privilege {
     Update,
     Delete,
     Truncate,
+    /// Makes a foreign key to it.
+    References,
     /// Adds columns as it loads.
     EvolveSchema,
     /// These two are about the files of a stage or a location.

@@ -92,6 +92,7 @@ impl Execution<'_> {
                 .with_hint("The role needs USAGE on it. SHOW WAREHOUSES lists those that it sees.")
         })?;
         let account = &self.session.account;
+        super::monitor::check(self.session, &warehouse, self.progress)?;
         // A history that cannot be used stops no work.
         if warehouse.uptime(account).is_ok_and(|uptime| uptime.is_none()) {
             if !warehouse.auto_resumes {

@@ -27,6 +27,7 @@ pub(crate) fn catalog_kind(kind: ObjectKind) -> Kind {
         ObjectKind::FileFormat => Kind::FileFormat,
         ObjectKind::Stage => Kind::Stage,
         ObjectKind::Warehouse => Kind::Warehouse,
+        ObjectKind::ResourceMonitor => Kind::Monitor,
         ObjectKind::User => Kind::User,
         ObjectKind::Procedure => Kind::Procedure,
         ObjectKind::Function => Kind::Function,
@@ -41,7 +42,10 @@ pub(crate) fn catalog_kind(kind: ObjectKind) -> Kind {
 
 /// Whether such an object lies in no database.
 pub(crate) fn is_of_account(kind: Kind) -> bool {
-    matches!(kind, Kind::Database | Kind::Integration | Kind::Volume | Kind::Warehouse | Kind::User | Kind::Role)
+    matches!(
+        kind,
+        Kind::Database | Kind::Integration | Kind::Volume | Kind::Warehouse | Kind::Monitor | Kind::User | Kind::Role
+    )
 }
 
 /// Whether an object of the right [`Kind`] is also of the narrower one that a statement names.
@@ -77,6 +81,7 @@ pub(crate) fn label(kind: Kind) -> &'static str {
         Kind::Integration => "Integration",
         Kind::Volume => "External volume",
         Kind::Warehouse => "Warehouse",
+        Kind::Monitor => "Resource monitor",
         Kind::User => "User",
         Kind::Procedure => "Procedure",
         Kind::Function => "Function",
@@ -197,10 +202,8 @@ impl Session {
         let code = if kind == Kind::Table { Code::TABLE_NOT_FOUND } else { Code::NOT_FOUND };
         let message = format!("{} '{}' does not exist or not authorized.", label(kind), self.qualified(parent, name)?);
         let error = Error::compilation(code, message);
-        let is_meant = |other: &Object| {
-            other.kind() == kind && other.name != name && other.name.to_uppercase() == name.to_uppercase()
-        };
-        Ok(match self.visible(self.catalog.children(parent)?.into_iter().filter(is_meant).collect())?.first() {
+        let is_meant = |other: &str| other != name && other.to_uppercase() == name.to_uppercase();
+        Ok(match self.visible(self.catalog.choose(parent, kind, is_meant)?)?.first() {
             Some(other) => error.with_hint(format!(
                 "Did you mean {}? A name is read in upper case unless it is in double quotes.",
                 quote_identifier(&other.name)

@@ -46,6 +46,17 @@ impl Outcome {
             .reduce(u64::saturating_add)
     }
 
+    /// With the columns of another listing of the same items.
+    pub(crate) fn beside(self, other: Outcome) -> Result<Outcome> {
+        let [own, other] = [self.supplied()?, other.supplied()?];
+        let columns = Schema::of(
+            own.columns.columns.into_iter().chain(other.columns.columns).map(|own| (own.name, own.sql_type)),
+        );
+        let arrays = own.batches.iter().chain(&other.batches).flat_map(RecordBatch::columns).cloned().collect();
+        let batch = RecordBatch::try_new(Arc::new(columns.arrow_schema()), arrays).map_err(Error::internal);
+        Ok(Outcome::Rows(ResultSet { columns, batches: Box::new(iter::once(batch)) }))
+    }
+
     /// As the rows of a table in a query.
     pub(crate) fn supplied(self) -> Result<firn_query::SuppliedRows> {
         let ResultSet { columns, batches } = self.into_rows();

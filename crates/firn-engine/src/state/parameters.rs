@@ -10,7 +10,7 @@ use firn_types::convert::{BinaryFormat, DateTimeFormat, TextFormats};
 use firn_types::{Error, OptionValue, Options, Result, Setting, Span, Zone};
 
 use super::outcome::Listing;
-use super::{Outcome, Session};
+use super::{Outcome, Session, monitor};
 
 /// Each parameter and its value in a new session.
 const SETTABLE: [(&str, &str); 28] = [
@@ -67,10 +67,20 @@ const OF_SESSIONS: [&str; 4] = ["AUTOCOMMIT", "MULTI_STATEMENT_COUNT", "FIRN_OPT
 pub(crate) struct Inherited {
     account: Options,
     user: Options,
+    /// The name of the account's resource monitor.
+    pub monitor: Option<String>,
 }
 
-/// How the names start that only a driver reads.
-const OF_CLIENTS: [&str; 6] = ["CLIENT_", "GO_", "JDBC_", "JS_", "ODBC_", "PYTHON_"];
+/// How the names start that only a driver or the protocol reads, or that change no result.
+#[rustfmt::skip]
+const OF_CLIENTS: [&str; 14] = [
+    "CLIENT_", "DOTNET_", "GO_", "JDBC_", "JS_", "ODBC_", "PYTHON_", "SNOWPARK_", "QUERY_RESULT_FORMAT", "QUERY_CONTEXT_CACHE_SIZE",
+    "ENABLE_STAGE_S3_PRIVATELINK", "METRIC_LEVEL", "SERVICE_NAME", "VALIDATE_DEFAULT_PARAMETERS",
+];
+
+fn is_of_account(name: &str) -> bool {
+    name == EVENT_TABLE || name == monitor::SETTING
+}
 
 /// FIRN_BATCH_ROWS in a new session. A debug build takes it from the environment, for tests.
 pub(crate) static BATCH_ROWS: LazyLock<usize> = LazyLock::new(|| {
@@ -94,8 +104,8 @@ fn text(value: &OptionValue) -> &str {
     if let OptionValue::Word(text) | OptionValue::Text(text) | OptionValue::Number(text) = value { text } else { "" }
 }
 
-/// A parameter as a driver sends it. `None` for a name of the driver's own.
-pub fn parameter_from_client(name: &str, value: &str) -> Option<Setting> {
+/// A parameter as a driver sends it.
+pub fn parameter_from_client(name: &str, value: &str) -> Setting {
     let name = name.to_ascii_uppercase();
     let value = match value.to_ascii_uppercase() {
         _ if name == "QUERY_TAG" => OptionValue::Text(value.to_owned()),
@@ -103,7 +113,7 @@ pub fn parameter_from_client(name: &str, value: &str) -> Option<Setting> {
         digits if digits.parse::<i64>().is_ok() => OptionValue::Number(digits),
         _ => OptionValue::Text(value.to_owned()),
     };
-    is_known(&name).then(|| Setting::new(name, value))
+    Setting::new(name, value)
 }
 
 impl Session {
@@ -131,8 +141,9 @@ impl Session {
     /// Takes up the parameters of the account and of the user, as they are now.
     pub(crate) fn inherit_parameters(&mut self) -> Result<()> {
         let user = self.catalog.get(self.user.id)?.map(|user| of_user(&user)).unwrap_or_default();
-        self.inherited = Inherited { account: self.catalog.account_parameters()?, user };
-        self.inherited.account.remove(EVENT_TABLE);
+        let all = self.catalog.account_parameters()?;
+        let account = all.iter().filter(|setting| !is_of_account(&setting.name)).cloned().collect();
+        self.inherited = Inherited { account, user, monitor: monitor::name_in(&all) };
         self.replace_parameters(self.parameters.clone())
     }
 
@@ -200,7 +211,8 @@ pub(crate) fn of_meaning(session: &Session) -> Options {
 
 /// Each of `levels` overrides those before it.
 fn with_defaults<'a>(levels: impl IntoIterator<Item = &'a Options>) -> Vec<Setting> {
-    let defaults = SETTABLE.iter().chain(&FIXED).filter_map(|(name, _)| parameter_from_client(name, default(name)?));
+    let defaults =
+        SETTABLE.iter().chain(&FIXED).filter_map(|(name, _)| Some(parameter_from_client(name, default(name)?)));
     let all: Options = defaults.chain(levels.into_iter().flat_map(|options| options.iter().cloned())).collect();
     let mut all: Vec<Setting> = all.iter().cloned().collect();
     all.sort_by(|a, b| a.name.cmp(&b.name));
@@ -222,17 +234,28 @@ pub(crate) fn show_stored(
     user: Option<&Object>,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Result<Outcome> {
-    let (account, user) = (session.catalog.account_parameters()?, user.map(of_user).unwrap_or_default());
+    let (mut account, user) = (session.catalog.account_parameters()?, user.map(of_user).unwrap_or_default());
+    if let Some(name) = event_table(session)? {
+        account.set(Setting::new(EVENT_TABLE, OptionValue::Text(name)));
+    }
     let level =
         |name: &str| user.get(name).map(|_| "USER").or(account.get(name).map(|_| "ACCOUNT")).unwrap_or_default();
     Ok(listing(with_defaults([&account, &user]), is_wanted, level))
 }
 
+/// The full name of the account's event table, or an empty one if it is gone. The parameter has its id, so that no other
+/// table can take its place.
+pub(crate) fn event_table(session: &Session) -> Result<Option<String>> {
+    let id = session.catalog.account_parameters()?.get(EVENT_TABLE).and_then(|own| text(&own.value).parse().ok());
+    let name = |id| session.catalog.get(id)?.map_or(Ok(String::new()), |own| session.qualified(own.parent, &own.name));
+    id.map(name).transpose()
+}
+
 /// ALTER ACCOUNT SET and UNSET. Other sessions keep what they began with.
 pub(crate) fn alter_account(session: &mut Session, set: &Options, unset: &[Identifier]) -> Result<()> {
-    set.iter().filter(|setting| setting.name != EVENT_TABLE).try_for_each(check_stored)?;
+    set.iter().filter(|setting| !is_of_account(&setting.name)).try_for_each(check_stored)?;
     if let Some(Identifier { name, span }) =
-        unset.iter().find(|unset| !is_known(&unset.name) && unset.name != EVENT_TABLE)
+        unset.iter().find(|unset| !is_known(&unset.name) && !is_of_account(&unset.name))
     {
         return Err(unsupported(name, Some(*span)));
     }
@@ -309,6 +332,9 @@ fn apply(formats: &mut TextFormats, conventions: &mut Conventions, setting: &Set
         "ERROR_ON_NONDETERMINISTIC_MERGE" => conventions.merges_any_match = !setting.boolean()?,
         "ERROR_ON_NONDETERMINISTIC_UPDATE" => conventions.updates_one_match = setting.boolean()?,
         "QUERY_TAG" => drop(setting.text()?),
+        name if name.ends_with("QUERY_RESULT_FORMAT") => {
+            setting.choice(&["ARROW", "ARROW_FORCE", "JSON"].map(|form| (form, ())))?
+        }
         "LOG_LEVEL" => setting.choice(&LOG_LEVELS.map(|level| (level, ())))?,
         "AUTOCOMMIT" | "USE_CACHED_RESULT" | "FIRN_OPTIMIZER" => drop(setting.boolean()?),
         name if SETTABLE.iter().any(|(known, _)| *known == name) => drop(setting.count()?),

@@ -132,15 +132,15 @@ fn check_inert(setting: &Setting) -> Result<()> {
         "SCALING_POLICY" => setting.choice(&[("STANDARD", ()), ("ECONOMY", ())]),
         "WAREHOUSE_TYPE" => setting.choice(&[("STANDARD", ()), ("SNOWPARK-OPTIMIZED", ()), ("ADAPTIVE", ())]),
         "GENERATION" | "RESOURCE_CONSTRAINT" | "QUERY_ACCELERATION_MAX_SCALE_FACTOR" => Ok(()),
-        "RESOURCE_MONITOR" => Err(setting.unsupported()),
+        super::monitor::SETTING => Ok(()),
         _ => Err(setting.unknown()),
     }
 }
 
 pub(crate) fn is_property(name: &str) -> bool {
     #[rustfmt::skip]
-    const NAMES: [&str; 10] = [
-        SIZE, "WAREHOUSE_TYPE", "AUTO_SUSPEND", "AUTO_RESUME", "MIN_CLUSTER_COUNT", "MAX_CLUSTER_COUNT", "SCALING_POLICY",
+    const NAMES: [&str; 11] = [
+        super::monitor::SETTING, SIZE, "WAREHOUSE_TYPE", "AUTO_SUSPEND", "AUTO_RESUME", "MIN_CLUSTER_COUNT", "MAX_CLUSTER_COUNT", "SCALING_POLICY",
         "MAX_CONCURRENCY_LEVEL", "STATEMENT_TIMEOUT_IN_SECONDS", "STATEMENT_QUEUED_TIMEOUT_IN_SECONDS",
     ];
     NAMES.contains(&name)

@@ -12,7 +12,7 @@ use super::{
     BoundStatement, bound, bound_to_retry, copy, defining, files, grants, multi_insert, optimize, procedures, query,
     tasks, unload, vacuum,
 };
-use crate::objects::{commit, database, events, retention, schema, table, token};
+use crate::objects::{commit, database, events, monitor, retention, schema, table, token};
 use crate::state::bound::{Access, Bound, Compute, Needs, Privilege, TransactionUse};
 use crate::state::execution::Execution;
 use crate::state::names::catalog_kind;
@@ -63,6 +63,7 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         }
         Statement::AlterAccount { set, unset } => bound(defining(Access::account(Privilege::Administer)), move |run| {
             let set = events::resolved(run, set)?;
+            monitor::check_choice(run.session, &set)?;
             parameters::alter_account(run.session, &set, unset).map(|()| Outcome::executed())
         }),
         Statement::SetVariables(names, values) => {
@@ -95,7 +96,8 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         Statement::Create(create) => ddl::bind::create(run, create)?,
         Statement::Alter(alter) => ddl::bind::alter(run, alter)?,
         Statement::Drop { kind, name, if_exists, restrict } => {
-            let needs = defining(named(catalog_kind(*kind), name, Privilege::Ownership)?);
+            let is_temporary = run.session.lookup(catalog_kind(*kind), name)?.is_none_or(|own| own.temporary);
+            let needs = ddl::bind::needs(run, named(catalog_kind(*kind), name, Privilege::Ownership)?, is_temporary);
             bound(needs, move |run| ddl::drop(run, *kind, name, *if_exists, *restrict))
         }
         Statement::Undrop { kind, name } => {
@@ -144,6 +146,7 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         Statement::Block(text) => bound(query::reading(Access::session()), move |run| procedures::block(run, text)),
         Statement::Chain(parts) => bound(Access::session(), move |run| procedures::chain(run, parts)),
         Statement::ExecuteImmediate { text, using } => procedures::bind_immediate(run, text, using)?,
+        Statement::ExecuteFile(file) => procedures::bind_file(run, file)?,
         Statement::ExecuteTask(statement) => {
             let needs = defining(named(catalog_kind(statement.kind), &statement.name, Privilege::Operate)?);
             bound(needs, move |run| tasks::execute(run, statement))

@@ -35,7 +35,12 @@ pub(super) fn outcome(run: &Execution, rows: Rows) -> Outcome {
 
 pub(super) fn select<'s>(run: &Execution, query: &Query) -> Result<BoundStatement<'s>> {
     let query = firn_query::bind_query(&run.query_context(), query)?;
-    Ok(bound(reading(Access::session()), move |run| query.run(&run.query_context()).map(|rows| outcome(run, rows))))
+    Ok(bound(reading(Access::session()), move |run| match run.session.account.is_scratch() {
+        true => {
+            Ok(Outcome::Rows(ResultSet { columns: query.columns().clone(), batches: Box::new(std::iter::empty()) }))
+        }
+        false => query.run(&run.query_context()).map(|rows| outcome(run, rows)),
+    }))
 }
 
 pub(super) fn explain<'s>(run: &Execution, query: &Query, analyzes: bool) -> Result<BoundStatement<'s>> {
@@ -89,7 +94,8 @@ pub(super) fn insert<'s>(run: &Execution, insert: &Insert) -> Result<BoundStatem
 /// Fills a table that the statement has just made. Its query has been bound before, and so finds its tables pinned.
 pub(super) fn fill(run: &Execution, object: &Object, table: &mut Table, insert: &Insert) -> Result<u64> {
     let (context, counters) = (run.query_context(), counter::all(run, object, table.schema()));
-    let count = firn_query::bind_insert(&context, table, insert, &counters)?.run(&context, table);
+    let insert = firn_query::bind_insert(&context, table, insert, &counters)?;
+    let count = if run.session.account.is_scratch() { Ok(0) } else { insert.run(&context, table) };
     table::pass_on_warnings(run, table);
     count
 }

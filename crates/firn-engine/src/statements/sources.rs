@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use firn_catalog::Kind;
 use firn_load::Counter;
 use firn_query::{
-    FileTable, Owner, Sources, StagedFiles, StoredFunction, StoredView, StreamRows, SuppliedRows, TableCall,
+    FileTable, Narrowing, Owner, Sources, StagedFiles, StoredFunction, StoredView, StreamRows, SuppliedRows, TableCall,
 };
 use firn_syntax::{FormatSpec, ObjectName, StageRef, StagedSource};
 use firn_table::{Point, Table};
@@ -88,8 +88,8 @@ impl Sources for Execution<'_> {
         self.session.binds.piped.iter().rev().nth(back - 1).cloned()
     }
 
-    fn built_in_view(&self, name: &ObjectName) -> Result<Option<SuppliedRows>> {
-        table_functions::view(self, name)
+    fn built_in_view(&self, name: &ObjectName, narrowing: &Narrowing) -> Result<Option<SuppliedRows>> {
+        table_functions::view(self, name, narrowing)
     }
 
     fn act_as(&self, owner: Option<Owner>) -> Option<Owner> {

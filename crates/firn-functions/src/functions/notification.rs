@@ -38,7 +38,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         )
         .volatile()
         .docs("Queues an [e-mail](notifications.md).")
-        .varying_example("call system$send_email('mail', 'ops@example.com', 'Loaded', 'All is well.')"),
+        .varying_example("select system$send_email('mail', 'ops@example.com', 'Loaded', 'All is well.')"),
     Family::Session
         .function(
             &["SYSTEM$SEND_SNOWFLAKE_NOTIFICATION"],
@@ -48,7 +48,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         )
         .volatile()
         .docs("Queues a [notification](notifications.md). Either argument may be an array.")
-        .varying_example("call system$send_snowflake_notification('{\"text/plain\": \"Done\"}', '{\"hook\": {}}')"),
+        .varying_example("select system$send_snowflake_notification('{\"text/plain\": \"Done\"}', '{\"hook\": {}}')"),
     Family::Session
         .scalar(&["SNOWFLAKE.NOTIFICATION.TEXT_PLAIN"], "text", 1..=1, |own| message(own, "text/plain"))
         .docs("A message of plain text.")
@@ -101,9 +101,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 /// A NULL must not keep a message from being sent.
 fn with_empty_texts(mut own: Call<'_>, session: &dyn Session) -> Result<Typed> {
-    let text = |place| call(own.caster, "COALESCE", vec![own.cast(place, TEXT)?, literal::text("")]);
-    own.arguments = (0..own.arguments.len()).map(text).collect::<Result<_>>()?;
+    own.arguments = (0..own.arguments.len()).map(|place| text_or_empty(&own, place)).collect::<Result<_>>()?;
     session::each_row(own, session)
+}
+
+fn text_or_empty(own: &Call<'_>, place: usize) -> Result<Typed> {
+    let text = own.cast(place, TEXT)?;
+    Ok(super::conditional::case(vec![(text.expr.clone().is_null(), literal::text("").expr)], text))
 }
 
 fn instant(own: Call<'_>, session: &dyn Session) -> Result<Typed> {
@@ -115,7 +119,7 @@ fn json(own: &Call<'_>, key: Typed, value: Typed) -> Result<Typed> {
 }
 
 fn message(own: Call<'_>, kind: &str) -> Result<Typed> {
-    json(&own, literal::text(kind), call(own.caster, "COALESCE", vec![own.cast(0, TEXT)?, literal::text("")])?)
+    json(&own, literal::text(kind), text_or_empty(&own, 0)?)
 }
 
 fn target(own: Call<'_>) -> Result<Typed> {

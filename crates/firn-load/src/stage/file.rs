@@ -108,6 +108,16 @@ impl StagedFile {
         }
     }
 
+    /// All of a small file, decompressed. It fails if that is more than `most` bytes, or is not UTF-8.
+    pub fn text(&self, most: u64) -> io::Result<String> {
+        let (mut stored, mut text) = (io::BufReader::new(self.stream(0..self.size)?), String::new());
+        let codec = firn_formats::Compression::detect(io::BufRead::fill_buf(&mut stored)?, &self.relative);
+        match io::Read::read_to_string(&mut io::Read::take(codec.decoder(stored)?, most + 1), &mut text)? {
+            length if length as u64 > most => Err(io::Error::other(format!("it holds more than {} MiB", most >> 20))),
+            _ => Ok(text),
+        }
+    }
+
     pub fn random_access(&self) -> io::Result<Arc<dyn ReadAt>> {
         Ok(match &self.place {
             Place::Disk(path) => Arc::new(File::open(path)?),

@@ -25,6 +25,8 @@ impl Binder<'_> {
     fn unplaced_call(&self, function: &ast::Function, scope: &Scope<'_>) -> Result<Typed> {
         let (written, overloads) =
             (super::from::name_parts(&function.name)?.join("."), self.overloads(&function.name)?);
+        // A quoted name finds a built-in function in any case, as in Snowflake.
+        let written = if overloads.is_some() { written } else { written.to_ascii_uppercase() };
         let (name, kind) = match &overloads {
             Some(_) => (written.as_str(), Kind::Scalar),
             None => functions::find(&written)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, lit};
 use firn_syntax::ObjectName;
 use firn_syntax::sqlparser::ast;
-use firn_table::{ROW_ID_TYPE, Table, Versions};
+use firn_table::{ROW_ID, ROW_ID_TYPE, Table, Versions};
 use firn_types::{Code, Error, Result, SqlType};
 
 use super::deltas::{Deltas, History, When, columns_of, concatenated, id_of, obstacle};
@@ -34,7 +34,12 @@ impl Binder<'_> {
     }
 
     pub(super) fn followed_rows(&self, name: &str, table: Table) -> Result<Relation> {
-        self.table_rows(name, Arc::new(TableScan::new(&table)?)).inspect(|rows| self.note_table(rows, table))
+        if table.schema().position(ROW_ID).is_some() {
+            return Err(Error::unsupported(format!("following a table that has a column {ROW_ID}")));
+        }
+        let scan = Arc::new(TableScan::new(&table)?);
+        let rows = self.table_rows(name, scan.clone()).inspect(|rows| self.note_table(rows, table))?;
+        self.with_virtual(rows, &scan.columns, &scan.virtual_columns)
     }
 
     /// `CHANGES(INFORMATION => ...) AT(...) [END(...)]`.
@@ -65,7 +70,7 @@ impl Binder<'_> {
 
     fn net_changes(&self, name: &str, rows: Relation, followed: &Followed, range: &ChangeRange) -> Result<Relation> {
         check_followable(name, &rows.plan, followed, range.is_append_only)?;
-        let deltas = Deltas::new(self, followed, false, |table| range.history(name, table))?;
+        let deltas = Deltas::new(self, followed, false, |table| range.history(name, table, followed.tables.len() > 1))?;
         let (old, new) = match range.has_initial_rows && !range.is_append_only {
             true => (None, Some(deltas.all(&rows.plan, When::New)?)),
             false => (deltas.touched(&rows.plan, When::Old)?, deltas.touched(&rows.plan, When::New)?),
@@ -113,13 +118,14 @@ impl Binder<'_> {
 
 pub(crate) fn check_followable(name: &str, plan: &LogicalPlan, followed: &Followed, only_appends: bool) -> Result<()> {
     let kind = if only_appends { "the appended rows" } else { "the changes" };
-    obstacle(plan, followed, only_appends, false).map_or(Ok(()), |obstacle| {
-        Err(Error::unsupported(format!("following {kind} of {name}, which has {}", obstacle.what)))
-    })
+    // A row that goes could not be given as it came.
+    let varying = followed.varying.clone().filter(|_| !only_appends);
+    let what = obstacle(plan, followed, only_appends, false).map(|obstacle| obstacle.what).or(varying);
+    what.map_or(Ok(()), |what| Err(Error::unsupported(format!("following {kind} of {name}, which has {what}"))))
 }
 
 impl ChangeRange {
-    fn history(&self, name: &str, table: &Table) -> Result<History> {
+    fn history(&self, name: &str, table: &Table, has_others: bool) -> Result<History> {
         let version = |all: &Versions| all.iter().find(|(log, _)| *log == table.id()).map(|(_, version)| *version);
         let (offset, last) = version(&self.from).zip(version(&self.to)).ok_or_else(|| {
             let message = format!("The view of stream '{name}' now reads another table, so the stream is stale.");
@@ -127,6 +133,10 @@ impl ChangeRange {
         })?;
         if last < offset {
             return Err(Error::compilation(Code::INVALID_VALUE, "the END of CHANGES is before its start"));
+        }
+        // A join tells new rows from old ones by their ids.
+        if self.is_append_only && has_others && table.changes(offset, last)?.has_lost_ids {
+            return Err(Error::unsupported(format!("following {name} after another writer has moved its rows")));
         }
         let changes = match self.is_append_only {
             true => table.inserts(offset, last, self.has_initial_rows)?,

@@ -15,7 +15,9 @@ pub(crate) struct Followed {
     pub tables: Vec<(String, Table)>,
     /// The first function or variable whose value the tables do not decide.
     pub varying: Option<String>,
-    /// Of the views, the functions and the columns.
+    /// The SQL of its views, functions and virtual columns, as it was typed.
+    pub texts: Vec<String>,
+    /// Of those, and of the columns.
     definitions: DefaultHasher,
 }
 
@@ -62,6 +64,11 @@ impl Binder<'_> {
 
     pub(super) fn note_definition(&self, text: &str) {
         self.followed.borrow_mut().iter_mut().for_each(|followed| text.hash(&mut followed.definitions));
+    }
+
+    pub(super) fn note_text(&self, text: &str) {
+        self.note_definition(text);
+        self.followed.borrow_mut().iter_mut().for_each(|followed| followed.texts.push(text.to_owned()));
     }
 
     pub(super) fn note_varying(&self, name: &str) {

@@ -28,6 +28,7 @@ mod interval;
 mod lambda;
 mod lateral;
 mod names;
+mod narrowing;
 mod pivot;
 mod query;
 mod recursion;
@@ -44,6 +45,7 @@ mod tables;
 mod target;
 mod user_function;
 mod values;
+mod virtual_columns;
 mod wildcard;
 mod window;
 
@@ -61,10 +63,12 @@ use firn_syntax::sqlparser::ast::{self, Spanned, visit_expressions};
 use firn_types::{Result, Schema, Span};
 pub(crate) use following::Followed;
 pub use following::Frontier;
+pub use narrowing::{NameTest, Narrowing};
 pub(crate) use scope::{Field, Output, Scope};
 pub(crate) use size::{check_expression, check_plan, is_too_large};
 pub use table_function::{Argument, TableCall};
 pub(crate) use target::Fate;
+pub use virtual_columns::check_virtual_columns;
 
 use crate::Context;
 use crate::error::Explained;
@@ -100,6 +104,8 @@ pub(crate) struct Binder<'a> {
     /// One snapshot for each table, however often it is read.
     tables: RefCell<HashMap<TableKey, Arc<TableScan>>>,
     input_bytes: Cell<u64>,
+    /// Of the table that is bound next.
+    narrowing: Cell<Narrowing>,
     pub names: Names,
     /// While a query is bound whose changes are wanted.
     followed: RefCell<Option<Followed>>,
@@ -121,6 +127,7 @@ impl<'a> Binder<'a> {
             sequences: RefCell::default(),
             tables: RefCell::default(),
             input_bytes: Cell::new(0),
+            narrowing: Cell::default(),
             names: Names::default(),
             followed: RefCell::default(),
             calls: OnceCell::new(),

@@ -45,7 +45,12 @@ impl Binder<'_> {
         refuse_foreign_clauses(select).map_err(|error| error.at(byte_span(select.select_token.0.span)))?;
         let around = Scope { items: &select.projection, ..outer.inner(&[]) };
         let Relation { mut plan, fields } = match select.connect_by[..] {
-            [] => self.from(&select.from, &around)?,
+            [] => {
+                self.narrowing.set(super::Narrowing::of(select));
+                let rows = self.from(&select.from, &around);
+                self.narrowing.take();
+                rows?
+            }
             _ => self.hierarchy(select, order_by, outer)?,
         };
         let calls = RefCell::<Calls>::default();

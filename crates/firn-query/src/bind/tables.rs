@@ -62,7 +62,7 @@ impl Binder<'_> {
                 let point = self.point(version)?;
                 let scan = Arc::new(TableScan::new(&self.context.sources.table(&name, Some(&point))?)?);
                 self.tables.borrow_mut().insert((None, vec![format!("{name} {version}")]), scan.clone());
-                self.table_rows(&name.name, scan)
+                self.named_rows(&name.name, scan)
             }
             Some(other) => Err(Error::unsupported(other)
                 .with_hint("Use AT(TIMESTAMP => ...), AT(OFFSET => ...) or AT(STATEMENT => ...).")),
@@ -90,7 +90,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn rows_named(&self, name: &ObjectName) -> Result<Relation> {
-        let sources = self.context.sources;
+        let (sources, narrowing) = (self.context.sources, self.narrowing.take());
         if let Some(table) = sources.file_table(name)? {
             return sources.as_owner(table.owner, || self.file_table(&name.name, table));
         }
@@ -100,7 +100,7 @@ impl Binder<'_> {
         if let Some(rows) = sources.stream(name)? {
             return self.stream(&name.name, rows);
         }
-        if let Some(rows) = sources.built_in_view(name)? {
+        if let Some(rows) = sources.built_in_view(name, &narrowing)? {
             return self.supplied(&name.name, rows);
         }
         if self.is_following() {
@@ -110,7 +110,11 @@ impl Binder<'_> {
         let known = self.tables.borrow().get(&key).cloned();
         let scan = known.map_or_else(|| TableScan::new(&sources.table(name, None)?).map(Arc::new), Ok)?;
         self.tables.borrow_mut().insert(key, scan.clone());
-        self.table_rows(&name.name, scan)
+        self.named_rows(&name.name, scan)
+    }
+
+    fn named_rows(&self, name: &str, scan: Arc<TableScan>) -> Result<Relation> {
+        self.with_virtual(self.table_rows(name, scan.clone())?, &scan.columns, &scan.virtual_columns)
     }
 
     /// The rows of a table that no query names, in their stored order. They have their ids if it tracks them.
@@ -156,7 +160,8 @@ impl Binder<'_> {
     }
 
     fn expanded(&self, name: &str, view: StoredView) -> Result<Relation> {
-        let StoredView { query, columns, database, schema, owner, secrecy, .. } = view;
+        let StoredView { query, columns, origins, database, schema, owner, secrecy, .. } = view;
+        self.note_text(&query);
         let depth = self.views.borrow().len();
         if depth == MOST_VIEW_DEPTH {
             let message = format!("view '{name}' uses itself, or is nested more than {MOST_VIEW_DEPTH} deep");
@@ -167,7 +172,7 @@ impl Binder<'_> {
         let explain = |error: Error| {
             if depth > 0 { error } else { prefixed(&format!("Failure during expansion of view '{name}': "), &error) }
         };
-        let Relation { plan, fields } = bound.map_err(explain)?;
+        let Relation { plan, mut fields } = bound.map_err(explain)?;
         size::check_plan(&plan)?;
         if fields.len() != columns.len() {
             let (declared, found) = (columns.len(), fields.len());
@@ -175,6 +180,16 @@ impl Binder<'_> {
                 "View definition for '{name}' declared {declared} column(s), but view query produces {found} column(s)."
             );
             return Err(Error::compilation(Code::new(2057, "42601"), message).with_hint("Create the view again."));
+        }
+        // A table below its `*` may have been replaced by one with its columns in another order.
+        let place = |field: &super::Field| origins.iter().position(|origin| *origin == field.name);
+        let has_moved = |(field, origin): (&super::Field, &String)| field.name != *origin && place(field).is_some();
+        if fields.iter().zip(&origins).any(has_moved) {
+            fields.sort_by_key(place);
+            if fields.iter().map(|field| &field.name).ne(&origins) {
+                let message = format!("The query of view '{name}' now has other columns.");
+                return Err(Error::compilation(Code::new(2057, "42601"), message).with_hint("Create the view again."));
+            }
         }
         self.project(secrecy.around(plan), columns.into_iter().zip(fields.iter().map(super::Field::value)))
     }

@@ -9,7 +9,7 @@ use firn_types::{Column, Error, Result, SqlType};
 
 use super::draws::{Draws, repeated_calls};
 use super::from::check_aliases;
-use super::{Binder, Field, Relation, Scope, build, extend, span_of};
+use super::{Binder, Field, Output, Relation, Scope, build, extend, span_of};
 use crate::error::{invalid_identifier, refuse};
 use crate::functions::conditional::case;
 use crate::insert::check_count;
@@ -57,10 +57,12 @@ impl Binder<'_> {
     ) -> Result<(Relation, Typed, Option<Typed>)> {
         let full_name = self.full_name(&target.table);
         self.tables.borrow_mut().insert((None, full_name.clone()), Arc::new(scan.plain()));
-        let mut rows = self.numbered(&target.table.name, scan)?;
+        let rows = self.numbered(&target.table.name, scan)?;
+        let has_ids = rows.fields.len() > scan.columns.len() + 1;
+        let mut rows = self.with_virtual(rows, &scan.columns, &scan.virtual_columns)?;
         let place = rows.fields.pop().ok_or_else(|| Error::internal("rows without places"))?.value();
         let known_as = target.alias.as_ref().map_or(full_name, |alias| vec![alias.name.clone()]);
-        let id = rows.fields.split_off(scan.columns.len()).pop().map(|id| id.value());
+        let id = rows.fields.pop_if(|_| has_ids).map(|id| id.value());
         Ok((rows.named(None, &known_as)?, place, id))
     }
 
@@ -178,7 +180,7 @@ impl Binder<'_> {
                 listed.into_iter().zip(values).map(value).collect::<Result<_>>()?
             }
             Assignments::ByName => {
-                check_count(sides.own.len(), sides.others.len())?;
+                check_count(target.schema.columns.len(), sides.others.len())?;
                 let value = |column: &'_ Column| {
                     let field = sides.others.iter().find(|field| field.name == column.name);
                     field.map(Field::value).ok_or_else(|| invalid_identifier(quote_identifier(&column.name)))
@@ -186,11 +188,16 @@ impl Binder<'_> {
                 target.schema.columns.iter().map(|column| Ok((column, value(column)?))).collect::<Result<_>>()?
             }
         };
-        let value = |(column, old): (&Column, &Field)| match given.iter().find(|(given, _)| given.id == column.id) {
-            Some((_, value)) => target.assign(self, value.clone(), column),
-            None if is_update => Ok(old.value()),
-            None => target.assign(self, target.default(self, column)?, column),
-        };
-        target.schema.columns.iter().zip(sides.own).map(value).collect::<Result<_>>().map(Some)
+        let mut row: Vec<Output> = Vec::new();
+        let stored = sides.own.iter().filter(|field| target.schema.position(&field.name).is_some());
+        for (column, old) in target.schema.columns.iter().zip(stored) {
+            let value = match given.iter().find(|(given, _)| given.id == column.id) {
+                Some((_, value)) => target.assign(self, value.clone(), column)?,
+                None if is_update => old.value(),
+                None => target.assign(self, target.default(self, column, &row)?, column)?,
+            };
+            row.push(Output { name: column.name.clone(), value });
+        }
+        Ok(Some(row.into_iter().map(|own| own.value).collect()))
     }
 }

@@ -220,7 +220,8 @@ impl Binder<'_> {
             return Err(Error::compilation(Code::SYNTAX, message));
         }
         self.context.progress.check_cancelled()?;
-        self.note_definition(&format!("{:?} {}", function.header, function.body));
+        self.note_definition(&format!("{:?}", function.header));
+        self.note_text(&function.body);
         self.views.borrow_mut().push((function.database.clone(), function.schema.clone()));
         let bound = self.context.sources.as_owner(Some(function.owner), bind);
         let bound = bound.map_err(|error| function.secrecy.censored(error));

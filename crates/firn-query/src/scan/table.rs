@@ -29,7 +29,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::prelude::SessionConfig;
 use firn_load::StoredFile;
 use firn_store::Location;
-use firn_table::{ROW_ID, ROW_ID_TYPE, Table, first_row_id};
+use firn_table::{Design, ROW_ID, ROW_ID_TYPE, Table, VirtualColumn, first_row_id};
 use firn_types::variant::Step;
 use firn_types::{Column, DataFile, Error, Result, SqlType, VariantStorage, companion};
 use object_store::path::Path;
@@ -64,6 +64,8 @@ pub(crate) struct Piece {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TableScan {
     pub columns: Vec<Column>,
+    #[serde(skip)]
+    pub virtual_columns: Vec<VirtualColumn>,
     pub partition_ids: Vec<i32>,
     #[serde(with = "super::share::schema")]
     stored: SchemaRef,
@@ -101,8 +103,9 @@ impl TableScan {
         let whole = |column: &Column| {
             column.is_variant().then(|| Part { column: column.name.clone(), path: Vec::new(), cast: None })
         };
-        let partition_by = table.design().partition_by;
+        let Design { partition_by, virtual_columns, .. } = table.design();
         TableScan {
+            virtual_columns,
             partition_ids: columns
                 .iter()
                 .filter(|column| partition_by.contains(&column.name))

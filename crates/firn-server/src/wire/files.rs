@@ -10,6 +10,8 @@ use axum::http::header::CONTENT_LENGTH;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use firn_formats::Compression;
 use firn_load::stage::Place;
 use firn_load::{Stage, StagedFile};
@@ -22,7 +24,7 @@ use uuid::Uuid;
 use crate::app::App;
 use crate::callers::authorization;
 use crate::http::{BODY_TIMEOUT, Origin, Parameters, Refusal, Reply, blocking};
-use crate::logins::{Login, Program};
+use crate::logins::Login;
 use crate::statements::{Answer, Content};
 use crate::tokens::{Claim, Invalid};
 
@@ -52,21 +54,20 @@ pub(super) fn instructions(
             sign(Some(name))?
         ))
     };
-    // That driver puts https:// before any endpoint.
     let (secure_host, mut stage) = (
         origin.strip_prefix("https://"),
         json!({ "locationType": "GCS", "location": LOCATION, "region": "", "creds": {} }),
     );
-    let presigns = login.program == Program::OldPython && secure_host.is_none();
+    let presigns = !login.driver.takes_http_endpoint && secure_host.is_none();
     if presigns {
-        // A client that loses its URL, as when it repeats a PUT without the binds, would otherwise turn to Google.
+        // A client that loses its URL would otherwise turn to Google.
         stage["endPoint"] = origin.trim_start_matches("http://").into();
     } else {
         (stage["creds"]["GCS_ACCESS_TOKEN"], stage["endPoint"]) =
             (sign(None)?.into(), secure_host.unwrap_or(origin).into());
     }
     let mut data = match &answer.content {
-        Content::Put(source, _, order) => {
+        Content::Put { source, order, .. } => {
             if presigns {
                 stage["presignedUrl"] = presign(source.rsplit(['/', '\\']).next().unwrap_or_default())?.into();
             }
@@ -101,6 +102,8 @@ pub(super) fn instructions(
 pub(super) struct Target {
     answer: Arc<Answer>,
     name: String,
+    /// Whether the driver sends all files of a wildcard to one URL, so that each is named after its digest.
+    is_nameless: bool,
 }
 
 impl FromRequestParts<Arc<App>> for Target {
@@ -117,12 +120,21 @@ impl FromRequestParts<Arc<App>> for Target {
             })?;
         let Claim::Transfer { session, statement, file } = claim else { return Err(Invalid::Forged.into()) };
         let Path(name) = Path::<String>::from_request_parts(parts, app).await.map_err(Refusal::malformed)?;
-        let answer = app.open_login(session)?.transfers.lock().get(&statement).map(|(_, answer)| answer.clone());
-        match answer.ok_or(Invalid::Expired)? {
-            // Every file of a wildcard would go to this one URL.
-            _ if file.as_ref().is_some_and(|file| *file != name || file.contains('*')) => Err(out_of_scope()),
-            answer => Ok(Target { answer, name }),
+        let login = app.open_login(session)?;
+        let answer =
+            login.transfers.lock().get(&statement).map(|(_, answer)| answer.clone()).ok_or(Invalid::Expired)?;
+        if file.as_ref().is_some_and(|file| *file != name) {
+            return Err(out_of_scope());
         }
+        let Content::Put { request, .. } = &answer.content else {
+            return Ok(Target { answer, name, is_nameless: false });
+        };
+        login.bound_puts.lock().forget(&request.0, &request.1);
+        let is_nameless = file.is_some() && name.contains('*');
+        let digest = parts.headers.get("x-goog-meta-sfc-digest").and_then(|own| BASE64_STANDARD.decode(own).ok());
+        let name =
+            if is_nameless { format!("{statement}-{}", hex::encode(digest.ok_or_else(out_of_scope)?)) } else { name };
+        Ok(Target { answer, name, is_nameless })
     }
 }
 
@@ -134,7 +146,7 @@ impl Target {
     /// Its stage and its name there.
     fn place(&self) -> Result<(&Stage, String), Refusal> {
         match &self.answer.content {
-            Content::Put(_, stage, order) if !self.name.contains('/') => {
+            Content::Put { stage, order, .. } if !self.name.contains('/') => {
                 Ok((stage, format!("{}{}", order.folder, self.name)))
             }
             Content::Get { stage, files, .. }
@@ -173,8 +185,8 @@ pub(super) async fn download(target: Target) -> Reply {
 
 /// The file gets its name once all of it is there and synced.
 pub(super) async fn upload(target: Target, headers: HeaderMap, body: Body) -> Reply {
-    let Content::Put(_, _, order) = &target.answer.content else { return Err(out_of_scope()) };
-    let (replaces, (stage, name)) = (order.overwrite, target.place()?);
+    let Content::Put { order, .. } = &target.answer.content else { return Err(out_of_scope()) };
+    let (replaces, (stage, name)) = (order.overwrite && !target.is_nameless, target.place()?);
     let (stage, mut parts, mut pending, mut size) = (stage.clone(), body.into_data_stream(), Vec::new(), 0);
     let mut file = blocking(move || stage.new_file(&name)).await?;
     loop {
@@ -197,6 +209,12 @@ pub(super) async fn upload(target: Target, headers: HeaderMap, body: Body) -> Re
     blocking(move || match file.publish(replaces) {
         Ok(()) => Ok(StatusCode::OK.into_response()),
         Err(error) if replaces || target.find()?.is_none() => Err(error.into()),
+        // It is a second try or a second file, and either guess could be wrong.
+        Err(_) if target.is_nameless => Err(Refusal::new(
+            StatusCode::CONFLICT,
+            390409,
+            "Two files of a wildcard are alike. Upload them one by one, or use TLS.",
+        )),
         Err(_) if wants_to_know => {
             Err(Refusal::new(StatusCode::PRECONDITION_FAILED, 390412, "The file is already staged."))
         }

@@ -33,13 +33,11 @@ pub(super) struct QueryRequest {
 
 impl QueryRequest {
     fn job(self) -> Result<Job> {
-        if self.bind_stage.is_some() {
-            return Err(Error::unsupported("binding through a stage"));
-        }
         let is_async = self.async_exec == Some(true);
         Ok(Job {
             text: self.sql_text,
             binds: binds::binds(self.bindings)?,
+            bind_stage: self.bind_stage.filter(|location| !location.is_empty()),
             parameters: binds::parameters(self.parameters),
             describes: self.describe_only == Some(true),
             is_async,
@@ -97,8 +95,12 @@ pub(super) async fn result(
 async fn answer(app: Arc<App>, login: Arc<Login>, origin: Origin, statement: Arc<Statement>) -> Reply {
     let Some(ending) = statement.collect().await else { return Ok(in_progress(&statement, "333333")) };
     blocking(move || {
-        let data = ending.and_then(|answer| results::data(&app, &login, &origin, statement.id, &answer));
-        Ok::<_, Error>(data.map_or_else(|error| failure(&error, Some(statement.id)), success))
+        let reply = ending.and_then(|answer| {
+            let mut body = json!({ "success": true, "code": null, "message": answer.warning() });
+            body["data"] = results::data(&app, &login, &origin, statement.id, &answer)?;
+            Ok(http::json(StatusCode::OK, &body))
+        });
+        Ok::<_, Error>(reply.unwrap_or_else(|error| failure(&error, Some(statement.id))))
     })
     .await
 }

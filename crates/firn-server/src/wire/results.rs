@@ -16,12 +16,12 @@ use super::files;
 use crate::app::App;
 use crate::cells::{self, Form};
 use crate::http::{Origin, Parameters, Refusal, Reply, blocking};
-use crate::logins::{Login, Program};
+use crate::logins::Login;
 use crate::spool::Spool;
 use crate::statements::{Answer, Content};
 use crate::tokens::{Claim, Invalid};
 
-/// At 0, drivers send arrays of binds in the request, and not through a stage.
+/// At 0, drivers send arrays of binds in the request. Through a stage they lose their types.
 const STAGE_THRESHOLD: &str = "CLIENT_STAGE_ARRAY_BINDING_THRESHOLD";
 
 fn type_id(kind: &str) -> u32 {
@@ -60,28 +60,21 @@ pub(super) fn parameters(settings: &[Setting]) -> Value {
         };
         json!({ "name": setting.name, "value": value })
     };
-    let own = settings.iter().filter(|setting| setting.name != STAGE_THRESHOLD).map(pair);
-    own.chain([json!({ "name": STAGE_THRESHOLD, "value": 0 })]).collect()
+    let threshold = settings.iter().all(|setting| setting.name != STAGE_THRESHOLD);
+    settings.iter().map(pair).chain(threshold.then(|| json!({ "name": STAGE_THRESHOLD, "value": 0 }))).collect()
 }
 
-fn form(program: Program, answer: &Answer) -> Form {
-    let wants_json = |setting: &Setting| {
-        setting.name == "PYTHON_CONNECTOR_QUERY_RESULT_FORMAT" && setting.keyword().as_deref() == Some("JSON")
-    };
-    match program {
-        Program::Firn => Form::Native,
-        Program::Python | Program::OldPython
-            if answer.kind == "SELECT" && !answer.parameters.iter().any(wants_json) =>
-        {
-            Form::Arrow
-        }
+fn form(login: &Login, answer: &Answer) -> Form {
+    match answer.kind.as_str() {
+        _ if login.driver.is_native => Form::Native,
+        "SELECT" => login.driver.form(&answer.parameters),
         _ => Form::Json,
     }
 }
 
 pub(super) fn data(app: &App, login: &Login, origin: &Origin, id: Uuid, answer: &Arc<Answer>) -> Result<Value> {
     let mut data = match answer.spool() {
-        Some(spool) => rows(app, origin, id, spool, form(login.program, answer), answer)?,
+        Some(spool) => rows(app, origin, id, spool, form(login, answer), answer)?,
         None => files::instructions(app, login, origin, id, answer)?,
     };
     match &answer.content {
@@ -94,7 +87,7 @@ pub(super) fn data(app: &App, login: &Login, origin: &Origin, id: Uuid, answer: 
             data["resultIds"] = joined(|(id, _)| id.to_string()).into();
             data["resultTypes"] = joined(|(_, kind)| type_id(kind).to_string()).into();
         }
-        Content::Put(..) | Content::Get { .. } => {}
+        Content::Put { .. } | Content::Get { .. } => {}
     }
     let common = json!({
         "queryId": id,

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, State};
+use axum::http::header::USER_AGENT;
 use axum::http::{HeaderMap, StatusCode};
 use firn_engine::Place;
 use firn_types::{Error, Result};
@@ -14,8 +15,9 @@ use super::results;
 use crate::app::App;
 use crate::binds;
 use crate::callers::{Credentials, Driver, authorization};
+use crate::drivers::Abilities;
 use crate::http::{Body, Parameters, Refusal, Reply, SMALL, blocking, success};
-use crate::logins::{Login, Program};
+use crate::logins::Login;
 use crate::tokens::{Claim, Invalid};
 
 /// Drivers choose features by it. It is a release of Snowflake whose protocol this is.
@@ -54,15 +56,10 @@ impl LoginRequest {
         }
     }
 
-    fn program(&self) -> Program {
-        let major =
-            self.client_app_version.as_deref().and_then(|version| version.split('.').next()?.parse::<u32>().ok());
-        match self.client_app_id.as_deref() {
-            Some("PythonConnector") if major.is_some_and(|major| major < 5) => Program::OldPython,
-            Some("PythonConnector") => Program::Python,
-            Some(crate::client::PROGRAM) => Program::Firn,
-            _ => Program::Other,
-        }
+    fn driver(&self, headers: &HeaderMap) -> Abilities {
+        let agent = headers.get(USER_AGENT).and_then(|own| own.to_str().ok()).unwrap_or_default();
+        let named = self.client_app_id.as_deref().map(|name| (name, self.client_app_version.as_deref().unwrap_or("")));
+        Abilities::of(agent.split_whitespace().filter_map(|product| product.split_once('/')).chain(named))
     }
 }
 
@@ -70,6 +67,7 @@ pub(super) async fn log_in(
     State(app): State<Arc<App>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     url: Parameters,
+    headers: HeaderMap,
     Body(Envelope { data: mut request }): Body<Envelope, SMALL>,
 ) -> Reply {
     let attempt = async {
@@ -77,12 +75,13 @@ pub(super) async fn log_in(
         let [database, schema, warehouse, role] =
             ["databaseName", "schemaName", "warehouse", "roleName"].map(|name| url.get(name).map(str::to_owned));
         blocking(move || {
-            let (mut session, program) = (app.start_session(user.clone(), &Place { database, schema, warehouse, role })?, request.program());
+            let mut session = app.start_session(user.clone(), &Place { database, schema, warehouse, role })?;
+            let abilities = request.driver(&headers);
             let driver = [&request.client_app_id, &request.client_app_version].map(|own| own.as_deref().unwrap_or_default());
             session.client = Some((driver.join(" ").trim().to_owned(), peer.ip()));
             session.set_parameters(&binds::parameters(request.session_parameters))?;
             let (Place { database, schema, warehouse, role }, parameters) = (session.place(), results::parameters(&session.parameters()));
-            let login = Arc::new(Login::new(session, user, program));
+            let login = Arc::new(Login::new(session, user, abilities));
             let data = json!({
                 "token": app.tokens.sign(Claim::Session(login.id), app.settings.token_lifetime)?,
                 "validityInSeconds": app.settings.token_lifetime.as_secs(),

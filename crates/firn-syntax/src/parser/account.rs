@@ -1,6 +1,6 @@
-//! What only warehouses and users have.
+//! What only warehouses, resource monitors and users have.
 
-use firn_types::Result;
+use firn_types::{OptionValue, Options, Result, Setting};
 
 use super::Parser;
 use super::options::Repeats;
@@ -32,6 +32,31 @@ impl Parser<'_> {
         } else {
             Err(self.expected("SUSPEND, RESUME, ABORT ALL QUERIES, RENAME TO, SET or UNSET"))
         }
+    }
+
+    /// A resource monitor's options. TRIGGERS becomes one more: a list of `(PERCENT = n ACTION = word)`.
+    pub(super) fn monitor_options(&mut self) -> Result<Options> {
+        let mut options = Options::default();
+        while !self.at_end() {
+            let (start, mut triggers) = (self.peek().span, Vec::new());
+            if !self.eat_any(&["TRIGGERS", "NOTRIGGERS"]) {
+                self.add_setting(&mut options, Repeats::IfEqual, 0)?;
+                continue;
+            }
+            while self.eat("ON") {
+                let percent = OptionValue::Number(self.whole_number()?.to_string());
+                self.expect("PERCENT DO")?;
+                let action = self.eat_one(&["NOTIFY", "SUSPEND", "SUSPEND_IMMEDIATE"].map(|word| (word, word)));
+                let action = action.ok_or_else(|| self.expected("NOTIFY, SUSPEND or SUSPEND_IMMEDIATE"))?;
+                let parts =
+                    [Setting::new("PERCENT", percent), Setting::new("ACTION", OptionValue::Word(action.into()))];
+                triggers.push(OptionValue::Nested(parts.into_iter().collect()));
+                self.eat(",");
+            }
+            let value = OptionValue::List(triggers);
+            options.set(Setting { name: "TRIGGERS".into(), value, span: Some(self.since(start)) });
+        }
+        Ok(options)
     }
 
     /// What follows a user's name in ALTER USER, if it is about a programmatic access token.

@@ -1,142 +1,67 @@
-//! Columns and constraints, in CREATE TABLE and ALTER TABLE.
+//! Columns, in CREATE TABLE and ALTER TABLE.
 
 use firn_types::{Code, Error, Result};
 
 use super::names::check_distinct;
 use super::{Parser, unsupported};
-use crate::{AlterAction, ColumnChange, ColumnDefinition, Identifier, ObjectKind};
-
-const INVALID_IDENTIFIER: Code = Code::new(904, "42000");
-
-/// They say how a constraint would be enforced, and none is.
-#[rustfmt::skip]
-const CONSTRAINT_PROPERTIES: &[&str] = &[
-    "ENFORCED", "NOT ENFORCED", "DEFERRABLE", "NOT DEFERRABLE", "INITIALLY DEFERRED", "INITIALLY IMMEDIATE", "ENABLE",
-    "DISABLE", "VALIDATE", "NOVALIDATE", "RELY", "NORELY", "MATCH FULL", "MATCH SIMPLE", "MATCH PARTIAL",
-];
-const REFERENTIAL_ACTIONS: &[&str] = &["CASCADE", "SET NULL", "SET DEFAULT", "RESTRICT", "NO ACTION"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Key {
-    Primary,
-    Unique,
-    Foreign,
-}
-
-const KEYS: [(&str, Key); 3] = [("PRIMARY KEY", Key::Primary), ("UNIQUE", Key::Unique), ("FOREIGN KEY", Key::Foreign)];
-
-impl Key {
-    fn apply(self, column: &mut ColumnDefinition) {
-        column.primary_key |= self == Key::Primary;
-        column.nullable &= self != Key::Primary;
-        column.unique |= self == Key::Unique;
-    }
-}
+use crate::{AlterAction, ColumnChange, ColumnDefinition, ConstraintDefinition, KeyKind};
 
 impl Parser<'_> {
     /// The parenthesised part of CREATE TABLE.
-    pub(super) fn table_elements(&mut self, is_external: bool) -> Result<Vec<ColumnDefinition>> {
+    pub(super) fn table_elements(&mut self, keys: &mut Vec<ConstraintDefinition>) -> Result<Vec<ColumnDefinition>> {
         self.expect("(")?;
-        let (mut columns, mut keys) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
         self.separated(|parser| {
             match parser.table_constraint()? {
-                Some((key, names)) => keys.extend(names.into_iter().map(|name| (key, name))),
-                None => columns.push(parser.column_definition(is_external)?),
+                Some(constraint) => keys.push(constraint),
+                None => columns.push(parser.column_definition(keys)?),
             }
             Ok(())
         })?;
         self.close_list()?;
         check_distinct(columns.iter().map(|column| &column.name))?;
-        for (key, Identifier { name, span }) in keys {
-            let missing = || Error::compilation(INVALID_IDENTIFIER, format!("invalid identifier '{name}'")).at(span);
-            key.apply(columns.iter_mut().find(|column| column.name.name == name).ok_or_else(missing)?);
+        for (kind, name) in keys.iter().flat_map(|key| key.columns.iter().map(|name| (key.kind, name))) {
+            let message = || format!("invalid identifier '{}'", name.name);
+            let column = columns.iter_mut().find(|column| column.name.name == name.name);
+            column.ok_or_else(|| Error::compilation(Code::new(904, "42000"), message()).at(name.span))?.nullable &=
+                kind != KeyKind::Primary;
         }
         Ok(columns)
     }
 
-    fn table_constraint(&mut self) -> Result<Option<(Key, Vec<Identifier>)>> {
-        let named = self.constraint_name()?;
-        self.refuse("", &["CHECK ("])?;
-        let Some(key) = self.eat_one(&KEYS) else {
-            return if named { Err(self.expected("PRIMARY KEY, UNIQUE or FOREIGN KEY")) } else { Ok(None) };
-        };
-        let columns = self.column_list()?;
-        self.constraint_tail(key)?;
-        if self.eat("COMMENT") {
-            self.string()?;
-        }
-        Ok(Some((key, columns)))
-    }
-
-    fn constraint_name(&mut self) -> Result<bool> {
-        let named = self.eat("CONSTRAINT");
-        if named {
-            self.identifier("a constraint name")?;
-        }
-        Ok(named)
-    }
-
-    fn constraint_tail(&mut self, key: Key) -> Result<()> {
-        if key == Key::Foreign {
-            self.expect("REFERENCES")?;
-            self.object_name(ObjectKind::Table)?;
-            if self.at("(") {
-                self.column_list()?;
-            }
-        }
-        loop {
-            if key == Key::Foreign && self.eat_any(&["ON UPDATE", "ON DELETE"]) {
-                if !self.eat_any(REFERENTIAL_ACTIONS) {
-                    return Err(self.expected(&format!("one of {}", REFERENTIAL_ACTIONS.join(", "))));
-                }
-            } else if !self.eat_any(CONSTRAINT_PROPERTIES) {
-                return Ok(());
-            }
-        }
-    }
-
-    fn column_definition(&mut self, is_external: bool) -> Result<ColumnDefinition> {
+    fn column_definition(&mut self, keys: &mut Vec<ConstraintDefinition>) -> Result<ColumnDefinition> {
         let name = self.identifier("a column name")?;
         let sql_type = self.sql_type()?;
-        let mut column = ColumnDefinition {
-            name,
-            sql_type,
-            nullable: true,
-            default: None,
-            identity: None,
-            expression: None,
-            comment: None,
-            primary_key: false,
-            unique: false,
-            tags: Vec::new(),
-        };
+        let (default, identity, expression, comment, tags) = Default::default();
+        let mut column =
+            ColumnDefinition { name, sql_type, nullable: true, default, identity, expression, comment, tags };
         let mut nullability_given = false;
         loop {
-            let named = self.constraint_name()?;
+            let label = self.constraint_name()?;
             self.refuse("", unsupported::COLUMN_CLAUSES)?;
             column.tags.extend(self.tag_clause(Some(&column.name))?);
-            if is_external && column.expression.is_none() && self.eat("AS") {
-                column.expression = Some(self.column_expression()?);
-                continue;
-            }
-            self.refuse("virtual column ", &["AS"])?;
-            let has_default = column.default.is_some() || column.identity.is_some();
-            if let Some(key) = self.eat_one(&KEYS).or_else(|| self.at("REFERENCES").then_some(Key::Foreign)) {
-                self.constraint_tail(key)?;
-                key.apply(&mut column);
+            let has_value = column.default.is_some() || column.identity.is_some() || column.expression.is_some();
+            if let Some(kind) = self.eat_one(&KeyKind::ALL).or(self.at("REFERENCES").then_some(KeyKind::Foreign)) {
+                keys.push(self.constraint(label, kind, vec![column.name.clone()])?);
+                column.nullable &= kind != KeyKind::Primary;
             } else if !nullability_given && let Some(nullable) = self.eat_one(&[("NOT NULL", false), ("NULL", true)]) {
                 column.nullable &= nullable;
                 nullability_given = true;
-            } else if named {
+            } else if label.is_some() {
                 return Err(self.expected("PRIMARY KEY, UNIQUE, FOREIGN KEY or NOT NULL"));
-            } else if !has_default && self.eat("DEFAULT") {
+            } else if !has_value && self.eat_any(&["AS", "GENERATED ALWAYS AS"]) {
+                self.refuse("GENERATED ALWAYS AS ", &["IDENTITY"])?;
+                column.expression = Some(self.column_expression()?);
+                self.refuse("a column that is ", &["STORED"])?;
+                self.eat("VIRTUAL");
+            } else if !has_value && self.eat("DEFAULT") {
                 column.default = Some(self.column_expression()?);
-            } else if !has_default && let Some(identity) = self.identity()? {
+            } else if !has_value && let Some(identity) = self.identity()? {
                 column.identity = Some(identity);
             } else if self.at("COLLATE") {
                 column.sql_type = self.collated(column.sql_type)?;
-            } else if column.comment.is_none() && self.eat("COMMENT") {
-                column.comment = Some(self.string()?);
+            } else if column.comment.is_none() && self.at("COMMENT") {
+                column.comment = self.comment_clause()?;
             } else {
                 return Ok(column);
             }
@@ -146,15 +71,15 @@ impl Parser<'_> {
     /// What follows ADD.
     pub(super) fn add_columns(&mut self) -> Result<AlterAction> {
         self.eat("COLUMN");
-        let if_not_exists = self.eat("IF NOT EXISTS");
+        let (if_not_exists, mut constraints) = (self.eat("IF NOT EXISTS"), Vec::new());
         let columns = self.column_clauses(|parser| {
             if if_not_exists {
                 parser.eat("IF NOT EXISTS");
             }
-            parser.column_definition(false)
+            parser.column_definition(&mut constraints)
         })?;
         check_distinct(columns.iter().map(|column| &column.name))?;
-        Ok(AlterAction::AddColumns { columns, if_not_exists })
+        Ok(AlterAction::AddColumns { columns, constraints, if_not_exists })
     }
 
     /// What follows ALTER or MODIFY.
@@ -179,7 +104,7 @@ impl Parser<'_> {
     }
 
     /// `[(] [COLUMN] clause, ... [)]`.
-    fn column_clauses<T>(&mut self, clause: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    fn column_clauses<T>(&mut self, mut clause: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let parenthesized = self.eat("(");
         let clauses = self.separated(|parser| {
             parser.eat("COLUMN");
@@ -201,8 +126,8 @@ impl Parser<'_> {
             ColumnChange::SetDefault(self.column_expression()?)
         } else if self.eat("DROP DEFAULT") {
             ColumnChange::DropDefault
-        } else if self.eat("COMMENT") {
-            ColumnChange::Comment(Some(self.string()?))
+        } else if self.at("COMMENT") {
+            ColumnChange::Comment(self.comment_clause()?)
         } else if self.eat("UNSET COMMENT") {
             ColumnChange::Comment(None)
         } else {

@@ -47,7 +47,7 @@ impl Parser<'_> {
         if !self.eat("COLUMN") {
             let kind = self.object_kind("COMMENT ON")?;
             let name = self.name_with_types(kind)?;
-            let text = self.expect("IS").and_then(|()| self.string())?;
+            let text = self.expect("IS").and_then(|()| self.any_string())?;
             let action = AlterAction::Set([Setting::new("COMMENT", OptionValue::Text(text))].into_iter().collect());
             return Ok(Statement::Alter(Alter { kind, name, if_exists, action }));
         }
@@ -60,7 +60,7 @@ impl Parser<'_> {
         let mut parts = parts.into_iter().rev().map(|part| part.name);
         let (table, schema, database) = (parts.next().unwrap_or_default(), parts.next(), parts.next());
         let name = ObjectName { database, schema, name: table, span: Some(self.since(start)) };
-        let text = self.expect("IS").and_then(|()| self.string())?;
+        let text = self.expect("IS").and_then(|()| self.any_string())?;
         let action = AlterAction::AlterColumns(vec![(column, ColumnChange::Comment(Some(text)))]);
         Ok(Statement::Alter(Alter { kind: ObjectKind::Table, name, if_exists, action }))
     }

@@ -6,7 +6,7 @@ use super::Parser;
 use super::options::Repeats;
 use crate::ObjectKind::{
     Alert, Database, DynamicTable, EventTable, ExternalTable, FileFormat, Function, IcebergTable, MaterializedView,
-    Pipe, Procedure, Schema, Sequence, Stage, Stream, Table, Tag, Task, User, View, Warehouse,
+    Pipe, Procedure, ResourceMonitor, Schema, Sequence, Stage, Stream, Table, Tag, Task, User, View, Warehouse,
 };
 use crate::query::Places;
 use crate::{Content, Create, Expression, Identifier, Tagging};
@@ -22,16 +22,24 @@ impl Parser<'_> {
             Task => return self.task_clauses(create),
             Pipe => return self.pipe_clauses(create),
             Stream => return self.stream_clauses(create),
-            Tag if self.eat("ALLOWED_VALUES") => create.content = Content::Tag(self.allowed_values()?),
+            ResourceMonitor => {
+                self.eat("WITH");
+                return self.monitor_options().map(|options| create.options = options);
+            }
             _ => {}
         }
         let (is_own_table, mut names) = (kind.is_table() && !matches!(kind, ExternalTable | EventTable), Vec::new());
         let (takes_query, has_columns) = (is_own_table || kind.is_view(), kind.is_table() && kind != EventTable);
         let mut comments = Vec::new();
-        if matches!(kind, Sequence | Warehouse | User) && !self.at("WITH TAG") {
+        if matches!(kind, Sequence | Warehouse | User | Database | Schema | Stage | FileFormat)
+            && !(self.at("WITH TAG") || self.at("WITH MANAGED") || self.at("WITH CONTACT"))
+        {
             self.eat("WITH");
         }
         if kind == Sequence {
+            if self.at("COMMENT") {
+                self.add_setting(&mut create.options, Repeats::IfEqual, 0)?;
+            }
             create.content = Content::Sequence(self.numbering(after_name.span, None)?);
         }
         while !self.at_end() {
@@ -46,7 +54,9 @@ impl Parser<'_> {
             } else if has_no_columns && is_own_table && is_bare_list {
                 names = self.column_list()?;
             } else if has_no_columns && has_columns && self.at("(") {
-                create.columns = self.table_elements(kind == ExternalTable)?;
+                create.columns = self.table_elements(&mut create.constraints)?;
+            } else if kind == Tag && is_open && self.eat("ALLOWED_VALUES") {
+                create.content = Content::Tag(self.allowed_values()?);
             } else if has_no_columns && has_columns && self.eat("USING TEMPLATE") {
                 create.content = Content::Template(self.template()?);
             } else if has_no_columns && is_own_table && self.eat("LIKE") {
@@ -144,7 +154,7 @@ impl Parser<'_> {
         let name = self.identifier("a column name")?;
         self.refuse("", super::unsupported::COLUMN_CLAUSES)?;
         tags.extend(self.tag_clause(Some(&name))?);
-        Ok((name, self.eat("COMMENT").then(|| self.string()).transpose()?))
+        Ok((name, self.comment_clause()?))
     }
 
     /// Options may follow a query in parentheses, so nothing after them is read as part of it.

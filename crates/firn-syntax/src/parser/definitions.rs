@@ -6,8 +6,9 @@ use super::options::Repeats;
 use super::{Parser, unsupported};
 use crate::ObjectKind::{
     self, Alert, CatalogIntegration, Database, DatabaseRole, DynamicTable, EventTable, ExternalTable, ExternalVolume,
-    FileFormat, Function, IcebergTable, Integration, MaterializedView, NotificationIntegration, Pipe, Procedure, Role,
-    Schema, Sequence, Stage, StorageIntegration, Stream, Table, Tag, Task, User, View, Warehouse,
+    FileFormat, Function, IcebergTable, Integration, MaterializedView, NotificationIntegration, Pipe, Procedure,
+    ResourceMonitor, Role, Schema, Sequence, Stage, StorageIntegration, Stream, Table, Tag, Task, User, View,
+    Warehouse,
 };
 use crate::lexer::Kind;
 use crate::{
@@ -15,15 +16,24 @@ use crate::{
 };
 
 #[rustfmt::skip]
-pub(super) const KINDS: [ObjectKind; 28] = [
+pub(super) const KINDS: [ObjectKind; 29] = [
     DatabaseRole, Database, Schema, Table, IcebergTable, ExternalTable, FileFormat, Stage, Integration,
     StorageIntegration, CatalogIntegration, ExternalVolume, View, Sequence, Warehouse, User, Procedure, Function, Task,
     Pipe, Stream, Role, Tag, DynamicTable, EventTable, MaterializedView, NotificationIntegration, Alert,
+    ResourceMonitor,
 ];
 #[rustfmt::skip]
 const TEMPORARY: &[&str] = &[
     "TEMP", "TEMPORARY", "VOLATILE", "LOCAL TEMP", "LOCAL TEMPORARY", "GLOBAL TEMP", "GLOBAL TEMPORARY",
+    "SCOPED TEMP", "SCOPED TEMPORARY",
 ];
+
+impl ObjectKind {
+    /// The one whose keyword this is.
+    pub fn named(keyword: &str) -> Option<ObjectKind> {
+        KINDS.into_iter().find(|kind| kind.to_string() == keyword)
+    }
+}
 
 impl Parser<'_> {
     /// `verb` names the statement, should the kind be one that firn lacks.
@@ -51,7 +61,9 @@ impl Parser<'_> {
         if is_secure && !matches!(kind, View | MaterializedView | Function | Procedure) {
             return Err(modifier.unexpected(self.script, "Only views, functions and procedures can be secure."));
         }
-        if mode == Some(CreateMode::OrAlter) && !matches!(kind, FileFormat | Warehouse | Task) {
+        let is_alterable = matches!(kind, Database | Schema | Table | View | FileFormat | Stage | Warehouse | Task)
+            || matches!(kind, Role | DatabaseRole | Tag | Function | Procedure);
+        if mode == Some(CreateMode::OrAlter) && !is_alterable {
             return Err(Error::unsupported(format!("CREATE OR ALTER {kind}")).at(self.since(start)));
         }
         match (persistence, kind) {
@@ -82,7 +94,7 @@ impl Parser<'_> {
                 return Err(Error::compilation(Code::SYNTAX, message).at(self.since(start)));
             }
         };
-        let (columns, partition_by, cluster_by, properties, options) = Default::default();
+        let (columns, constraints, partition_by, cluster_by, properties, options) = Default::default();
         let (content, governance) = (Content::Empty, Governance { is_secure, ..Governance::default() });
         let mut create = Create {
             kind,
@@ -90,6 +102,7 @@ impl Parser<'_> {
             mode,
             persistence,
             columns,
+            constraints,
             content,
             partition_by,
             cluster_by,
@@ -97,7 +110,13 @@ impl Parser<'_> {
             governance,
             options,
         };
-        self.create_clauses(&mut create).map(|()| Statement::Create(Box::new(create)))
+        self.create_clauses(&mut create)?;
+        let is_derived =
+            matches!(create.content, Content::Clone { .. }) || (kind == Table && create.content != Content::Empty);
+        if mode == CreateMode::OrAlter && is_derived {
+            return Err(Error::unsupported("CREATE OR ALTER with AS, LIKE, CLONE or a template").at(self.since(start)));
+        }
+        Ok(Statement::Create(Box::new(create)))
     }
 
     /// Eats `clause`, such as IF EXISTS. The other one of the two is an error, and not an object named IF.
@@ -117,6 +136,9 @@ impl Parser<'_> {
                 None => Err(self.expected("SET or UNSET")),
             };
         }
+        if self.at("ACCOUNT SET") && self.peek_at(3).is("POLICY") {
+            return Err(Error::unsupported("a policy on the account").at(self.peek_at(2).span));
+        }
         if self.eat("ACCOUNT SET") {
             return Ok(Statement::AlterAccount { set: self.settings()?, unset: Vec::new() });
         }
@@ -134,6 +156,29 @@ impl Parser<'_> {
         }
         let action = if kind == Pipe && self.eat("REFRESH") {
             AlterAction::RefreshPipe(self.options(Repeats::Never)?)
+        } else if kind.is_table()
+            && let Some(change) = self.constraint_change()?
+        {
+            AlterAction::Constraint(change)
+        } else if kind == Sequence
+            && let Some(action) = self.renumbering()?
+        {
+            action
+        } else if kind == ResourceMonitor && !self.at("RENAME") {
+            self.eat("SET");
+            AlterAction::Set(self.monitor_options()?)
+        } else if kind == Procedure
+            && let Some(as_caller) = self.eat_one(&[("EXECUTE AS CALLER", true), ("EXECUTE AS OWNER", false)])
+        {
+            AlterAction::RunsAsCaller(as_caller)
+        } else if (kind.is_table() || kind.is_refreshed())
+            && let Some(resumes) = self.eat_one(&[("RESUME RECLUSTER", true), ("SUSPEND RECLUSTER", false)])
+        {
+            AlterAction::Recluster(resumes)
+        } else if (kind.is_table() || matches!(kind, Database | Schema)) && self.eat("SWAP WITH") {
+            AlterAction::SwapWith(self.object_name(kind)?)
+        } else if kind == View && self.eat_any(&["ALTER", "MODIFY"]) {
+            self.alter_columns()?
         } else if kind.is_table() && self.eat("RENAME COLUMN") {
             self.rename_column()?
         } else if self.eat("RENAME") {
@@ -161,12 +206,10 @@ impl Parser<'_> {
         } else if kind == Warehouse {
             self.warehouse_action()?
         } else if !(kind.is_table() || kind.is_refreshed()) {
-            self.refuse(&format!("ALTER {kind} ... "), &["SWAP WITH", "INCREMENT", "DROP", "RESET", "ABORT", "ADD"])?;
+            self.refuse(&format!("ALTER {kind} ... "), &["SWAP WITH", "DROP", "RESET", "ABORT", "ADD"])?;
             return Err(self.expected("RENAME TO, SET or UNSET"));
         } else if self.eat("RECLUSTER") {
             return self.optimize_table(name, if_exists);
-        } else if self.eat("SWAP WITH") {
-            AlterAction::SwapWith(self.object_name(kind)?)
         } else if self.eat("CLUSTER BY") {
             AlterAction::ClusterBy(self.cluster_keys()?)
         } else if self.eat("DROP CLUSTERING KEY") {
@@ -233,9 +276,9 @@ impl Parser<'_> {
     }
 
     pub(super) fn show(&mut self) -> Result<Statement> {
-        // The columns that TERSE has are among the usual ones.
-        self.eat("TERSE");
+        let is_terse = self.eat("TERSE");
         self.refuse("SHOW ", unsupported::LISTINGS)?;
+        unsupported::OBJECTS.iter().try_for_each(|class| self.refuse("SHOW ", &[&super::grants::plural(class)]))?;
         if self.eat("VARIABLES") {
             return Ok(Statement::ShowVariables);
         }
@@ -259,9 +302,15 @@ impl Parser<'_> {
             ("USER FUNCTIONS", Shown::Objects(Function)),
             ("PARAMETERS", Shown::Parameters),
             ("WORKERS", Shown::Workers),
+            ("PRIMARY KEYS", Shown::PrimaryKeys),
+            ("UNIQUE KEYS", Shown::UniqueKeys),
+            ("IMPORTED KEYS", Shown::ImportedKeys),
+            ("EXPORTED KEYS", Shown::ExportedKeys),
         ];
         let what = objects.or_else(|| self.eat_one(&others)).ok_or_else(|| self.expected(listings))?;
-        let mut show = Show { what, like: None, scope: None, starts_with: None, limit: None, after: None };
+        let has_dropped = matches!(what, Shown::Objects(Database | Schema | Table)) && self.eat("HISTORY");
+        let (like, scope, starts_with, limit, after) = Default::default();
+        let mut show = Show { what, is_terse, has_dropped, like, scope, starts_with, limit, after };
         loop {
             self.refuse("SHOW ... ", &["HISTORY", "WITH PRIVILEGES"])?;
             if !matches!(what, Shown::Objects(_) | Shown::TablesAndViews) {
@@ -282,7 +331,7 @@ impl Parser<'_> {
                         Error::unsupported("SHOW PARAMETERS of anything but the session, a user or the account");
                     return Err(error.at(self.peek().span));
                 };
-            } else if show.scope.is_none() && self.eat("IN") {
+            } else if show.scope.is_none() && self.eat_any(&["IN", "FROM"]) {
                 show.scope = Some(self.scope(what)?);
             } else if show.starts_with.is_none() && self.eat("STARTS WITH") {
                 show.starts_with = Some(self.string()?);
@@ -314,9 +363,7 @@ impl Parser<'_> {
             Shown::Objects(_) | Shown::TablesAndViews | Shown::Functions | Shown::Parameters => {
                 &[("SCHEMA", Schema), ("DATABASE", Database)]
             }
-            Shown::Columns | Shown::VariantPaths => {
-                &[("TABLE", Table), ("VIEW", Table), ("SCHEMA", Schema), ("DATABASE", Database)]
-            }
+            _ => &[("TABLE", Table), ("VIEW", Table), ("SCHEMA", Schema), ("DATABASE", Database)],
         };
         self.refuse("SHOW ... IN ", &["APPLICATION"])?;
         let keyword = self.eat_one(containers);

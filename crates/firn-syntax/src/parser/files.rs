@@ -122,7 +122,7 @@ impl Parser<'_> {
         Ok(CopySource::Url { url, span })
     }
 
-    fn stage(&mut self) -> Result<StageRef> {
+    pub(super) fn stage(&mut self) -> Result<StageRef> {
         let text = match &self.peek().kind {
             Kind::Stage(text) => text.clone(),
             Kind::Text(literal) => literal.as_text(),

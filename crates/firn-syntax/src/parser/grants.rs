@@ -20,9 +20,9 @@ pub const ABSENT_CLASSES: &[&str] = &[
     "STREAMLIT",
 ];
 const ABSENT_FROM_ACCOUNT: &[&str] =
-    &["COMPUTE POOL", "CONNECTION", "FAILOVER GROUP", "NETWORK POLICY", "REPLICATION GROUP", "RESOURCE MONITOR"];
+    &["COMPUTE POOL", "CONNECTION", "FAILOVER GROUP", "NETWORK POLICY", "REPLICATION GROUP"];
 
-fn plural(class: &str) -> String {
+pub(super) fn plural(class: &str) -> String {
     class.strip_suffix('Y').map_or_else(|| format!("{class}S"), |stem| format!("{stem}IES"))
 }
 

@@ -6,6 +6,7 @@ mod automation;
 mod chain;
 mod changes;
 mod columns;
+mod constraints;
 mod control;
 mod create;
 mod definitions;
@@ -72,6 +73,9 @@ impl<'a> Parser<'a> {
     fn any_statement(&mut self) -> Result<Statement> {
         if self.at("CALL") && matches!(&self.peek_at(1).kind, Kind::Word(name) if name.starts_with("SYSTEM$")) {
             self.tokens[self.index].kind = Kind::Word("SELECT".into());
+        }
+        if self.at("WITH") && self.ahead_is(2, "AS PROCEDURE") {
+            return Err(Error::unsupported("WITH ... AS PROCEDURE").at(self.peek().span));
         }
         if self.peek().is_any(&QUERY_STARTS) {
             return self.query().map(Statement::Query);
@@ -269,6 +273,26 @@ impl<'a> Parser<'a> {
         self.expect("(")?;
         let items = self.separated(item)?;
         self.close_list().map(|()| items)
+    }
+
+    /// `COMMENT 'text'`, if it is next.
+    fn comment_clause(&mut self) -> Result<Option<String>> {
+        self.eat("COMMENT").then(|| self.any_string()).transpose()
+    }
+
+    /// Where no name can stand, Snowflake takes a string in double quotes too.
+    fn any_string(&mut self) -> Result<String> {
+        let Some(text) = self.double_quoted() else { return self.string() };
+        self.advance();
+        Ok(text)
+    }
+
+    /// The next token as a string, if it is in double quotes. It need not be a valid name.
+    fn double_quoted(&self) -> Option<String> {
+        let Token { kind: Kind::Quoted(_) | Kind::Stray(_), span } = self.peek() else { return None };
+        let body = self.script[span.start..span.end].strip_prefix('"')?.strip_suffix('"')?.replace("\"\"", "\"");
+        let decoded = crate::literal::Literal::decode(&body.replace("\\'", "'").replace('\'', "''"));
+        Some(decoded.map_or(body, |literal| literal.as_option()))
     }
 
     fn string(&mut self) -> Result<String> {

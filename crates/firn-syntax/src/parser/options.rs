@@ -9,6 +9,13 @@ use crate::{ObjectKind, nesting};
 /// No statement takes more. Adding a setting looks at all the others, so this also bounds the time.
 const MAX_SETTINGS: usize = 500;
 
+/// How the options end whose values are names. Any other takes double quotes for those of a string.
+#[rustfmt::skip]
+const OF_NAMES: [&str; 11] = [
+    "CATALOG", "EVENT_TABLE", "FILE_FORMAT", "FINALIZE", "FORMAT_NAME", "INTEGRATION", "NAMESPACE", "RESOURCE_MONITOR",
+    "_ROLE", "VOLUME", "WAREHOUSE",
+];
+
 /// Whether an option may be given again with the same value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Repeats {
@@ -42,7 +49,8 @@ impl Parser<'_> {
             return Err(self.expected(&format!("an option, as NAME = value, or {end}")));
         };
         self.advance();
-        let is_bare_comment = name == "COMMENT" && matches!(self.peek().kind, Kind::Text(_));
+        let is_bare_comment =
+            name == "COMMENT" && (matches!(self.peek().kind, Kind::Text(_)) || self.double_quoted().is_some());
         if name == "HEADER" && depth == 0 && !self.at("=") {
             options.set(Setting { name, value: OptionValue::Word("TRUE".into()), span: Some(start) });
             return Ok(());
@@ -53,7 +61,7 @@ impl Parser<'_> {
             let hint = format!("Expected '=' after the option {name}, or ';' before it if it starts a statement.");
             return Err(self.peek().unexpected(self.script, hint));
         }
-        let value = self.value(depth)?;
+        let value = self.value(depth, name == "ROLE_RESTRICTION" || OF_NAMES.iter().any(|end| name.ends_with(end)))?;
         let span = Some(self.since(start));
         self.eat(",");
         let fault = match options.get(&name) {
@@ -77,9 +85,12 @@ impl Parser<'_> {
         }
     }
 
-    fn value(&mut self, depth: usize) -> Result<OptionValue> {
+    fn value(&mut self, depth: usize, is_name: bool) -> Result<OptionValue> {
         if self.eat("(") {
-            return self.parenthesized_value(depth + 1);
+            return self.parenthesized_value(depth + 1, is_name);
+        }
+        if !is_name && self.double_quoted().is_some() {
+            return self.any_string().map(OptionValue::Text);
         }
         let sign = self.eat_one(&[("-", "-"), ("+", "")]);
         let value = match (&self.peek().kind, sign) {
@@ -103,7 +114,7 @@ impl Parser<'_> {
         Ok(value)
     }
 
-    fn parenthesized_value(&mut self, depth: usize) -> Result<OptionValue> {
+    fn parenthesized_value(&mut self, depth: usize, is_name: bool) -> Result<OptionValue> {
         if depth > nesting::MAX_NESTING {
             return Err(nesting::too_deep().at(self.peek().span));
         }
@@ -118,7 +129,7 @@ impl Parser<'_> {
             return Ok(OptionValue::Nested(options));
         }
         let starts_with_word = matches!(self.peek().kind, Kind::Word(_));
-        let items = self.separated(|parser| parser.value(depth))?;
+        let items = self.separated(|parser| parser.value(depth, is_name))?;
         if starts_with_word && items.len() == 1 && !self.at(")") {
             return Err(self.expected("'=' or ')'"));
         }

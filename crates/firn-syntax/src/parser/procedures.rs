@@ -7,7 +7,8 @@ use super::options::Repeats;
 use crate::lexer::Kind;
 use crate::script::Block;
 use crate::{
-    Call, Content, Create, Governance, Header, ObjectKind, ObjectName, Parameter, Returns, Statement, signature,
+    Call, Content, Create, Governance, Header, ObjectKind, ObjectName, Parameter, Returns, ScriptFile, Statement,
+    signature,
 };
 
 impl Parser<'_> {
@@ -60,14 +61,9 @@ impl Parser<'_> {
                 header.is_strict = true;
             } else if self.eat("EXECUTE AS CALLER") {
                 header.runs_as_caller = true;
-            } else if !self.eat_any(&[
-                "EXECUTE AS OWNER",
-                "CALLED ON NULL INPUT",
-                "NULL",
-                "VOLATILE",
-                "IMMUTABLE",
-                "MEMOIZABLE",
-            ]) {
+            } else if self.eat("EXECUTE AS OWNER") {
+                header.runs_as_caller = false;
+            } else if !self.eat_any(&["CALLED ON NULL INPUT", "NULL", "VOLATILE", "IMMUTABLE", "MEMOIZABLE"]) {
                 self.add_setting(options, Repeats::IfEqual, 0)?;
             }
         }
@@ -84,7 +80,7 @@ impl Parser<'_> {
     }
 
     /// A name, which for a procedure or a function takes in the types of its arguments.
-    pub(super) fn name_with_types(&mut self, kind: ObjectKind) -> Result<ObjectName> {
+    pub fn name_with_types(&mut self, kind: ObjectKind) -> Result<ObjectName> {
         let mut name = self.object_name(kind)?;
         if matches!(kind, ObjectKind::Procedure | ObjectKind::Function) {
             name.name = signature(&name.name, self.list_or_none(Self::sql_type)?.into_iter());
@@ -103,7 +99,18 @@ impl Parser<'_> {
     }
 
     pub(super) fn execute_immediate(&mut self) -> Result<Statement> {
-        self.refuse("EXECUTE IMMEDIATE ", &["FROM"])?;
+        if self.eat("FROM") {
+            let file = match &self.peek().kind {
+                Kind::Text(path) if !path.as_text().starts_with('@') => {
+                    let span = self.peek().span;
+                    ScriptFile::Relative(self.string()?, span)
+                }
+                _ => ScriptFile::Staged(self.stage()?),
+            };
+            return self
+                .refuse("EXECUTE IMMEDIATE FROM ... ", &["USING", "DRY_RUN"])
+                .map(|()| Statement::ExecuteFile(file));
+        }
         let text = Box::new(self.expression()?);
         let using = if self.eat("USING") { self.parenthesized(Self::expression)? } else { Vec::new() };
         Ok(Statement::ExecuteImmediate { text, using })

@@ -82,16 +82,16 @@ fn files_takes_a_thousand_names() {
 #[test]
 fn missing_features_are_refused_by_name() {
     let cases = [
-        ("create or replace alert a", "CREATE ALERT"),
-        ("create secure materialized view v as select 1", "CREATE MATERIALIZED VIEW"),
-        ("create or alter table t (a int)", "CREATE OR ALTER TABLE"),
-        ("create schema s clone r", "CREATE SCHEMA ... CLONE"),
+        ("create or replace git repository g", "CREATE GIT REPOSITORY"),
+        ("create or alter pipe p", "CREATE OR ALTER PIPE"),
+        ("create view v clone w", "CREATE VIEW ... CLONE"),
+        ("execute immediate from @s/a.sql using (a => 1)", "EXECUTE IMMEDIATE FROM ... USING"),
         ("create table t (a geography)", "GEOGRAPHY"),
         ("create table t (a array(int))", "structured ARRAY"),
         ("create table t (a int, check (a > 0))", "CHECK"),
-        ("alter stage s refresh", "ALTER STAGE ... REFRESH"),
+        ("alter table t add search optimization", "ALTER TABLE ... ADD SEARCH OPTIMIZATION"),
         ("drop share k", "DROP SHARE"),
-        ("show alerts", "SHOW ALERTS"),
+        ("show network policies", "SHOW NETWORK POLICIES"),
         ("show columns starts with 'A'", "SHOW ... STARTS WITH"),
         ("grant select on t to share s", "a grant to SHARE"),
         ("copy into t from (select * from @s)", "* in a transformation"),

@@ -20,6 +20,7 @@ pub fn statement(statement: &Statement) -> String {
         Statement::Create(create) => words([
             format!("{:?} {:?} {} {}", create.mode, create.persistence, create.kind, create.name),
             joined(&create.columns, column),
+            joined(&create.constraints, |key| format!("{}<{}>", key.kind, names(&key.columns))),
             match &create.content {
                 Content::Template(query) => format!("template<{query}>"),
                 _ => String::new(),
@@ -96,8 +97,6 @@ fn column(column: &ColumnDefinition) -> String {
     words([
         format!("{} {}", column.name.name, column.sql_type),
         flag(!column.nullable, "not-null"),
-        flag(column.primary_key, "key"),
-        flag(column.unique, "unique"),
         joined(&column.default, |default| format!("default<{}>", default.text)),
         joined(&column.identity, ToString::to_string),
         joined(&column.comment, |comment| format!("comment<{comment}>")),
@@ -110,7 +109,7 @@ fn alteration(action: &AlterAction) -> String {
         AlterAction::Refresh(path) => format!("refresh {path:?}"),
         AlterAction::Set(settings) => format!("set {}", options(settings)),
         AlterAction::Unset(parameters) => format!("unset {}", names(parameters)),
-        AlterAction::AddColumns { columns, if_not_exists } => {
+        AlterAction::AddColumns { columns, if_not_exists, .. } => {
             words(["add".to_owned(), flag(*if_not_exists, "if-new"), joined(columns, column)])
         }
         AlterAction::AlterColumns(changes) => joined(changes, |(column, change)| match change {

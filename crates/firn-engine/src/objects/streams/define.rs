@@ -39,8 +39,13 @@ pub(crate) fn define(
             return Err(Error::compilation(Code::INVALID_VALUE, message).at(on.name.span));
         }
     };
-    let mut stream =
-        Stream { source: Offset { table: source.id, ..Offset::default() }, bases: Vec::new(), mode, has_initial_rows };
+    let mut stream = Stream {
+        source: Offset { table: source.id, ..Offset::default() },
+        bases: Vec::new(),
+        meaning: None,
+        mode,
+        has_initial_rows,
+    };
     if source.kind() == Kind::Stage || is_external {
         if point.is_some() {
             return refuse("AT or BEFORE for a stream of files");
@@ -57,11 +62,20 @@ pub(crate) fn define(
     let stored = view::stored(run, &source)?;
     let mut tables = vec![source.clone()];
     if let Some(stored) = stored.clone() {
-        let followed = firn_query::tables_of_view(&run.query_context(), &source.name, stored, is_append_only)?;
+        let (followed, texts) = firn_query::tables_of_view(&run.query_context(), &source.name, stored, is_append_only)?;
+        stream.meaning = Some(super::meaning(&followed, &texts));
         tables = snapshot::objects_of(run, &followed);
     }
     if source.temporary || tables.iter().any(|table| table.temporary) {
         return refuse("a stream on a temporary table or view");
+    }
+    // A full refresh inserts all its rows again.
+    if is_append_only && tables.iter().any(|table| dynamic::of(table).is_some()) {
+        return refuse("an APPEND_ONLY stream on a dynamic table");
+    }
+    if !is_append_only || stream.meaning.as_ref().is_some_and(|(_, scans)| scans.len() > 1) {
+        let track = |table| table::check_writable(run.session, table).and_then(|()| tracking::require(run, table));
+        tables.iter().try_for_each(track).map_err(|error| error.at(on.name.span))?;
     }
     let point = point.map(|point| firn_query::bind_point(&run.query_context(), point)).transpose()?;
     let offsets = tables.iter().map(|table| start(run, id, table, is_append_only, point.as_ref()));
@@ -76,9 +90,6 @@ pub(crate) fn define(
 /// Where the stream `id` starts in one of its tables.
 fn start(run: &Execution, id: Uuid, object: &Object, is_append_only: bool, point: Option<&Point>) -> Result<Offset> {
     table::check_writable(run.session, object)?;
-    if !is_append_only {
-        tracking::require(run, object)?;
-    }
     let dropped = || Error::compilation(Code::NOT_FOUND, "The table was dropped while the statement ran.");
     let mut table = table::open_object(run, object, Writing::Vacuum)?.ok_or_else(dropped)?;
     let earlier = point.map(|point| retention::travel(run, object, &table, point)).transpose()?;

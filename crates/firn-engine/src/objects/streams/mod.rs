@@ -6,10 +6,13 @@
 mod define;
 mod read;
 
+use std::collections::BTreeMap;
+
 use firn_catalog::{Definition, Kind, Object, Storage, Stream, StreamMode, Transaction};
 use firn_syntax::quote_identifier;
 use firn_table::Table;
 use firn_types::{Code, Error, ErrorKind, Result};
+use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 pub(crate) use self::define::define;
@@ -23,6 +26,12 @@ use crate::state::{Outcome, Session, transaction};
 
 pub(crate) fn of(object: &Object) -> Stream {
     if let Definition::Stream(stream) = &object.definition { stream.clone() } else { Stream::default() }
+}
+
+/// What decides a view's rows besides those of its tables.
+fn meaning(tables: &[Table], texts: &[String]) -> (String, Vec<BTreeMap<String, i32>>) {
+    let ids = |table: &Table| table.schema().columns.iter().map(|column| (column.name.clone(), column.id)).collect();
+    (hex::encode(Sha256::digest(texts.join("\0"))), tables.iter().map(ids).collect())
 }
 
 /// Has the open transaction go on showing what the statement sees of its streams.

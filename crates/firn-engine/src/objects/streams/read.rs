@@ -1,7 +1,7 @@
 //! What a stream shows.
 
 use firn_catalog::{Kind, Object, Offset, Storage, Stream, StreamMode};
-use firn_query::{ChangeRange, StreamRows, Streamed};
+use firn_query::{ChangeRange, StoredView, StreamRows, Streamed};
 use firn_syntax::ObjectName;
 use firn_table::{Point, Table, Versions};
 use firn_types::{Code, Error, ErrorKind, Result};
@@ -92,7 +92,9 @@ pub(crate) fn rows(run: &Execution, name: &ObjectName) -> Result<Option<StreamRo
             (range.from, range.to) = (versions(stream, &tables), versions(next, &tables));
             (range.is_append_only, range.has_initial_rows) =
                 (stream.mode != StreamMode::Standard, stream.has_initial_rows);
-            view::stored(run, &source)?.map_or_else(|| Streamed::Table(tables.remove(0)), Streamed::View)
+            let stored = view::stored(run, &source)?;
+            stored.iter().try_for_each(|view| check_meaning(run, &object, view))?;
+            stored.map_or_else(|| Streamed::Table(tables.remove(0)), Streamed::View)
         }
     };
     if run.is_binding() {
@@ -102,6 +104,21 @@ pub(crate) fn rows(run: &Execution, name: &ObjectName) -> Result<Option<StreamRo
         return Err(Error::new(ErrorKind::Statement, Code::CONFLICT, message).with_hint("Run it again."));
     }
     Ok(Some(StreamRows { of, range }))
+}
+
+/// With other SQL, or other columns under the same names, the view's rows have changed though no table's have.
+fn check_meaning(run: &Execution, object: &Object, view: &StoredView) -> Result<()> {
+    let Stream { meaning: Some((hash, then)), mode, .. } = of(object) else { return Ok(()) };
+    let (tables, texts) =
+        firn_query::tables_of_view(&run.query_context(), &object.name, view.clone(), mode != StreamMode::Standard)?;
+    let (hash_now, now) = super::meaning(&tables, &texts);
+    let mut columns = then.iter().zip(&now).flat_map(|(then, now)| then.iter().map(|(name, id)| (id, now.get(name))));
+    if hash == hash_now && columns.all(|(then, now)| now.is_none_or(|now| now == then)) {
+        return Ok(());
+    }
+    let message =
+        format!("A view, a function or a column below stream '{}' was replaced, so the stream is stale.", object.name);
+    Err(Error::new(ErrorKind::Statement, Code::new(91901, "42S02"), message).with_hint("Create the stream again."))
 }
 
 /// `AT(STREAM => ...)`.

@@ -36,6 +36,10 @@ impl Choice<'_> {
         given.splice(..0, self.metadata(schema)?);
         let source = |column: &Column| match given.iter().find(|(given, _)| given.id == column.id) {
             Some((_, source)) => Ok(source.clone()),
+            None if !firn_query::default_inputs(column, schema).is_empty() => {
+                Err(Error::unsupported(format!("in COPY, the default of {}, which uses other columns", column.name))
+                    .with_hint("List the column, and give its value in a transformation."))
+            }
             None => left_out(self.run, self.target, column),
         };
         schema.columns.iter().map(source).collect()

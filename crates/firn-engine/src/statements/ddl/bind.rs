@@ -18,6 +18,15 @@ pub(crate) fn to_create(run: &Execution, kind: ObjectKind, name: &ObjectName) ->
     Access::to_holder(run.session, catalog_kind(kind), name, Privilege::Create(kind))
 }
 
+/// Snowpark keeps its temporary objects out of the user's transaction with a parameter.
+pub(crate) fn needs(run: &Execution, subject: Access, is_temporary: bool) -> Needs {
+    if is_temporary && run.session.parameter("SNOWPARK_SKIP_TXN_COMMIT_IN_DDL") == "TRUE" {
+        subject.into()
+    } else {
+        defining(subject)
+    }
+}
+
 /// Those of a new object and of its columns.
 pub(super) fn taggings(create: &Create) -> Vec<Tagging> {
     create.governance.tags.iter().chain(create.columns.iter().flat_map(|column| &column.tags)).cloned().collect()
@@ -28,7 +37,8 @@ pub(crate) fn create<'s>(run: &Execution, create: &'s Create) -> Result<BoundSta
     let is_scratch = create.persistence == Persistence::Temporary
         && matches!(create.kind, ObjectKind::Table | ObjectKind::Stage | ObjectKind::FileFormat);
     let privilege = if is_scratch { Privilege::Usage } else { Privilege::Create(create.kind) };
-    let needs = defining(Access::to_holder(run.session, catalog_kind(create.kind), &create.name, privilege)?);
+    let subject = Access::to_holder(run.session, catalog_kind(create.kind), &create.name, privilege)?;
+    let needs = needs(run, subject, create.persistence == Persistence::Temporary);
     taggings(create).iter().try_for_each(|tagging| tag::bind(run, tagging).map(drop))?;
     let old = run.session.lookup(catalog_kind(create.kind), &create.name)?;
     let old = old.filter(|old| old.temporary == (create.persistence == Persistence::Temporary));
@@ -112,7 +122,7 @@ pub(crate) fn alter<'s>(run: &Execution, alter: &Alter) -> Result<BoundStatement
             Privilege::Operate
         }
         AlterAction::Set(_) | AlterAction::Unset(_)
-            if matches!(kind, Kind::Warehouse | Kind::Database | Kind::Schema) =>
+            if matches!(kind, Kind::Warehouse | Kind::Monitor | Kind::Database | Kind::Schema) =>
         {
             Privilege::Modify
         }

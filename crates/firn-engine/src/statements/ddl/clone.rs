@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::{lifecycle, new_table};
 use crate::objects::{
-    counter, dynamic, grants, holds, overlap, placement, properties, retention, snapshot, table, tracking,
+    constraints, counter, dynamic, grants, holds, overlap, placement, properties, retention, snapshot, table, tracking,
 };
 use crate::state::Outcome;
 use crate::state::bound::{Access, Privilege};
@@ -168,6 +168,7 @@ fn copy_of(run: &Execution, original: &Object, ids: &HashMap<Uuid, Uuid>, root: 
         ..blank
     };
     new_id(&mut object.parent);
+    constraints::set(&mut object, constraints::copied(original, |id| *ids.get(&id).unwrap_or(&id)));
     if let Definition::Table { defaults, .. } | Definition::Stage { defaults, .. } = &mut object.definition {
         defaults
             .file_format

@@ -1,12 +1,10 @@
-//! CREATE, ALTER and DROP, as far as they are alike for every kind of object.
+//! CREATE and DROP, as far as they are alike for every kind of object.
 //!
 //! Each changes the catalog in one transaction. A new table's folder is made before it, and old data is removed
 //! after it, so a crash at any point leaves the name with either the whole old object or the whole new one.
 
-use firn_catalog::{Catalog, Definition, Keys, Kind, LoadDefaults, Object, ROOT, Storage, Transaction, View};
-use firn_syntax::{
-    Alter, AlterAction, Content, Create, CreateMode, Governance, ObjectKind, ObjectName, Persistence, quote_identifier,
-};
+use firn_catalog::{Catalog, Definition, Kind, LoadDefaults, Object, ROOT, Storage, Transaction};
+use firn_syntax::{Content, Create, CreateMode, Governance, ObjectKind, ObjectName, Persistence, quote_identifier};
 use firn_table::Table;
 use firn_types::{Code, Error, ErrorKind, Options, Result, Schema};
 use uuid::Uuid;
@@ -14,9 +12,8 @@ use uuid::Uuid;
 use super::new_table;
 use crate::objects::template::{self, DerivedColumn};
 use crate::objects::{
-    clustering, column, database, directory, dynamic, external, file_format, function, grants, holds, integration,
-    overlap, placement, policy, properties, reshape, retention, role, schema, streams, table, tag, tracking, user,
-    variant, view, volume,
+    constraints, database, directory, dynamic, external, file_format, function, grants, holds, integration, overlap,
+    placement, properties, retention, role, schema, stage, streams, table, tag, tracking, view, volume,
 };
 use crate::state::activity::Touch;
 use crate::state::bound::{Access, Privilege};
@@ -25,13 +22,22 @@ use crate::state::names::{already_exists, catalog_kind, check_is_a, label};
 use crate::state::privileges::class_of;
 use crate::state::{Outcome, Session};
 use crate::statements::grants::ownership;
-use crate::statements::{pipes, refresh};
+use crate::statements::pipes;
 
 const NOT_EMPTY: Code = Code::new(90207, "2BP01");
 
 /// `derived` has the columns of the statement's query or template, if it has one.
 pub(crate) fn create(run: &mut Execution, create: &Create, derived: &[DerivedColumn]) -> Result<Outcome> {
-    let (mut object, files) = new_object(run, create, derived)?;
+    let (mut object, mut files) = new_object(run, create, derived)?;
+    let altered = run.session.catalog.rival(&object)?.filter(|_| create.mode == CreateMode::OrAlter);
+    if let Some(old) = &altered {
+        authorise_replacing(run.session, old, &create.name)?;
+        check_alterable(old, &object)?;
+        if create.kind == ObjectKind::Table {
+            return super::alter::conform(run, create, old, object);
+        }
+        files = None;
+    }
     let has_folder = object.kind() == Kind::Table
         && matches!(table::storage(&object), Storage::Home { .. } | Storage::Volume { .. } | Storage::Located { .. });
     if object.temporary {
@@ -53,7 +59,24 @@ pub(crate) fn create(run: &mut Execution, create: &Create, derived: &[DerivedCol
         });
         taken = !remove_unless_named(run, &object, named)?;
     }
+    altered.iter().try_for_each(|old| holds::publish_retention(run, old.id))?;
     conclude(run, create, &object, !taken)
+}
+
+/// For CREATE OR ALTER.
+fn check_alterable(old: &Object, new: &Object) -> Result<()> {
+    if class_of(old) != class_of(new) {
+        return Err(exists_as(old, class_of(old)));
+    }
+    if stage::url(old).is_some() != stage::url(new).is_some() {
+        return Err(Error::unsupported("changing a stage between internal and external"));
+    }
+    file_format::check_same_type(&file_format::options(old), &file_format::options(new))
+}
+
+fn exists_as(old: &Object, kind: ObjectKind) -> Error {
+    let message = format!("Object '{}' already exists as {}", old.name, kind.to_string().replace(' ', "_"));
+    Error::compilation(Code::new(1998, "42710"), message)
 }
 
 /// The end of CREATE, once it is known whether the object has its name.
@@ -148,7 +171,7 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
     let definition = match kind {
         ObjectKind::Database => Definition::Database,
         ObjectKind::Schema => Definition::Schema { is_managed: false },
-        ObjectKind::Sequence => Definition::Sequence { start: 1, step: 1, ordered: false },
+        ObjectKind::Sequence => Definition::Sequence { start: 1, step: 1, ordered: false, field: 0 },
         ObjectKind::Table
         | ObjectKind::IcebergTable
         | ObjectKind::ExternalTable
@@ -156,8 +179,9 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
         | ObjectKind::DynamicTable
         | ObjectKind::MaterializedView
         | ObjectKind::EventTable => {
-            let (keys, storage, takes_events) = (Keys::default(), Storage::default(), kind == ObjectKind::EventTable);
-            Definition::Table { defaults, keys, evolves: false, storage, dynamic: None, takes_events }
+            let (constraints, evolves, storage, dynamic, suspends_recluster) = Default::default();
+            let takes_events = kind == ObjectKind::EventTable;
+            Definition::Table { defaults, constraints, evolves, storage, dynamic, takes_events, suspends_recluster }
         }
         ObjectKind::FileFormat => Definition::FileFormat { options },
         ObjectKind::Stage => Definition::Stage { url: None, defaults, access: options, directory: None },
@@ -167,6 +191,7 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
         ObjectKind::CatalogIntegration => Definition::CatalogIntegration { options },
         ObjectKind::ExternalVolume => Definition::Volume { options },
         ObjectKind::Warehouse => Definition::Warehouse { options },
+        ObjectKind::ResourceMonitor => Definition::Monitor { options },
         ObjectKind::User => Definition::User { password: None, options, tokens: Vec::new() },
         ObjectKind::Procedure => Definition::Procedure { header: String::new(), body: String::new(), is_secure: false },
         ObjectKind::Function => Definition::Function { header: String::new(), body: String::new(), is_secure: false },
@@ -190,11 +215,10 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
 fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Result<(Object, Option<String>)> {
     let mut object = blank_object(run.session, create.kind, &create.name, create.persistence)?;
     let (mut options, mut files, blank) = (create.options.clone(), None, object.clone());
-    if let Definition::Table { keys, storage, dynamic, .. } = &mut object.definition {
+    if let Definition::Table { storage, dynamic, .. } = &mut object.definition {
         if create.kind.is_refreshed() {
             *dynamic = Some(Box::new(dynamic::define(run, create, &template::schema_of(derived))?));
         }
-        (1..).zip(&create.columns).for_each(|(id, definition)| column::add_keys(keys, id, definition));
         *storage = if create.kind == ObjectKind::ExternalTable {
             let (external, found) = external::define(run, create, derived, &mut options)?;
             files = Some(found);
@@ -205,6 +229,9 @@ fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Re
             placement::choose(run, create, &blank, &mut options)?
         };
     }
+    if let Storage::External(external) = table::storage(&object).clone() {
+        constraints::declare(run, &mut object, &external::schema(&external), &create.constraints)?;
+    }
     if let Content::Tag(values) = &create.content {
         tag::change_allowed(&mut object, true, values)?;
     }
@@ -212,7 +239,7 @@ fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Re
     object.definition = match &create.content {
         _ if is_managed => Definition::Schema { is_managed },
         &Content::Sequence(firn_syntax::Identity { start, step, ordered }) => {
-            Definition::Sequence { start, step, ordered }
+            Definition::Sequence { start, step, ordered, field: 0 }
         }
         Content::Procedure { header, body } => {
             Definition::Procedure { header: header.clone(), body: body.clone(), is_secure }
@@ -258,7 +285,7 @@ fn model_of(session: &Session, create: &Create, replaced: Option<Object>) -> Res
     match (&create.content, replaced) {
         _ if !create.governance.copies_grants => Ok(None),
         (Content::Like(table), None) => session.lookup(Kind::Table, table),
-        (Content::Clone { source, .. }, _) => session.lookup(catalog_kind(create.kind), source),
+        (Content::Clone { source, .. }, None) => session.lookup(catalog_kind(create.kind), source),
         (_, replaced) => Ok(replaced),
     }
 }
@@ -276,17 +303,17 @@ fn publish(session: &Session, catalog: &Transaction, object: &Object, create: Op
         (None, _) => {}
         (Some(_), CreateMode::New | CreateMode::IfNotExists) => return Ok(false),
         (Some(old), CreateMode::OrReplace) if family(&old) != family(object) => {
-            let kind = family(&old).to_string().replace(' ', "_");
-            return Err(Error::compilation(
-                Code::new(1998, "42710"),
-                format!("Object '{}' already exists as {kind}", old.name),
-            ));
+            return Err(exists_as(&old, family(&old)));
         }
         (Some(old), CreateMode::OrReplace) => retire(session, catalog, &old)?,
+        // A rival has made it meanwhile.
+        (Some(_), CreateMode::OrAlter) if class_of(object) == ObjectKind::Table => {
+            return Err(firn_table::altered_meanwhile());
+        }
         (Some(old), CreateMode::OrAlter) => {
-            file_format::check_same_type(&file_format::options(&old), &file_format::options(object))?;
-            let Object { id, created_on, owner, .. } = old;
-            return catalog.update(&Object { id, created_on, owner, ..object.clone() }).map(|()| true);
+            check_alterable(&old, object)?;
+            let Object { id, created_on, owner, transient, .. } = old;
+            return catalog.update(&Object { id, created_on, owner, transient, ..object.clone() }).map(|()| true);
         }
     }
     grants::insert(catalog, object, model.as_ref())?;
@@ -306,7 +333,7 @@ fn family(object: &Object) -> ObjectKind {
 }
 
 /// FROM takes both tables and streams, so they share their names.
-fn check_readable_name(catalog: &Catalog, object: &Object) -> Result<()> {
+pub(super) fn check_readable_name(catalog: &Catalog, object: &Object) -> Result<()> {
     let other = match object.kind() {
         Kind::Table if !object.temporary => Kind::Stream,
         Kind::Stream => Kind::Table,
@@ -323,151 +350,6 @@ fn require_live(catalog: &Catalog, parent: Uuid) -> Result<()> {
         return Ok(());
     }
     Err(Error::compilation(Code::NOT_FOUND, "The database or schema was dropped while the statement ran."))
-}
-
-pub(crate) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
-    let kind = catalog_kind(alter.kind);
-    let Some(object) = run.session.object_if(alter.if_exists, kind, &alter.name)? else {
-        return Ok(Outcome::executed());
-    };
-    if alter.kind != ObjectKind::Table {
-        check_is_a(alter.kind, &object, &alter.name)?;
-    }
-    match &alter.action {
-        AlterAction::Suspend | AlterAction::Resume { .. } | AlterAction::Refresh(_) if alter.kind.is_refreshed() => {
-            return refresh::operate(run, &object, alter);
-        }
-        AlterAction::Refresh(path) if kind == Kind::Stage => {
-            return directory::refresh(run, &object, path.as_deref().unwrap_or_default());
-        }
-        AlterAction::Suspend | AlterAction::Resume { .. } | AlterAction::AbortQueries | AlterAction::Task(_) => {
-            return Err(Error::internal("only warehouses and tasks have a state"));
-        }
-        AlterAction::Tags(_) | AlterAction::Token(..) => {
-            return Err(Error::internal("tags and tokens are set elsewhere"));
-        }
-        AlterAction::AllowedValues { adds, values } => {
-            properties::change(run.session, kind, &alter.name, |tag| tag::change_allowed(tag, *adds, values))?
-        }
-        AlterAction::Secure(is_on) | AlterAction::ManagedAccess(is_on) => {
-            properties::change(run.session, kind, &alter.name, |object| {
-                if let Definition::Schema { is_managed: flag }
-                | Definition::Function { is_secure: flag, .. }
-                | Definition::Procedure { is_secure: flag, .. }
-                | Definition::Table { storage: Storage::View(View { is_secure: flag, .. }), .. } =
-                    &mut object.definition
-                {
-                    *flag = *is_on;
-                }
-                dynamic::of_mut(object).into_iter().for_each(|own| own.is_secure = *is_on);
-                Ok(())
-            })?
-        }
-        AlterAction::RefreshPipe(options) => return pipes::refresh(run, object, options),
-        AlterAction::Refresh(path) => return table::refresh(run, &alter.name, path.as_deref()),
-        AlterAction::RenameTo(_)
-            if matches!(kind, Kind::Integration | Kind::Volume | Kind::Procedure | Kind::Function | Kind::Pipe) =>
-        {
-            return Err(Error::unsupported(format!("ALTER {} ... RENAME", alter.kind)));
-        }
-        AlterAction::RenameTo(new_name) => rename(run.session, kind, &alter.name, new_name)?,
-        AlterAction::Set(options) => {
-            let set = |object: &mut Object| {
-                properties::check_alterable(object, options)?;
-                integration::warn_of_principals(options, run.progress);
-                properties::set(run.session, object, options)
-            };
-            // A dry run comes first, so that the log does not change for a statement that is refused.
-            if kind == Kind::Table {
-                set(&mut run.session.object(kind, &alter.name)?)?;
-                variant::set(run, &alter.name, options)?;
-                policy::set(run, &alter.name, policy::chosen(options)?)?;
-                tracking::set(run, &object, tracking::chosen(options)?)?;
-            }
-            properties::change(run.session, kind, &alter.name, set)?;
-        }
-        AlterAction::Unset(names) => {
-            if kind == Kind::Table {
-                properties::unset(&mut run.session.object(kind, &alter.name)?, names)?;
-                variant::unset(run, &alter.name, names)?;
-                policy::set(run, &alter.name, names.iter().any(|name| name.name == policy::SETTING).then_some(false))?;
-                tracking::set(run, &object, names.iter().any(|name| name.name == tracking::SETTING).then_some(false))?;
-            }
-            properties::change(run.session, kind, &alter.name, |object| properties::unset(object, names))?;
-        }
-        AlterAction::AddColumns { columns, if_not_exists } => {
-            let taggings: Vec<_> = columns.iter().flat_map(|column| column.tags.clone()).collect();
-            taggings.iter().try_for_each(|tagging| tag::bind(run, tagging).map(std::mem::drop))?;
-            reshape::add(run, &alter.name, columns, *if_not_exists)?;
-            if !taggings.is_empty() {
-                tag::apply(run, &object, &taggings)?;
-            }
-        }
-        AlterAction::AlterColumns(changes) => reshape::alter(run, &alter.name, changes)?,
-        AlterAction::DropColumns { columns, if_exists } => {
-            reshape::drop_columns(run, &alter.name, columns, *if_exists)?
-        }
-        AlterAction::ClusterBy(keys) => clustering::set(run, &alter.name, keys)?,
-        AlterAction::SwapWith(other) => swap(run.session, &alter.name, other)?,
-    }
-    let may_change_retention =
-        matches!(alter.action, AlterAction::Set(_) | AlterAction::Unset(_) | AlterAction::RenameTo(_));
-    if may_change_retention && matches!(kind, Kind::Database | Kind::Schema | Kind::Table) {
-        holds::publish_retention(run, object.id)?;
-    }
-    if kind == Kind::Pipe {
-        pipes::load_unless_served(run, object)?;
-    }
-    Ok(Outcome::executed())
-}
-
-fn swap(session: &Session, one: &ObjectName, other: &ObjectName) -> Result<()> {
-    session.catalog.write(|catalog| {
-        let table = |name| {
-            session
-                .object(Kind::Table, name)
-                .and_then(|object| check_is_a(ObjectKind::Table, &object, name).map(|()| object))
-        };
-        let (first, second) = (table(one)?, table(other)?);
-        if first.temporary != second.temporary {
-            return Err(Error::unsupported("swapping a temporary table with one that is not").at(other.span));
-        }
-        let renamed =
-            |object: &Object, like: &Object| Object { parent: like.parent, name: like.name.clone(), ..object.clone() };
-        grants::before_move(catalog, &first, second.parent)?;
-        grants::before_move(catalog, &second, first.parent)?;
-        // No two may have one name even for a moment, and no real name is empty.
-        catalog.update(&Object { name: String::new(), ..first.clone() })?;
-        catalog.update(&renamed(&second, &first))?;
-        catalog.update(&renamed(&first, &second))
-    })
-}
-
-fn rename(session: &mut Session, kind: Kind, name: &ObjectName, new_name: &ObjectName) -> Result<()> {
-    let current_schema = session.schema_or_current(None, None).ok();
-    let current_database = session.database_or_current(None).ok();
-    session.catalog.write(|catalog| {
-        let (mut object, parent) = (session.object(kind, name)?, session.parent(kind, new_name)?);
-        if kind == Kind::DatabaseRole && parent != object.parent {
-            return Err(Error::unsupported("moving a database role to another database").at(new_name.span));
-        }
-        grants::before_move(catalog, &object, parent)?;
-        object.parent = parent;
-        object.name.clone_from(&new_name.name);
-        if kind == Kind::User {
-            user::check(session, &object)?;
-        }
-        check_readable_name(catalog, &object)?;
-        catalog.rival(&object)?.map_or_else(|| catalog.update(&object), |_| Err(already_exists(new_name)))
-    })?;
-
-    // The session stays where it was, whatever that is now called.
-    let renamed = |id: Option<Uuid>| id.map_or(Ok(None), |id| session.catalog.get(id));
-    let schema = renamed(current_schema.map(|schema| schema.id))?;
-    let database = renamed(schema.as_ref().map(|schema| schema.parent).or(current_database.map(|old| old.id)))?;
-    session.schema = schema.map(|schema| schema.name).or(session.schema.take());
-    session.database = database.map(|database| database.name).or(session.database.take());
-    Ok(())
 }
 
 pub(crate) fn drop(

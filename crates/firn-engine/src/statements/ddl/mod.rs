@@ -1,14 +1,17 @@
 //! CREATE, ALTER, DROP, SHOW and DESCRIBE. This file picks the code for each kind of object.
 //!
-//! `bind` says what each uses, and `lifecycle` has the rules that every kind shares. `new_table` makes a table's folder,
+//! `bind` says what each uses, and `lifecycle` and `alter` have what every kind shares. `new_table` makes a table's folder,
 //! and `clone` one from another's.
 
+mod alter;
 pub(super) mod bind;
 mod clone;
 mod lifecycle;
 mod listings;
 mod new_table;
 pub(crate) mod warehouse;
+
+use std::collections::HashMap;
 
 use firn_catalog::{Kind, Object};
 use firn_syntax::{Alter, AlterAction, Create, CreateMode, ObjectKind, ObjectName, Scope, Show, Shown};
@@ -18,8 +21,8 @@ pub(crate) use self::lifecycle::{authorise_replacing, create_filled};
 use super::{pipes, procedures, tasks};
 use crate::objects::template::DerivedColumn;
 use crate::objects::{
-    column, database, dynamic, file_format, function, integration, role, schema, scope, sequence, stage, streams,
-    table, tag, token, user, variant, view, volume,
+    column, constraints, database, dynamic, file_format, function, integration, monitor, role, schema, scope, sequence,
+    stage, streams, table, tag, token, user, variant, view, volume,
 };
 use crate::state::execution::Execution;
 use crate::state::names::{catalog_kind, check_is_a, is_a, label};
@@ -69,7 +72,7 @@ fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
         }
         (_, ObjectKind::Warehouse) => warehouse::alter(run, alter),
         (_, ObjectKind::Task | ObjectKind::Alert) => tasks::alter(run, alter),
-        _ => lifecycle::alter(run, alter),
+        _ => alter::run(run, alter),
     }
 }
 
@@ -89,17 +92,33 @@ pub(crate) fn drop(
 }
 
 pub(crate) fn show(run: &Execution, show: &Show) -> Result<Outcome> {
+    let title = match show.what {
+        Shown::Objects(ObjectKind::Function) => "SHOW USER FUNCTIONS".to_owned(),
+        Shown::Objects(kind) => format!("SHOW {kind}S"),
+        Shown::TablesAndViews => "SHOW OBJECTS".to_owned(),
+        Shown::Functions => "SHOW FUNCTIONS".to_owned(),
+        Shown::Columns => "SHOW COLUMNS".to_owned(),
+        _ => return rows(run, show),
+    };
+    let rows = rows(run, show)?.laid_out(&title)?;
+    if show.is_terse { rows.laid_out("SHOW TERSE") } else { Ok(rows) }
+}
+
+fn rows(run: &Execution, show: &Show) -> Result<Outcome> {
     let like = scope::Like::new(show.like.as_deref())?;
     let tables = || scope::select(run.session, Kind::Table, show.scope.as_ref());
+    let named = |kind| scope::select_like(run.session, kind, show.scope.as_ref(), like.clone());
     let chosen = |mut found: Vec<scope::Found>| {
         listings::choose(&mut found, show, &like, |found| function::plain_name(&found.object));
         found
     };
     let kind = match show.what {
         Shown::Objects(kind) => kind,
-        Shown::TablesAndViews => return Ok(listings::objects(&chosen(tables()?))),
+        Shown::TablesAndViews => return Ok(listings::objects(&chosen(named(Kind::Table)?))),
         Shown::Functions => return Ok(listings::functions(show, &like)),
-
+        Shown::PrimaryKeys | Shown::UniqueKeys | Shown::ImportedKeys | Shown::ExportedKeys => {
+            return constraints::show(run, show.what, chosen(tables()?));
+        }
         Shown::Parameters => {
             let user = match &show.scope {
                 None => return Ok(parameters::show(run.session, |name| like.matches(name))),
@@ -113,10 +132,26 @@ pub(crate) fn show(run: &Execution, show: &Show) -> Result<Outcome> {
         Shown::Columns => return column::show(run, &tables()?, &like),
         Shown::VariantPaths => return variant::show_paths(run, &tables()?, &like),
     };
-    let mut found = scope::select(run.session, catalog_kind(kind), show.scope.as_ref())?;
+    let mut found = named(catalog_kind(kind))?;
+    let dropped = if show.has_dropped {
+        scope::dropped(run.session, catalog_kind(kind), show.scope.as_ref())?
+    } else {
+        Vec::new()
+    };
+    let times: HashMap<_, _> = dropped.iter().map(|(found, time)| (found.object.id, *time)).collect();
+    found.extend(dropped.into_iter().map(|(found, _)| found));
     found.retain(|found| is_a(kind, &found.object));
+    found.sort_by(|a, b| (&a.database, &a.schema, &a.object.name).cmp(&(&b.database, &b.schema, &b.object.name)));
     let found = chosen(found);
+    let dropped_on = Listing::of(&found).instant("dropped_on", |found| times.get(&found.object.id).copied());
+    let dropped_on = show.has_dropped.then(|| dropped_on.finish());
+    let rows = listing(run, kind, found)?;
+    dropped_on.into_iter().try_fold(rows, Outcome::beside)
+}
+
+fn listing(run: &Execution, kind: ObjectKind, found: Vec<scope::Found>) -> Result<Outcome> {
     match kind {
+        ObjectKind::ResourceMonitor => monitor::show(run.session, &found),
         ObjectKind::Warehouse => warehouse::show(run.session, &found),
         ObjectKind::User => Ok(user::show(&found)),
         ObjectKind::Role | ObjectKind::DatabaseRole => role::show(run.session, &found),
@@ -161,6 +196,7 @@ pub(crate) fn describe(run: &Execution, kind: ObjectKind, name: &ObjectName) -> 
         }
         ObjectKind::Alert => tasks::alerts::show(&[scope::found(run.session, object()?)?]),
         ObjectKind::Warehouse => warehouse::show(run.session, &[scope::found(run.session, object()?)?]),
+        ObjectKind::ResourceMonitor => monitor::show(run.session, &[scope::found(run.session, object()?)?]),
         ObjectKind::User => Ok(user::describe(&object()?)),
         ObjectKind::Role | ObjectKind::DatabaseRole => {
             role::show(run.session, &[scope::found(run.session, object()?)?])

@@ -1,12 +1,14 @@
 //! The folder of a new table: its columns, its design and its first rows.
 
-use firn_catalog::{Definition, Object, Storage};
+use firn_catalog::{Object, Storage};
 use firn_syntax::{Content, Create, CreateMode, Identifier, Insert, ObjectKind};
 use firn_table::{Design, Table};
 use firn_types::{Code, Error, Result, Schema, Setting};
 
 use crate::objects::template::{self, DerivedColumn};
-use crate::objects::{clustering, column, counter, events, overlap, placement, policy, table, tracking, variant};
+use crate::objects::{
+    clustering, column, constraints, counter, events, overlap, placement, policy, table, tracking, variant,
+};
 use crate::state::execution::Execution;
 use crate::state::names::invalid_identifier;
 use crate::statements::{query, refresh};
@@ -62,7 +64,9 @@ pub(super) fn make_folder(run: &Execution, object: &Object, columns: &Schema, de
 }
 
 fn plan(run: &Execution, create: &Create, derived: &[DerivedColumn], object: &mut Object) -> Result<(Schema, Design)> {
-    let (mut schema, mut design) = (column::new_schema(run, &create.columns)?, Design::default());
+    let (mut schema, virtual_columns) = column::define(run, &create.columns)?;
+    let mut design = Design { virtual_columns, ..Design::default() };
+    constraints::declare(run, object, &schema, &create.constraints)?;
     match &create.content {
         _ if create.kind == ObjectKind::EventTable => schema = events::schema(),
         Content::Template(_) => schema = template::schema_of(derived),
@@ -73,11 +77,7 @@ fn plan(run: &Execution, create: &Create, derived: &[DerivedColumn], object: &mu
             let (model, table) = table::open_to_read(run, name)?;
             (schema, design) = (table.schema().clone(), Design { change_tracking: None, ..table.design() });
             schema.columns.iter_mut().for_each(|column| column.structure = None);
-            if let (Definition::Table { keys, .. }, Definition::Table { keys: given, .. }) =
-                (&mut object.definition, model.definition)
-            {
-                *keys = given;
-            }
+            constraints::set(object, constraints::copied(&model, |id| id));
         }
         _ => {}
     }

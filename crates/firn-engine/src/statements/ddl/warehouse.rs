@@ -68,7 +68,7 @@ pub(super) fn alter(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
             account.cancel(|running| running.warehouse == Some(old.id) && oversight.covers(&running.record));
         }
         _ => {
-            lifecycle::alter(run, alter)?;
+            super::alter::run(run, alter)?;
             let Some(object) = run.session.catalog.get(old.id)? else { return Ok(Outcome::executed()) };
             apply_changes(&account, &old, &Warehouse::of(&object, account.machine)?)?;
             run.session
@@ -126,6 +126,8 @@ pub(super) fn show(session: &Session, found: &[Found]) -> Result<Outcome> {
         .instant("updated_on", |(found, _, since, _)| since.unwrap_or(found.object.created_on))
         .text("owner", |(found, ..)| &found.owner)
         .text("comment", |(found, ..)| found.comment())
+        .text("resource_monitor", |(.., own)| crate::state::monitor::name_in(&own.options).unwrap_or("null".into()))
+        .text("uuid", |(.., own)| own.id.to_string())
         .optional_text("scaling_policy", |(.., own)| word(own, "SCALING_POLICY"))
         .count("threads", |(.., own)| (8 * u64::from(own.nodes)).min(session.account.machine.threads as u64))
         .finish())

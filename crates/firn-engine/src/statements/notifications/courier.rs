@@ -100,7 +100,7 @@ fn escaped(text: &str, kind: &str) -> String {
 
 /// After a statement of a process that is no server: sends what it has queued, unless a server will.
 pub(crate) fn deliver_unless_served(account: &Account, catalog: &Catalog, progress: &Progress) {
-    if !account.take_notified() || account.supervisor.get().is_some() || account.has_server() {
+    if !account.take_notified() || account.is_scratch() || account.supervisor.get().is_some() || account.has_server() {
         return;
     }
     let errors = deliver(account, catalog, None, progress).unwrap_or_else(|error| vec![error.message().to_owned()]);

@@ -160,7 +160,7 @@ impl<'a> Inner<'a> {
         self.run(script, last)
     }
 
-    fn run(&mut self, script: &str, parsed: &Parsed) -> Result<Fetched> {
+    pub fn run(&mut self, script: &str, parsed: &Parsed) -> Result<Fetched> {
         let (id, progress) = (Uuid::now_v7(), Progress::inside(self.progress));
         let outcome = with_stack(|| self.session.execute_as(id, script, parsed, &progress))?;
         let changes_rows = matches!(

@@ -2,7 +2,9 @@
 //!
 //! `scripting` runs a block, with its variables in `scopes`, and `javascript` runs the other language. Both send their
 //! statements and expressions through `inner`, to the session of the caller, which has the owner's `rights` meanwhile.
+//! `file` runs a staged script.
 
+mod file;
 mod inner;
 mod javascript;
 mod rights;
@@ -12,14 +14,15 @@ mod scripting;
 use firn_catalog::{Definition, Kind};
 use firn_query::BoundValue;
 use firn_syntax::sqlparser::ast::Expr;
-use firn_syntax::{Call, Header, Parsed, Returns, quote_identifier, type_family, without_secrets};
+use firn_syntax::{Call, Header, Parsed, Returns, without_secrets};
 use firn_types::{Code, Error, ErrorKind, Result, SqlType};
 
+pub(super) use self::file::bind_file;
 use self::inner::{Fetched, Inner, Value, is_null, null, text_of};
 use self::rights::Frame;
 use self::scripting::Returned;
 use super::{BoundStatement, bound, query};
-use crate::objects::function::plain_name;
+use crate::objects::function::{is_private, plain_name, typed_names};
 use crate::objects::scope::{self, Found};
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
@@ -68,11 +71,6 @@ impl Procedure {
             if self.found.object.kind() == Kind::Function { "user-defined function" } else { "user-defined procedure" };
         self.found.object.comment.as_deref().unwrap_or(usual)
     }
-}
-
-fn typed_names<'a>(names: impl Iterator<Item = (&'a String, SqlType)>) -> String {
-    let typed = names.map(|(name, sql_type)| format!("{} {}", quote_identifier(name), type_family(sql_type)));
-    format!("({})", typed.collect::<Vec<_>>().join(", "))
 }
 
 /// The overload follows from the arguments' values, so it is authorised once they are known.
@@ -254,9 +252,7 @@ pub(crate) fn describe(found: Found) -> Result<Outcome> {
         ("execute as", if *runs_as_caller { "CALLER" } else { "OWNER" }.into()),
         ("body", without_secrets(&own.body)),
     ];
-    // As in Snowflake, those who may only call an owner's procedure do not read it.
-    let is_private = own.is_secure || (own.found.object.kind() == Kind::Procedure && !runs_as_caller);
-    let is_shown = |name: &str| name != "body" || own.found.is_owned || !is_private;
+    let is_shown = |name: &str| name != "body" || own.found.is_owned || !is_private(&own.found.object);
     properties.retain(|(name, _)| *name != "execute as" || own.found.object.kind() == Kind::Procedure);
     Ok(Listing::of(&properties)
         .text("property", |(name, _)| name)

@@ -215,6 +215,7 @@ fn write(run: &Execution, object: &Object, state: &mut RefreshState) -> Result<(
     table::check_writable(run.session, object)?;
     table::make_ready(run, &mut table)?;
     let outcome = dynamic::with_query(run, object, |query, analysis| {
+        dynamic::follow_types(object, &mut table, &analysis.types)?;
         let now = fingerprinted(object, analysis.frontier.clone())?;
         let keeps_ids = analysis.obstacle.is_none() && settings(object)?.mode != Mode::Full;
         let since = dynamic::frontier(state, &table).filter(|since| since.fingerprint == now.fingerprint);

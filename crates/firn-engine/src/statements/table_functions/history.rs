@@ -7,7 +7,6 @@ use std::rc::Rc;
 use chrono::{DateTime, Utc};
 use firn_catalog::{Kind, Object};
 use firn_query::TableCall;
-use firn_syntax::ObjectName;
 use firn_table::{LoadStatus, LoadedFile, Table};
 use firn_types::Result;
 
@@ -106,23 +105,25 @@ fn listing(loads: &[Load]) -> Outcome {
         .finish()
 }
 
-/// The loads of every table in the view's database, newest first. As in Snowflake, those of pipes are left out.
-pub(super) fn load_history(run: &Execution, view: &ObjectName) -> Result<Outcome> {
-    let (database, mut histories) = (run.session.database_or_current(view.database.as_deref())?, Vec::new());
-    for Found { object, schema, .. } in readable_tables(run, Some(database))? {
-        if let Some(table) = table::open_unless_dropped(run, &object)? {
-            histories.push((schema, object, table.load_history()?));
+/// The loads of every table in a database or the account, newest first. As in Snowflake, those of pipes are left out.
+pub(super) fn load_history(run: &Execution, database: Option<Object>) -> Result<Outcome> {
+    let (is_of_account, mut histories) = (database.is_none(), Vec::new());
+    for found in readable_tables(run, database)? {
+        if let Some(table) = table::open_unless_dropped(run, &found.object)? {
+            histories.push((found, table.load_history()?));
         }
     }
-    let mut loads: Vec<(&String, &Object, &LoadedFile)> = Vec::new();
-    for (schema, table, history) in &histories {
-        loads.extend(history.files().iter().filter(|load| load.pipe.is_none()).map(|load| (schema, table, load)));
+    let mut loads: Vec<(&Found, &LoadedFile)> = Vec::new();
+    for (table, history) in &histories {
+        loads.extend(history.files().iter().filter(|load| load.pipe.is_none()).map(|load| (table, load)));
     }
     loads.sort_by_key(|(.., load)| std::cmp::Reverse(load.loaded_at));
-    Ok(Listing::of(&loads)
-        .text("SCHEMA_NAME", |(schema, ..)| schema)
+    let listing = Listing::of(&loads);
+    let listing = if is_of_account { listing.text("CATALOG_NAME", |(table, _)| &table.database) } else { listing };
+    Ok(listing
+        .text("SCHEMA_NAME", |(table, _)| &table.schema)
         .text("FILE_NAME", |(.., load)| &load.name)
-        .text("TABLE_NAME", |(_, table, _)| &table.name)
+        .text("TABLE_NAME", |(table, _)| &table.object.name)
         .instant("LAST_LOAD_TIME", |(.., load)| load.loaded_at)
         .text("STATUS", |(.., load)| match load.status {
             LoadStatus::Loaded => "LOADED",

@@ -6,20 +6,20 @@ mod history;
 mod infer_schema;
 mod statements;
 
-use firn_query::{SuppliedRows, TableCall};
+use firn_query::{Narrowing, SuppliedRows, TableCall};
 use firn_syntax::ObjectName;
 use firn_types::{Error, Result};
 
 use super::grants::listing as grants;
 use super::{notifications, refresh, tasks};
-use crate::objects::{events, information_schema, tag};
-use crate::state::Outcome;
+use crate::objects::information_schema::Reading;
+use crate::objects::{events, tag};
 use crate::state::execution::Execution;
 
 const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
 
 pub(crate) fn call(run: &Execution, call: &TableCall) -> Result<SuppliedRows> {
-    Outcome::supplied(match (call.name.schema.as_deref(), call.name.name.as_str()) {
+    let rows = match (call.name.schema.as_deref(), call.name.name.as_str()) {
         (Some(INFORMATION_SCHEMA), "COPY_HISTORY") => history::copy_history(run, call)?,
         (
             Some(INFORMATION_SCHEMA),
@@ -50,36 +50,42 @@ pub(crate) fn call(run: &Execution, call: &TableCall) -> Result<SuppliedRows> {
         }
         (None, "VALIDATE") => crate::statements::copy::validate(run, call)?,
         _ => return Err(Error::unsupported(format!("table function {}", call.name))),
-    })
+    };
+    // QUERY_HISTORY_BY_USER and the like have the columns of the plain one.
+    rows.laid_out(call.name.name.split("_BY_").next().unwrap_or_default())?.supplied()
 }
 
-pub(crate) fn view(run: &Execution, name: &ObjectName) -> Result<Option<SuppliedRows>> {
-    match (name.schema.as_deref(), name.name.as_str()) {
-        (Some(INFORMATION_SCHEMA), "LOAD_HISTORY") => Outcome::supplied(history::load_history(run, name)?).map(Some),
-        (Some(INFORMATION_SCHEMA), _) => {
-            let of_grants = grants::of_information_schema(run.session, name)?;
-            Outcome::supplied(of_grants.map_or_else(|| information_schema::rows(run, name), Ok)?).map(Some)
+pub(crate) fn view(run: &Execution, name: &ObjectName, narrowing: &Narrowing) -> Result<Option<SuppliedRows>> {
+    let (schema, view) = (name.schema.as_deref().unwrap_or_default(), name.name.as_str());
+    let (title, is_shared) = (format!("{schema}.{view}"), name.database.as_deref() == Some("SNOWFLAKE"));
+    let of_objects =
+        |database| Reading { run, database, narrowing }.rows(view)?.ok_or_else(|| Error::unsupported(&title));
+    let rows = match schema {
+        INFORMATION_SCHEMA => {
+            let database = Some(run.session.database_or_current(name.database.as_deref())?);
+            match grants::of_information_schema(run.session, name)? {
+                Some(rows) => rows,
+                None if view == "LOAD_HISTORY" => history::load_history(run, database)?,
+                None => of_objects(database)?,
+            }
         }
-        (Some("ACCOUNT_USAGE"), view) if name.database.as_deref() == Some("SNOWFLAKE") => {
-            Outcome::supplied(match view {
-                "QUERY_HISTORY" => statements::statements(run.session, Default::default(), u32::MAX)?,
-                "WAREHOUSE_METERING_HISTORY" => statements::metering(run.session, Default::default(), None, None)?,
-                "COPY_HISTORY" => history::of_account(run)?,
-                "LOGIN_HISTORY" => audit::logins(run.session, None, Default::default(), None, usize::MAX)?,
-                "ACCESS_HISTORY" => audit::access_history(run)?,
-                "GRANTS_TO_ROLES" | "GRANTS_TO_USERS" => grants::of_account(run.session, view == "GRANTS_TO_ROLES")?,
-                "DYNAMIC_TABLE_REFRESH_HISTORY" => refresh::history::of_account(run.session)?,
-                "TAG_REFERENCES" => tag::references_in_account(run)?,
-                "TASK_HISTORY" => {
-                    tasks::history::runs(run.session, [Default::default(), run.started], usize::MAX, |_, _| true)?
-                }
-                _ => return Err(Error::unsupported(name)),
-            })
-            .map(Some)
-        }
-        (Some("TELEMETRY"), "EVENTS" | "EVENTS_VIEW") if name.database.as_deref() == Some("SNOWFLAKE") => {
-            Outcome::supplied(events::of_history(run.session)?).map(Some)
-        }
-        _ => Ok(None),
-    }
+        "ACCOUNT_USAGE" if is_shared => match view {
+            "LOAD_HISTORY" => history::load_history(run, None)?,
+            "QUERY_HISTORY" => statements::statements(run.session, Default::default(), u32::MAX)?,
+            "WAREHOUSE_METERING_HISTORY" => statements::metering(run.session, Default::default(), None, None)?,
+            "COPY_HISTORY" => history::of_account(run)?,
+            "LOGIN_HISTORY" => audit::logins(run.session, None, Default::default(), None, usize::MAX)?,
+            "ACCESS_HISTORY" => audit::access_history(run)?,
+            "GRANTS_TO_ROLES" | "GRANTS_TO_USERS" => grants::of_account(run.session, view == "GRANTS_TO_ROLES")?,
+            "DYNAMIC_TABLE_REFRESH_HISTORY" => refresh::history::of_account(run.session)?,
+            "TAG_REFERENCES" => tag::references_in_account(run)?,
+            "TASK_HISTORY" => {
+                tasks::history::runs(run.session, [Default::default(), run.started], usize::MAX, |_, _| true)?
+            }
+            _ => of_objects(None)?,
+        },
+        "TELEMETRY" if is_shared && matches!(view, "EVENTS" | "EVENTS_VIEW") => events::of_history(run.session)?,
+        _ => return Ok(None),
+    };
+    rows.laid_out(&title)?.supplied().map(Some)
 }

@@ -113,7 +113,18 @@ pub(super) fn statements(session: &Session, wanted: Wanted<'_>, limit: u32) -> R
         .count("ROWS_PRODUCED", |(record, _)| record.rows)
         .count("EXECUTION_TIME", |(record, _)| elapsed(record).saturating_sub(record.queued_ms))
         .count("QUEUED_OVERLOAD_TIME", |(record, _)| record.queued_ms)
+        .float("CREDITS_USED_CLOUD_SERVICES", |_| Some(0.0))
+        .count("ROWS_INSERTED", |(record, _)| rows_of(record, &["INSERT", "MULTI_TABLE_INSERT", "COPY"]))
+        .count("ROWS_UPDATED", |(record, _)| rows_of(record, &["UPDATE"]))
+        .count("ROWS_DELETED", |(record, _)| rows_of(record, &["DELETE"]))
+        .count("ROWS_UNLOADED", |(record, _)| rows_of(record, &["UNLOAD"]))
+        .array("WARNINGS", |(record, _)| record.warnings.clone().into())
         .finish())
+}
+
+/// The record has one count, which a MERGE does not split.
+fn rows_of(record: &Record, kinds: &[&str]) -> Option<u64> {
+    kinds.contains(&record.kind.as_str()).then_some(record.rows)
 }
 
 /// A load's start, and its profile.
