@@ -180,6 +180,45 @@ def test_files_go_through_the_server(cursor, tmp_path):
     assert move_files(cursor, tmp_path) == {"UPLOADED" if IS_OLD else "SKIPPED"}
 
 
+def test_a_bound_stage_gets_its_file(cursor, tmp_path):
+    (tmp_path / "a.csv").write_text("1\n")
+    cursor.execute("create stage s")
+    cursor.execute(f"put 'file://{tmp_path}/a.csv' ?", ["@s/bound"])
+    assert [row[0] for row in cursor.execute("list @s")] == ["s/bound/a.csv.gz"]
+
+
+def test_pandas_uploads_its_chunks_by_a_wildcard(cursor):
+    frame = pd.DataFrame({"N": range(100), "B": [b"a"] * 100})
+    write_pandas(cursor.connection, frame, "T", auto_create_table=True, chunk_size=30, bulk_upload_chunks=True)
+    assert cursor.execute("select count(distinct n), sum(n), max(b) from t").fetchone() == (100, 4950, b"a")
+
+
+def test_many_binds_go_through_a_stage(server):
+    rows = [(n, ["", None, 'a,"b"\n\\N'][n % 3], date(1969, 12, 1 + n)) for n in range(30)]
+    parameters = {"CLIENT_STAGE_ARRAY_BINDING_THRESHOLD": 10}
+    with server.connect(paramstyle="qmark", session_parameters=parameters) as connection:
+        cursor = connection.cursor().execute("create temp table bound (n int, s text, d date)")
+        cursor.executemany("insert into bound values (?, ?, ?)", rows)
+        assert cursor.execute("select * from bound order by n").fetchall() == rows
+        assert cursor.execute("list @system$bind").fetchall()
+
+
+def test_each_of_several_statements_takes_its_binds(cursor):
+    cursor.execute("select ?; select ? + ?", ["a", 1, 2], num_statements=2)
+    assert [cursor.fetchall(), cursor.nextset().fetchall()] == [[("a",)], [(3,)]]
+
+
+def test_a_login_is_refused_for_a_parameter_that_firn_would_not_follow(server):
+    with pytest.raises(DatabaseError, match="SEARCH_PATH"):
+        server.connect(session_parameters={"search_path": "a"})
+
+
+def test_a_warning_reaches_the_client_and_the_history(cursor):
+    [(status,)] = cursor.execute("create table t (n int references missing (n))")
+    history = "select warnings from snowflake.account_usage.query_history where query_id = ?"
+    assert "MISSING" in status and "MISSING" in cursor.execute(history, [cursor.sfqid]).fetchone()[0]
+
+
 def test_tls_and_a_key_pair(firn, tmp_path, monkeypatch):
     key = new_key()
     firn.sql(f"""create user robot rsa_public_key = '{public_text(key).decode()}' default_role = sysadmin;

@@ -4,6 +4,7 @@ import contextlib
 import email
 import email.policy
 import json
+import re
 import socketserver
 import threading
 from http.server import BaseHTTPRequestHandler
@@ -85,13 +86,12 @@ def test_tasks_pipes_and_refreshes_tell_of_their_failures(firn, hook):
         session.rows("execute task failing", "execute task working", "insert into t values (0)")
         firn.write("bad.csv", "one\n")
         wait_for(lambda: len(hook.received) == 4)
-        metrics = server.request("GET", "/metrics", **session.header)[1].decode()
+        failures = re.compile(rb'firn_(?:task_run|pipe_file|refresh)_total{outcome="error"} [1-9]')
+        wait_for(lambda: len(failures.findall(server.request("GET", "/metrics", **session.header)[1])) == 3)
     told = {(message := json.loads(body))["messageType"]: message for _, body in hook.received}
     assert told.keys() == {"USER_TASK_FAILED", "GRAPH_SUCCEEDED", "INGEST_FAILED_FILE", "DYNAMIC_TABLE_REFRESH_FAILED"}
     assert "Division by zero" in told["USER_TASK_FAILED"]["messages"][0]["errorMessage"]
     assert told["INGEST_FAILED_FILE"]["messages"][0]["fileName"].endswith("/bad.csv")
-    for work in ("task_run", "pipe_file", "refresh"):
-        assert f'firn_{work}_total{{outcome="failure"}}' in metrics
 
 
 def test_a_notification_outlives_a_failing_webhook_and_a_crash(firn, hook):
@@ -127,11 +127,12 @@ def test_text_stays_text_in_an_email(firn, mail):
 def test_an_alert_sends_email_on_its_schedule(firn, mail):
     firn.sql("""create table t (n int); insert into t values (1);
         create alert a schedule = '10 seconds' if (exists (select * from t)) then begin
-            delete from t; call system$send_email('mail', 'a@example.com', 'rows', 'There are rows.'); end;
+            let n int := (select n from table(result_scan(snowflake.alert.get_condition_query_uuid())));
+            delete from t; call system$send_email('mail', 'a@example.com', 'rows: ' || :n, 'There are rows.'); end;
         alter alert a resume""")
     with Server(firn, "--allow-destination", "@example.com"):
         wait_for(lambda: mail.received)
-    assert [message["Subject"] for _, message in mail.received] == ["rows"]
+    assert [message["Subject"] for _, message in mail.received] == ["rows: 1"]
 
 
 def test_a_server_sends_only_where_its_operator_allows(firn, hook, mail):

@@ -17,6 +17,7 @@ OBJECTS = """create or replace database d; create schema s; create schema other;
     create table wide (n int) enable_schema_evolution = true; create table gone (n int);
     create stage inside; create stage outside url = '{inbox}/files/'; create file format f; create sequence q;
     create stream changes on table u append_only = true; create tag pii; create database role dr;
+    create stage scripts url = '{inbox}/scripts/'; create table keyed (n int primary key);
     create external table e (n int as (value:c1::int)) location = @outside file_format = (type = csv);
     create function twice(n int) returns int as '2 * n'; create procedure p() returns int as begin return 1; end;
     create dynamic table dt target_lag = downstream warehouse = compute_wh as select n from wide;
@@ -122,6 +123,7 @@ STATEMENTS = {
     },
     "Block": {"begin delete from d.s.t; end": [*COMPUTE, "delete on table t"]},
     "ExecuteImmediate": {"execute immediate 'delete from d.s.t'": [*COMPUTE, "delete on table t"]},
+    "ExecuteFile": {"execute immediate from @d.s.scripts/a.sql": [*PLACE, "usage on stage scripts"]},
     "ExecuteTask": {
         "execute task d.s.k": [*PLACE, "operate on task k"],
         "execute alert d.s.al": [*PLACE, "operate on alert al"],
@@ -160,6 +162,7 @@ STATEMENTS = {
             "select on table u",
             "apply on tag pii",
         ],
+        "create resource monitor fresh": ["role accountadmin"],
         "create or replace table d.s.a (n int)": [*PLACE, "create table on schema s", own("table a")],
         "create iceberg table d.s.c (n int) external_volume = vol": [
             *PLACE,
@@ -224,6 +227,11 @@ STATEMENTS = {
     },
     "Alter": {
         "alter table d.s.t add column m int": [*PLACE, own("table t")],
+        "alter table d.s.t add foreign key (n) references d.s.keyed": [
+            *PLACE,
+            own("table t"),
+            "references on table keyed",
+        ],
         "alter table d.s.t set tag d.s.pii = 'y'": [*PLACE, own("table t"), "apply on tag pii"],
         "alter table d.s.a swap with d.s.b": [*PLACE, own("table a"), own("table b")],
         "alter table d.s.a rename to d.other.a": [
@@ -304,7 +312,7 @@ class Trial:
 
     def __init__(self, firn, server):
         self.inbox = f"file://{firn.inbox}"
-        firn.write("files/a.csv", "1\n")
+        firn.write("files/a.csv", "1\n"), firn.write("scripts/a.sql", "select 1")
         firn.run(OBJECTS.format(inbox=self.inbox))
         firn.sql("""create role tried; create user ann password = 'secret' default_role = tried;
             grant role tried to user ann; grant role tried to role sysadmin""")

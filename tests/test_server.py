@@ -317,6 +317,9 @@ def test_the_sql_api(server, admin):
         ["5", "true"],
         ["null", "false"],
     ]
+    day, spelled = "select '2024-03-01'::date", {"date_output_format": "MM/DD/YYYY"}
+    days = [call("POST", path, statement=day, parameters=own)[1]["data"] for own in ({}, spelled)]
+    assert days == [[["19783"]], [["03/01/2024"]]]
     status, first = call("POST", path, statement=MANY_ROWS)
     sizes = [part["rowCount"] for part in first["resultSetMetaData"]["partitionInfo"]]
     assert (status, sum(sizes)) == (200, 50_000) and len(sizes) > 1

@@ -31,6 +31,11 @@ def test_racing_upserts_add_each_key_once(firn, other):
     assert firn.rows("select count(*), count(distinct a) from t") == [(12, 12)]
 
 
+def test_tracking_stays_on_for_another_homes_stream(firn, other):
+    other.sql("create stream s on table t")
+    assert "another home" in firn.error("alter table t set change_tracking = false")
+
+
 SWAP = "alter table t rename column a to c; alter table t rename column b to a"
 
 

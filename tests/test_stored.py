@@ -107,6 +107,15 @@ def test_the_upgrade_leaves_no_key_in_the_clear(firn, rows):
     assert not any(b"TOPSECRET" in path.read_bytes() for path in firn.home.glob("catalog.sqlite*"))
 
 
+@pytest.mark.parametrize("rows", HOMES[:1], indirect=True)
+def test_the_upgrade_turns_a_tables_keys_into_constraints(firn, rows):
+    with contextlib.closing(sqlite3.connect(firn.home / "catalog.sqlite")) as catalog, catalog:
+        change = "update objects set definition = json_set(definition, '$.keys', json(?)) where name = 'PEOPLE'"
+        catalog.execute(change, [json.dumps({"primary": [1, 2], "unique": [3]})])
+    shown = """show {} keys in table people ->> select "column_name" from $1"""
+    assert (rows(shown.format("primary")), rows(shown.format("unique"))) == ([("KEY",), ("ID",)], [("NAME",)])
+
+
 @pytest.mark.parametrize("rows", HOMES[3:], indirect=True)
 def test_grants_tags_and_keys_of_format_9_are_whole(firn, rows):
     assert rows("select recall()") == [("credentials",)]
@@ -127,6 +136,9 @@ def test_pipelines_of_format_10_go_on(rows):
     assert rows("select relative_path from later.listed_files") == [("people.csv.gz",)]
     assert rows("""show notification integrations ->> select "name" from $1""") == [("HOOK",)]
     assert rows("""show alerts in schema later ->> select "name" from $1""") == [("LOW",)]
+    assert rows("""show imported keys in later.lines ->> select "pk_table_name" from $1""") == [("SHELVES",)]
+    assert rows("insert into later.lines (shelf) values (2); select * from later.lines") == [(2, 3, 4)]
+    assert rows("""show resource monitors ->> select "name" from $1""") == [("THRIFT",)]
 
 
 @pytest.mark.parametrize("rebuild", ["select 1", "create or replace table arrivals as select * from arrivals"])

@@ -54,11 +54,14 @@ def test_the_snowflake_cli(firn, server):
             tool(firn, CLIENTS / "cli/bin/snow", "--config-file", "config.toml", *arguments, "--format", "json")
         )
 
-    snow("sql", "-q", "create stage s; create table t (n int);")
+    snow("stage", "create", "s"), snow("sql", "-q", "create table t (n int)")
     assert snow("stage", "copy", "a.csv", "@s/in/")[0]["status"] == "UPLOADED"
     assert snow("sql", "-q", "copy into t from @s; select sum(n) total from t")[1] == [{"TOTAL": 3}]
     snow("stage", "copy", "@s/in/", "got")
     assert [path.read_text() for path in (firn.inbox / "got").rglob("a.csv")] == ["1\n2\n"]
+    snow("stage", "copy", firn.write("more.sql", "insert into t values (4); delete from t where n = 1;"), "@s/scripts/")
+    assert [script["Status"] for script in snow("stage", "execute", "@s/scripts/")] == ["SUCCESS"]
+    assert firn.rows("select sum(n) from t") == [(6,)]
 
 
 NODE = """
@@ -136,6 +139,13 @@ def test_dbt(firn, server):
         "models/latest.sql": """{{ config(materialized='incremental', unique_key='id', on_schema_change='sync_all_columns') }}
             select id, customer, day from {{ ref('orders') }}
             {% if is_incremental() %} where day >= (select max(day) from {{ this }}) {% endif %}""",
+        "models/live.sql": """{{ config(materialized='dynamic_table', snowflake_warehouse='transforming', target_lag='1 hour') }}
+            select count(*) n from {{ ref('orders') }}""",
+        "snapshots/past.sql": """{% snapshot past %} {{ config(unique_key='id', strategy='check', check_cols='all') }}
+            select id, customer from {{ ref('orders') }} {% endsnapshot %}""",
+        "models/by_batch.sql": """{{ config(materialized='incremental', incremental_strategy='microbatch', event_time='day',
+            begin='2024-01-01', batch_size='year', lookback=100) }} select id, day from {{ ref('dated') }}""",
+        "models/dated.sql": "{{ config(event_time='day') }} select * from {{ ref('orders') }}",
         "models/schema.yml": json.dumps(
             {
                 "models": [
@@ -148,6 +158,10 @@ def test_dbt(firn, server):
             }
         ),
     }
+    counts = {"append": 5, "delete+insert": 3, "insert_overwrite": 3}
+    for number, strategy in enumerate(counts):
+        config = f"materialized='incremental', incremental_strategy='{strategy}', unique_key='id'"
+        files[f"models/by_{number}.sql"] = f"{{{{ config({config}) }}}} select id from {{{{ ref('orders') }}}}"
     for name, content in files.items():
         firn.write(name, content)
 
@@ -155,9 +169,17 @@ def test_dbt(firn, server):
         return tool(firn, CLIENTS / "connector4/bin/dbt", *arguments, "--profiles-dir", ".")
 
     assert "All checks passed" in dbt("debug")
-    dbt("seed"), dbt("run")
+    dbt("build")
     firn.write("seeds/orders.csv", files["seeds/orders.csv"].replace("Bo", "Bea") + "3,Cy,4,2024-01-03,true\n")
-    assert "PASS=7 WARN=0 ERROR=0" in dbt("build")
+    assert "PASS=14 WARN=0 ERROR=0" in dbt("build")
+    tables = [*(f"by_{number}" for number in range(len(counts))), "by_batch", "past"]
+    found = firn.rows("select " + ", ".join(f"(select count(*) from analytics.shop.{name})" for name in tables))
+    assert found == [(*counts.values(), 3, 4)]
+    assert firn.rows("alter dynamic table analytics.shop.live refresh; select * from analytics.shop.live") == [(3,)]
+    granted = (
+        """show grants on table analytics.shop.totals ->> select "grantee_name" from $1 where "privilege" = 'SELECT'"""
+    )
+    assert firn.rows(granted) == [("REPORTER",)]
     assert firn.rows("select id, customer from analytics.shop.latest order by 1") == [
         (1, "O'Neil"),
         (2, "Bea"),
@@ -165,4 +187,12 @@ def test_dbt(firn, server):
     ]
     assert firn.rows("select sum(total) from analytics.shop.totals") == [(5.5,)]
     merges = "select warehouse_name, query_tag from snowflake.account_usage.query_history where query_type = 'MERGE'"
-    assert firn.rows(merges) == [("TRANSFORMING", "dbt")]
+    assert set(firn.rows(merges)) == {("TRANSFORMING", "dbt")}
+
+    dbt("docs", "generate")
+    described = json.loads((firn.inbox / "target/catalog.json").read_text())["nodes"]["model.shop.latest"]
+    assert (described["metadata"]["comment"], list(described["columns"])) == ("It's new", ["ID", "CUSTOMER", "DAY"])
+    (firn.inbox / "target").rename(firn.inbox / "state")
+    firn.write("profiles.yml", files["profiles.yml"].replace('"schema": "shop"', '"schema": "copied"'))
+    dbt("clone", "--state", "state")
+    assert firn.rows("select count(*) from analytics.copied.latest") == [(3,)]

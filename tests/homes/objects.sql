@@ -83,3 +83,6 @@ alter stage listed refresh;
 create notification integration hook type = webhook enabled = true webhook_url = 'http://127.0.0.1:1/';
 create alert low schedule = '1 minute' if (exists (select 1 from stock where n < 15)) then insert into sales.log values (1);
 create event table events;
+create table shelves (id int primary key);
+create table lines (shelf int references shelves, next int default shelf + 1, twice int as (2 * shelf));
+create resource monitor thrift with credit_quota = 1000 triggers on 100 percent do suspend;

@@ -5,7 +5,7 @@ import adbc_driver_snowflake.dbapi
 import pyarrow as pa
 import pytest
 
-OLD = datetime.datetime(1969, 12, 31, 23, 59, 58, 750000)  # noqa: DTZ001
+OLD = datetime.datetime(1969, 12, 31, 23, 59, 58, 750000)
 
 
 @pytest.fixture

@@ -10,7 +10,13 @@ AT = datetime.datetime(2024, 2, 29, 1, 2, 3, 456789, datetime.UTC)
 @pytest.fixture
 def pipeline(firn, login, tmp_path):
     query = {name: login[name] for name in ("host", "port", "protocol")}
-    credentials = {"host": "any", "username": "admin", "password": login["password"], "database": "firn", "query": query}
+    credentials = {
+        "host": "any",
+        "username": "admin",
+        "password": login["password"],
+        "database": "firn",
+        "query": query,
+    }
 
     def make(**settings):
         destination = dlt.destinations.snowflake(credentials=credentials, **settings)
@@ -32,7 +38,9 @@ def test_append_merge_and_history(firn, pipeline, form):
         load("added", rows, "append")
         load("merged", rows, "merge", primary_key="id")
         load("history", rows, {"disposition": "merge", "strategy": "scd2"})
-    assert firn.rows("select count(*), sum(price), max(at) from shop.added") == [(4, 5, "2024-02-29 01:02:03.456789+00:00")]
+    assert firn.rows("select count(*), sum(price), max(at) from shop.added") == [
+        (4, 5, "2024-02-29 01:02:03.456789+00:00")
+    ]
     assert firn.rows("select id, note from shop.merged order by 1") == [(1, 'a "b", \\c'), (2, "é"), (3, "x")]
     assert firn.rows("select count(*) from shop.merged__lines") == [(6,)]
     versions = "select id, _dlt_valid_to is null from shop.history order by 1, 2"
@@ -43,5 +51,7 @@ def test_append_merge_and_history(firn, pipeline, form):
 def test_replace(firn, pipeline, strategy):
     for number, form in enumerate(["jsonl", "parquet", "csv"]):
         rows = [order(number, form)]
-        pipeline(replace_strategy=strategy).run(rows, table_name="t", write_disposition="replace", loader_file_format=form)
+        pipeline(replace_strategy=strategy).run(
+            rows, table_name="t", write_disposition="replace", loader_file_format=form
+        )
         assert firn.rows("select id, note from shop.t") == [(number, form)]

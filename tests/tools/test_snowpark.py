@@ -19,7 +19,9 @@ def rows(frame):
 
 def test_data_frames(session):
     day = datetime.date(1969, 12, 31)
-    sales = session.create_dataframe([(1, "a", 1.5, day), (2, "b", 2.0, day), (3, "a", 4.0, None)], ["id", "k", "x", "d"])
+    sales = session.create_dataframe(
+        [(1, "a", 1.5, day), (2, "b", 2.0, day), (3, "a", 4.0, None)], ["id", "k", "x", "d"]
+    )
     totals = sales.group_by("k").agg(f.sum("x").alias("total")).cache_result()
     ranked = sales.join(totals, "k").with_column("place", f.row_number().over(Window.partition_by("k").order_by("id")))
     assert rows(ranked.select("id", "total", "place", "d")) == [(1, 5.5, 1, day), (2, 2.0, 1, day), (3, 5.5, 2, None)]

@@ -15,7 +15,8 @@ class SnowflakeImpl(DefaultImpl):
 
 @pytest.fixture
 def engine(login):
-    engine = sa.create_engine(URL(**login))
+    place = {name: login.pop(name) for name in ("host", "port", "protocol")}
+    engine = sa.create_engine(URL(**login), connect_args=place)
     yield engine
     engine.dispose()
 
@@ -25,7 +26,14 @@ def test_reflection_has_the_keys(engine):
     code = sa.Column("code", sa.String(5), unique=True, comment="Short")
     sa.Table("parent", model, sa.Column("id", sa.Integer, sa.Identity(start=5), primary_key=True), code)
     parent = sa.Column("parent", sa.ForeignKey("parent.id", name="to_parent"))
-    sa.Table("child", model, sa.Column("a", sa.Date), sa.Column("b", sa.Numeric(9, 2)), parent, sa.PrimaryKeyConstraint("b", "a"))
+    sa.Table(
+        "child",
+        model,
+        sa.Column("a", sa.Date),
+        sa.Column("b", sa.Numeric(9, 2)),
+        parent,
+        sa.PrimaryKeyConstraint("b", "a"),
+    )
     model.create_all(engine)
     seen = sa.inspect(engine)
     assert sorted(seen.get_table_names()) == ["child", "parent"]

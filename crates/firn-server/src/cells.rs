@@ -3,6 +3,7 @@
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Date32Type, Decimal128Type, Float64Type, Int64Type};
 use chrono_tz::Tz;
+use firn_types::convert::OutputFormats;
 use firn_types::variant::Variant;
 use firn_types::{Column, Error, Result, SqlType, Timestamp, Zone, display};
 use serde::{Deserialize, Serialize};
@@ -26,16 +27,20 @@ pub(crate) enum Form {
 }
 
 pub(crate) fn chunk(spool: &Spool, number: usize, form: Form, zone: Tz) -> Result<Vec<u8>> {
-    let (stream, mut json) = (spool.stream(number)?, Vec::new());
     match form {
-        Form::Native => return Ok(stream),
-        Form::Arrow => return arrow_form::stream(spool, &batches_of(&stream)?, zone),
-        Form::Json | Form::SqlApi { .. } => {}
+        Form::Native => spool.stream(number),
+        Form::Arrow => arrow_form::stream(spool, &batches_of(&spool.stream(number)?)?, zone),
+        Form::Json | Form::SqlApi { .. } => json_chunk(spool, number, form, zone, &OutputFormats::default()),
     }
-    for batch in batches_of(&stream)? {
+}
+
+fn json_chunk(spool: &Spool, number: usize, form: Form, zone: Tz, output: &OutputFormats) -> Result<Vec<u8>> {
+    let mut json = Vec::new();
+    for batch in batches_of(&spool.stream(number)?)? {
         for row in 0..batch.num_rows() {
             let cells = spool.columns.columns.iter().zip(batch.columns());
-            let cells: Vec<_> = cells.map(|(column, array)| cell(array, row, column.sql_type, form, zone)).collect();
+            let cells: Vec<_> =
+                cells.map(|(column, array)| cell(array, row, column.sql_type, form, zone, output)).collect();
             json.extend((!json.is_empty()).then_some(b','));
             serde_json::to_writer(&mut json, &cells).map_err(Error::internal)?;
         }
@@ -44,17 +49,32 @@ pub(crate) fn chunk(spool: &Spool, number: usize, form: Form, zone: Tz) -> Resul
 }
 
 /// A chunk as a JSON array.
-pub(crate) fn rows(spool: &Spool, number: usize, form: Form, zone: Tz) -> Result<Value> {
-    serde_json::from_slice(&[b"[", &chunk(spool, number, form, zone)?[..], b"]"].concat()).map_err(Error::internal)
+pub(crate) fn rows(spool: &Spool, number: usize, form: Form, zone: Tz, output: &OutputFormats) -> Result<Value> {
+    let rows = json_chunk(spool, number, form, zone, output)?;
+    serde_json::from_slice(&[b"[", &rows[..], b"]"].concat()).map_err(Error::internal)
 }
 
-fn cell(array: &dyn Array, row: usize, sql_type: SqlType, form: Form, zone: Tz) -> Option<String> {
+fn cell(
+    array: &dyn Array,
+    row: usize,
+    sql_type: SqlType,
+    form: Form,
+    zone: Tz,
+    output: &OutputFormats,
+) -> Option<String> {
     if array.is_null(row) {
         return (form == Form::SqlApi { has_nulls: false }).then(|| "null".into());
     }
     let time = || Timestamp::unpack(array.as_primitive::<Decimal128Type>().value(row));
     let seconds = || display::number(time().nanos(), 9);
+    let day = || array.as_primitive::<Date32Type>().value(row);
     Some(match sql_type {
+        SqlType::Date if let Some(format) = output.chosen(sql_type) => {
+            format.format(Timestamp::of_days(day().into()), None)
+        }
+        SqlType::Time { .. } | SqlType::Timestamp { .. } if let Some(format) = output.chosen(sql_type) => {
+            format.format(time(), sql_type.is_instant().then_some(zone))
+        }
         SqlType::Integer => array.as_primitive::<Int64Type>().value(row).to_string(),
         SqlType::Number { scale, .. } => display::number(array.as_primitive::<Decimal128Type>().value(row), scale),
         SqlType::Float => display::float(array.as_primitive::<Float64Type>().value(row)),
@@ -62,7 +82,7 @@ fn cell(array: &dyn Array, row: usize, sql_type: SqlType, form: Form, zone: Tz) 
         SqlType::Boolean => array.as_boolean().value(row).to_string(),
         SqlType::Varchar { .. } => array.as_string::<i32>().value(row).to_owned(),
         SqlType::Binary { .. } => display::binary(array.as_binary::<i32>().value(row)),
-        SqlType::Date => array.as_primitive::<Date32Type>().value(row).to_string(),
+        SqlType::Date => day().to_string(),
         SqlType::Timestamp { zone: Zone::Tz, .. } => format!("{} {}", seconds(), biased_offset(time(), zone)),
         SqlType::Time { .. } | SqlType::Timestamp { .. } => seconds(),
         SqlType::Variant | SqlType::Object | SqlType::Array => {

@@ -163,14 +163,15 @@ impl Run {
         let content = Content::Children(Arc::new(Spool::write(rows, &self.app.spool_folder)?), children);
         let (kind, place, parameters, zone) =
             ("MULTI_STATEMENT".into(), session.place(), self.parameters(session), session.zone());
-        Ok(Arc::new(Answer { kind, content, place, parameters, zone, marks, warnings }))
+        let output = Default::default();
+        Ok(Arc::new(Answer { kind, content, place, parameters, zone, output, marks, warnings }))
     }
 
     /// A session that is owned is let go before the rows are read, so that its next statement need not wait for them.
     fn one(&self, mut session: impl DerefMut<Target = Session>, request: &Request<'_>) -> Ending {
         let progress: Arc<Progress> = self.statement.go_on()?;
         let (kind, zone, reply) = session.serve(request, &progress)?;
-        let (place, parameters) = (session.place(), self.parameters(&session));
+        let (place, parameters, output) = (session.place(), self.parameters(&session), session.own_output_formats()?);
         drop(session);
         let content = match reply {
             Reply::Done(outcome) => {
@@ -192,9 +193,12 @@ impl Run {
             _ if !self.job.may_move_files => {
                 return Err(Error::unsupported("PUT or GET without a driver that waits for it"));
             }
-            Reply::Put(source, stage, order) => {
-                Content::Put { source, stage, order, request: Box::new((request.text.to_owned(), request.binds.clone())) }
-            }
+            Reply::Put(source, stage, order) => Content::Put {
+                source,
+                stage,
+                order,
+                request: Box::new((request.text.to_owned(), request.binds.clone())),
+            },
             Reply::Get { folder, stage, files, threads } => Content::Get { folder, stage, files, threads },
         };
         Ok(Arc::new(Answer {
@@ -203,6 +207,7 @@ impl Run {
             place,
             parameters,
             zone,
+            output,
             marks: request.outline.marks,
             warnings: progress.take_warnings(),
         }))

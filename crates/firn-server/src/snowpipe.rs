@@ -82,8 +82,10 @@ async fn insert_files(
             "it may name {MOST_FILES} files, in {MOST_PATH_BYTES} bytes each."
         )));
     }
-    blocking(move || caller.session(&app)?.insert_files(&pipe, &paths).map_err(refusal)).await?;
-    Ok(http::json(StatusCode::OK, &json!({ "requestId": url.get("requestId"), "responseCode": "SUCCESS" })))
+    let unmatched = blocking(move || caller.session(&app)?.insert_files(&pipe, &paths).map_err(refusal)).await?;
+    let reply =
+        json!({ "requestId": url.get("requestId"), "responseCode": "SUCCESS", "unmatchedPatternFiles": unmatched });
+    Ok(http::json(StatusCode::OK, &reply))
 }
 
 fn time(time: DateTime<Utc>) -> String {

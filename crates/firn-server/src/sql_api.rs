@@ -132,7 +132,7 @@ async fn answer(statement: Arc<Statement>, ending: Option<Ending>, url: &Paramet
 fn result(answer: &Answer, partition: usize, form: Form) -> Result<Value> {
     let spool = answer.spool().ok_or_else(|| Error::unsupported("PUT or GET in the SQL API"))?;
     let mut body = json!({});
-    body["data"] = cells::rows(spool, partition, form, answer.zone)?;
+    body["data"] = cells::rows(spool, partition, form, answer.zone, &answer.output)?;
     if partition > 0 {
         return Ok(body);
     }

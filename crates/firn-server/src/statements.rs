@@ -10,6 +10,7 @@ use chrono_tz::Tz;
 use firn_engine::{Binds, KeptResults, Place, ResultSet, User};
 use firn_load::stage::UploadOrder;
 use firn_load::{Stage, StagedFile};
+use firn_types::convert::OutputFormats;
 use firn_types::{Code, Error, ErrorKind, Progress, Result, Setting};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -32,6 +33,8 @@ pub(crate) struct Answer {
     pub place: Place,
     pub parameters: Arc<Vec<Setting>>,
     pub zone: Tz,
+    /// For the SQL API, which otherwise sends dates and times as numbers.
+    pub output: OutputFormats,
     pub marks: usize,
     pub warnings: Vec<String>,
 }

@@ -65,8 +65,9 @@ struct Connection {
 impl Connection {
     fn open(sandbox: &Sandbox, batch_rows: &str) -> Result<Connection> {
         let mut session = Session::open(&sandbox.home(), LIMITS)?;
-        session
-            .set_parameters(&[firn_engine::parameter_from_client("FIRN_BATCH_ROWS", batch_rows)].into_iter().collect())?;
+        session.set_parameters(
+            &[firn_engine::parameter_from_client("FIRN_BATCH_ROWS", batch_rows)].into_iter().collect(),
+        )?;
         Ok(Connection { session, files: sandbox.files() })
     }
 

@@ -12,8 +12,8 @@ CREATE INDEX due_notifications ON notifications (due) WHERE due IS NOT NULL;
 CREATE INDEX notifications_by_time ON notifications (created);
 
 -- A table's primary and unique columns become constraints with names.
-UPDATE objects SET definition = json_set(json_remove(definition, '$.keys'), '$.constraints', (
+UPDATE objects SET definition = json_set(json_remove(definition, '$.keys'), '$.constraints', json((
     SELECT json_group_array(json_object(
         'name', 'SYS_CONSTRAINT_' || lower(hex(randomblob(16))), 'key', old.key, 'columns', json(old.value)
     )) FROM json_each(objects.definition, '$.keys') AS old WHERE json_array_length(old.value) > 0
-)) WHERE kind = 'table' AND json_valid(definition);
+))) WHERE kind = 'table' AND json_valid(definition);

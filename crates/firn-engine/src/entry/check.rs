@@ -174,7 +174,7 @@ impl Checker {
             (_, Some((_, token))) if *error.code() == Code::SYNTAX => {
                 (Verdict::Missing, format!("syntax: unexpected {}", token.trim_end_matches('.')))
             }
-            _ if follows && (is_unknown || error.is(Reason::NotFound) || error.is(Reason::TableNotFound)) => {
+            _ if follows && (is_unknown || message.contains("does not exist")) => {
                 (Verdict::Unchecked, message.to_owned())
             }
             _ if is_unknown || error.is(Reason::Unsupported) || message.starts_with("invalid parameter") => {

@@ -15,11 +15,21 @@ use crate::state::execution::Execution;
 use crate::state::locks::Writing;
 
 /// The keys as a table keeps them.
-pub(crate) fn checked(run: &Execution, schema: &Schema, keys: &[Expression]) -> Result<Vec<String>> {
+pub(crate) fn checked(run: &Execution, table: &str, schema: &Schema, keys: &[Expression]) -> Result<Vec<String>> {
     let text = |key: &Expression| {
-        columns(run, schema, std::slice::from_ref(&key.text))
-            .map(|_| key.text.clone())
-            .map_err(|error| error.at(key.span))
+        // The table's name is left out, since it may change.
+        let mut plain = key.expr.clone();
+        let _ = visit_expressions_mut(&mut plain, |part| {
+            if let Expr::CompoundIdentifier(parts) = part
+                && let [.., qualifier, column] = &parts[..]
+                && qualifier.value == table
+            {
+                *part = Expr::Identifier(Ident::new(firn_syntax::quote_identifier(&column.value)));
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        let text = if plain == key.expr { key.text.clone() } else { plain.to_string() };
+        columns(run, schema, std::slice::from_ref(&text)).map(|_| text).map_err(|error| error.at(key.span))
     };
     keys.iter().map(text).collect()
 }
@@ -53,7 +63,7 @@ pub(crate) fn renamed(
 /// ALTER TABLE ... CLUSTER BY. It orders the rows that are written from now on.
 pub(crate) fn set(run: &Execution, name: &ObjectName, keys: &[Expression]) -> Result<()> {
     let (_, mut table) = table::open(run, name, Writing::Columns)?;
-    let keys = checked(run, table.schema(), keys)?;
+    let keys = checked(run, &name.name, table.schema(), keys)?;
     table.alter_design(|design| {
         design.cluster_by.clone_from(&keys);
         Ok(())

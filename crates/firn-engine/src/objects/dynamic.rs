@@ -15,7 +15,8 @@ use crate::state::execution::Execution;
 use crate::state::outcome::Listing;
 use crate::state::{Outcome, Session, parameters};
 
-const OPTIONS: [&str; 5] = ["TARGET_LAG", "WAREHOUSE", "REFRESH_MODE", "INITIALIZE", notification::ON_ERROR];
+const OPTIONS: [&str; 6] =
+    ["TARGET_LAG", "SCHEDULER", "WAREHOUSE", "REFRESH_MODE", "INITIALIZE", notification::ON_ERROR];
 /// A materialized view is right whatever its lag. This only decides how soon it is quick again.
 const LAG_OF_VIEWS: TimeDelta = TimeDelta::seconds(20);
 const LAG_SECONDS: std::ops::RangeInclusive<i64> = 1..=366 * 86_400;
@@ -26,6 +27,11 @@ pub(crate) fn of(object: &Object) -> Option<&Dynamic> {
 
 pub(crate) fn of_mut(object: &mut Object) -> Option<&mut Dynamic> {
     if let Definition::Table { dynamic, .. } = &mut object.definition { dynamic.as_deref_mut() } else { None }
+}
+
+/// Whether a refresh neither passes through it nor comes to it from another table.
+pub(crate) fn stands_alone(object: &Object) -> bool {
+    of(object).and_then(|own| Settings::of(own).ok()).is_some_and(|settings| !settings.is_scheduled)
 }
 
 pub(crate) fn is_view(object: &Object) -> bool {
@@ -42,6 +48,8 @@ pub(crate) enum Mode {
 pub(crate) struct Settings {
     /// `None` is DOWNSTREAM.
     pub lag: Option<TimeDelta>,
+    /// Otherwise it has no lag, and is refreshed only by name and alone.
+    pub is_scheduled: bool,
     pub warehouse: Option<String>,
     pub mode: Mode,
     pub starts_filled: bool,
@@ -50,8 +58,11 @@ pub(crate) struct Settings {
 impl Settings {
     pub fn of(Dynamic { options, is_view, .. }: &Dynamic) -> Result<Settings> {
         if *is_view {
-            return Ok(Settings { lag: Some(LAG_OF_VIEWS), warehouse: None, mode: Mode::Auto, starts_filled: true });
+            let lag = Some(LAG_OF_VIEWS);
+            return Ok(Settings { lag, is_scheduled: true, warehouse: None, mode: Mode::Auto, starts_filled: true });
         }
+        let states = [("ENABLE", true), ("DISABLE", false)];
+        let is_scheduled = options.get("SCHEDULER").map_or(Ok(true), |state| state.choice(&states))?;
         let modes = [("AUTO", Mode::Auto), ("FULL", Mode::Full), ("INCREMENTAL", Mode::Incremental)];
         let starts = [("ON_CREATE", true), ("ON_SCHEDULE", false)];
         let warehouse = required(options, "WAREHOUSE")?;
@@ -59,7 +70,8 @@ impl Settings {
             return Err(warehouse.invalid("a name"));
         };
         Ok(Settings {
-            lag: lag(required(options, "TARGET_LAG")?)?,
+            lag: if is_scheduled { lag(required(options, "TARGET_LAG")?)? } else { None },
+            is_scheduled,
             warehouse: Some(ObjectName::parse_as(ObjectKind::Warehouse, name, warehouse.span)?.name),
             mode: options.get("REFRESH_MODE").map_or(Ok(Mode::Auto), |mode| mode.choice(&modes))?,
             starts_filled: options.get("INITIALIZE").map_or(Ok(true), |start| start.choice(&starts))?,
@@ -131,7 +143,11 @@ pub(crate) fn set(session: &Session, dynamic: &mut Dynamic, setting: &Setting) -
 
 /// Once all of `typed` are set.
 pub(crate) fn check(session: &Session, dynamic: &Dynamic, typed: &Options) -> Result<()> {
-    let (Some(warehouse), Some(setting)) = (Settings::of(dynamic)?.warehouse, typed.get("WAREHOUSE")) else {
+    let settings = Settings::of(dynamic)?;
+    if let Some(lag) = typed.get("TARGET_LAG").filter(|_| !settings.is_scheduled) {
+        return Err(lag.invalid("no value while SCHEDULER = DISABLE"));
+    }
+    let (Some(warehouse), Some(setting)) = (settings.warehouse, typed.get("WAREHOUSE")) else {
         return Ok(());
     };
     let found = session.child(ROOT, Kind::Warehouse, &warehouse).map_err(|error| error.at(setting.span))?;
@@ -253,7 +269,8 @@ pub(crate) fn show(run: &Execution, found: &[Found]) -> Result<Outcome> {
         .count("rows", |own| own.table.rows)
         .count("bytes", |own| own.table.bytes)
         .text("owner", |own| &own.table.found.owner)
-        .text("target_lag", |own| shown_lag(own.settings.lag))
+        .optional_text("target_lag", |own| own.settings.is_scheduled.then(|| shown_lag(own.settings.lag)))
+        .text("scheduler", |own| if own.settings.is_scheduled { "ENABLE" } else { "DISABLE" })
         .text("refresh_mode", |own| match own.settings.mode == Mode::Full || own.state.full_because.is_some() {
             true => "FULL",
             false => "INCREMENTAL",

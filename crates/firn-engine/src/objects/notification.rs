@@ -39,10 +39,8 @@ impl Channel {
             Some("EMAIL") => &["ALLOWED_RECIPIENTS", "DEFAULT_RECIPIENTS", "DEFAULT_SUBJECT"],
             Some("WEBHOOK") => &["WEBHOOK_URL", "WEBHOOK_HEADERS", "WEBHOOK_BODY_TEMPLATE"],
             _ => {
-                let refusal = Error::unsupported(format!("a notification integration of TYPE = {}", kind.value));
-                return Err(refusal
-                    .with_hint("Use EMAIL or WEBHOOK. A pipe needs none to notice files.")
-                    .at(kind.span));
+                let refusal = Error::unsupported(format!("sending to an integration of TYPE = {}", kind.value));
+                return Err(refusal.with_hint("Use EMAIL or WEBHOOK.").at(kind.span));
             }
         };
         for setting in options.iter().filter(|setting| setting.name != "TYPE" && !own.contains(&setting.name.as_str()))
@@ -162,8 +160,26 @@ fn options_of(object: &Object) -> Result<&Options> {
     Ok(options)
 }
 
+/// One that would tell pipes of new files. They find those by listing, so it is only recorded.
+fn is_inbound(options: &Options) -> bool {
+    let word = |name| options.get(name).and_then(Setting::keyword).unwrap_or_default();
+    word("TYPE") == "QUEUE"
+        && word("DIRECTION") != "OUTBOUND"
+        && ["AZURE_STORAGE_QUEUE", "GCP_PUBSUB"].contains(&word("NOTIFICATION_PROVIDER").as_str())
+}
+
 /// For CREATE and ALTER.
 pub(crate) fn check(session: &Session, options: &Options) -> Result<()> {
+    if is_inbound(options) {
+        return options.iter().try_for_each(|setting| match setting.name.as_str() {
+            "ENABLED" => setting.boolean().map(drop),
+            "TYPE" | "DIRECTION" | "NOTIFICATION_PROVIDER" => Ok(()),
+            "AZURE_STORAGE_QUEUE_PRIMARY_URI" | "AZURE_TENANT_ID" | "GCP_PUBSUB_SUBSCRIPTION_NAME" => {
+                setting.text().map(drop)
+            }
+            _ => Err(setting.unknown()),
+        });
+    }
     let channel = Channel::from_options(options)?;
     let to = if let Channel::Mail { recipients, .. } = &channel { recipients.clone() } else { Vec::new() };
     channel.check_destination(&Message { to, ..Message::default() }, session.remote.as_deref())

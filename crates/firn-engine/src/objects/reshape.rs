@@ -219,7 +219,7 @@ pub(crate) fn conform(run: &Execution, create: &Create) -> Result<Schema> {
         change.schema.columns.push(Column { sql_type, ..column });
     }
     change.rewrites |= old.columns.iter().any(|own| change.schema.columns.iter().all(|kept| kept.id != own.id));
-    change.design.cluster_by = clustering::checked(run, &change.schema, &create.cluster_by)?;
+    change.design.cluster_by = clustering::checked(run, &create.name.name, &change.schema, &create.cluster_by)?;
     let mut trial = change.object.clone();
     constraints::set(&mut trial, Vec::new());
     constraints::declare(run, &mut trial, &change.schema, &create.constraints)?;

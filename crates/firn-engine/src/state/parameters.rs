@@ -6,7 +6,7 @@ use chrono_tz::{TZ_VARIANTS, Tz};
 use firn_catalog::{Definition, Object};
 use firn_query::Conventions;
 use firn_syntax::Identifier;
-use firn_types::convert::{BinaryFormat, DateTimeFormat, TextFormats};
+use firn_types::convert::{BinaryFormat, DateTimeFormat, OutputFormats, TextFormats};
 use firn_types::{Error, OptionValue, Options, Result, Setting, Span, Zone};
 
 use super::outcome::Listing;
@@ -73,8 +73,8 @@ pub(crate) struct Inherited {
 
 /// How the names start that only a driver or the protocol reads, or that change no result.
 #[rustfmt::skip]
-const OF_CLIENTS: [&str; 14] = [
-    "CLIENT_", "DOTNET_", "GO_", "JDBC_", "JS_", "ODBC_", "PYTHON_", "SNOWPARK_", "QUERY_RESULT_FORMAT", "QUERY_CONTEXT_CACHE_SIZE",
+const OF_CLIENTS: [&str; 15] = [
+    "_PLAN_UUID", "CLIENT_", "DOTNET_", "GO_", "JDBC_", "JS_", "ODBC_", "PYTHON_", "SNOWPARK_", "QUERY_RESULT_FORMAT", "QUERY_CONTEXT_CACHE_SIZE",
     "ENABLE_STAGE_S3_PRIVATELINK", "METRIC_LEVEL", "SERVICE_NAME", "VALIDATE_DEFAULT_PARAMETERS",
 ];
 
@@ -136,6 +136,13 @@ impl Session {
         let zone = all.iter_mut().filter(|setting| setting.name == "TIMEZONE");
         zone.for_each(|setting| setting.value = OptionValue::Text(self.formats.zone.name().into()));
         all
+    }
+
+    /// The output formats that the session itself has set, and not its user or the account.
+    pub fn own_output_formats(&self) -> Result<OutputFormats> {
+        let (mut formats, mut conventions) = (TextFormats::default(), Conventions::default());
+        self.parameters.iter().try_for_each(|setting| apply(&mut formats, &mut conventions, setting))?;
+        Ok(formats.output)
     }
 
     /// Takes up the parameters of the account and of the user, as they are now.

@@ -41,6 +41,9 @@ impl Binder<'_> {
             *name = self.in_view(name.clone());
         }
         let staged = self.context.sources.staged(&source).map_err(|error| error.at(source.stage.span))?;
+        if let FileFormat::Document(_) = staged.format {
+            self.positions.borrow_mut().insert(1);
+        }
         let fields = self.staged_fields(&staged.format);
         let column = |(field, input): &(Field, Input)| {
             let source = match input.clone() {

@@ -4,7 +4,7 @@ use arrow::array::StringArray;
 use arrow::compute::kernels::comparison::ilike;
 use firn_syntax::byte_span;
 use firn_syntax::sqlparser::ast::{self, ExcludeSelectItem, RenameSelectItem, WildcardAdditionalOptions};
-use firn_types::{Code, Error, Result};
+use firn_types::{Code, Error, Result, SqlType};
 
 use super::from::name_parts;
 use super::scope::{Field, Output, Reach, ambiguous};
@@ -55,7 +55,10 @@ fn chosen<'a>(
     if fields.is_empty() {
         return Err(table.map_or_else(no_columns, |table| invalid_identifier(table).at(span_of(table))));
     }
-    if fields.iter().any(|field| field.reach == Reach::Staged) {
+    let is_document = |field: &Field| field.reach == Reach::Staged && field.sql_type == Some(SqlType::Variant);
+    let documents: Vec<_> = fields.iter().filter(|field| is_document(field)).map(|field| field.table.clone()).collect();
+    fields.retain(|field| field.reach != Reach::Staged || is_document(field) || !documents.contains(&field.table));
+    if fields.iter().any(|field| field.reach == Reach::Staged && !is_document(field)) {
         return Err(no_columns().with_hint("Staged CSV files have no column list: select $1, $2 and so on."));
     }
     if let Some(like) = &options.opt_ilike {

@@ -118,7 +118,7 @@ fn rows(
     let mut data =
         json!({ "queryResultFormat": format, "rowtype": cells::row_type(spool), "total": total, "returned": total });
     match form {
-        Form::Json => data["rowset"] = cells::rows(spool, 0, form, answer.zone)?,
+        Form::Json => data["rowset"] = cells::rows(spool, 0, form, answer.zone, &Default::default())?,
         _ => data["rowsetBase64"] = BASE64_STANDARD.encode(cells::chunk(spool, 0, form, answer.zone)?).into(),
     }
     if form == Form::Native {

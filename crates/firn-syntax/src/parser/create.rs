@@ -8,7 +8,8 @@ use crate::ObjectKind::{
     Alert, Database, DynamicTable, EventTable, ExternalTable, FileFormat, Function, IcebergTable, MaterializedView,
     Pipe, Procedure, ResourceMonitor, Schema, Sequence, Stage, Stream, Table, Tag, Task, User, View, Warehouse,
 };
-use crate::query::Places;
+use crate::lexer::Kind;
+use crate::query::{self, Places};
 use crate::{Content, Create, Expression, Identifier, Tagging};
 
 impl Parser<'_> {
@@ -159,12 +160,17 @@ impl Parser<'_> {
 
     /// Options may follow a query in parentheses, so nothing after them is read as part of it.
     fn template(&mut self) -> Result<Box<sqlparser::ast::Query>> {
-        let parenthesized = self.eat("(");
-        let query = self.query()?;
-        if parenthesized {
-            self.expect(")")?;
+        if !self.eat("(") {
+            return self.query();
         }
-        Ok(query)
+        // What follows the parenthesis, such as a stage, may be nothing that a query could hold.
+        let start = self.index;
+        self.until(&[])?;
+        let mut tokens = self.tokens[start..=self.index].to_vec();
+        tokens[self.index - start].kind = Kind::End;
+        let (query, taken) = query::delegate(self.script, &tokens, Places::Keep, |parser| parser.parse_query())?;
+        self.index = start + taken;
+        self.expect(")").map(|_| query)
     }
 
     pub(super) fn cluster_keys(&mut self) -> Result<Vec<Expression>> {

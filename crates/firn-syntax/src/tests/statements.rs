@@ -114,11 +114,11 @@ fn string_escapes_in_an_expression_and_in_an_option() {
 }
 
 #[test]
-fn a_script_gives_the_statements_before_its_first_error() {
+fn a_script_goes_on_after_an_error_where_it_can_find_the_next_statement() {
     let cases = [
         ("\u{feff}-- a; b\nuse d; ;; /* ; */ use e // f; g", "use d|use e"),
         ("select ';' ; select \";\"", "select ';'|select \";\""),
-        ("use d; selec 1; use e", "use d|error"),
+        ("use d; selec 1; use e", "use d|error|use e"),
         ("use d; select 'open; use e", "use d|error"),
         (" ; -- nothing", ""),
     ];

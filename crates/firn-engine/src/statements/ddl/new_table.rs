@@ -86,7 +86,7 @@ fn plan(run: &Execution, create: &Create, derived: &[DerivedColumn], object: &mu
     design.change_tracking =
         (create.kind.is_refreshed() || tracking::chosen(&create.options)? == Some(true)).then_some(true);
     if !create.cluster_by.is_empty() {
-        design.cluster_by = clustering::checked(run, &schema, &create.cluster_by)?;
+        design.cluster_by = clustering::checked(run, &create.name.name, &schema, &create.cluster_by)?;
     }
     if !create.partition_by.is_empty() {
         let known = |name: &Identifier| {

@@ -201,7 +201,7 @@ impl Session {
     }
 
     /// The files are queued durably when this returns. Those that miss the pipe's PATTERN are passed over.
-    pub fn insert_files(&self, pipe: &str, paths: &[String]) -> Result<()> {
+    pub fn insert_files(&self, pipe: &str, paths: &[String]) -> Result<Vec<String>> {
         let loader = self.loader_of(pipe, Privilege::Operate)?;
         let source = loader.source()?;
         let names: Vec<String> = paths.iter().map(|path| source.name_of(path)).collect();
@@ -211,7 +211,7 @@ impl Session {
         self.catalog
             .write(|catalog| catalog.enqueue(loader.object.id, names.iter().filter(|name| source.has(name)), true))?;
         self.account.wake();
-        Ok(())
+        Ok(paths.iter().zip(&names).filter(|(_, name)| !source.has(name)).map(|(path, _)| path.clone()).collect())
     }
 
     pub fn pipe_report(&self, pipe: &str) -> Result<PipeReport> {

@@ -71,7 +71,10 @@ impl Graph<'_> {
         }
         let mut member = Member::bind(self.account, self.remote.clone(), object, self.progress)?;
         readers.push(object.clone());
-        let is_refreshed = |source: &&Object| dynamic::of(source).is_some();
+        let is_joined = |source: &Object| {
+            dynamic::is_view(source) || !(dynamic::stands_alone(source) || dynamic::stands_alone(object))
+        };
+        let is_refreshed = |source: &&Object| dynamic::of(source).is_some() && is_joined(source);
         for source in member.sources.clone().iter().filter(is_refreshed) {
             // By name, since one that is being created may be about to replace what it reads.
             let has_its_name = |reader: &Object| (source.parent, &source.name) == (reader.parent, &reader.name);

@@ -23,11 +23,13 @@ impl Schedule {
                 let form = "'USING CRON minute hour day-of-month month day-of-week zone'";
                 let zone = crate::state::parameters::zone_named(zone)
                     .ok_or_else(|| setting.invalid(format!("{form}, with a zone such as UTC or Europe/Oslo")))?;
+                // Alone as the day of the week, L is the week's last day.
+                let fields = fields.iter().enumerate().map(|field| if field == (4, &"L") { "SAT" } else { field.1 });
                 let parser =
                     CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
                 let cron = parser
                     .build()
-                    .parse(&fields.join(" "))
+                    .parse(&fields.collect::<Vec<_>>().join(" "))
                     .map_err(|cause| setting.invalid(format!("{form} ({cause})")))?;
                 let schedule = Schedule::Cron(Box::new(cron), zone);
                 let now = Utc::now();

@@ -53,11 +53,18 @@ pub fn open(source: Source, format: &DocumentFormat, mapping: &Mapping) -> Resul
         let Some(leaf) = leaf.map(|leaf| &mut leaves[*leaf]) else { return false };
         schema.root_schema().get_fields()[column.root].is_group() || leaf.pack(column.has_offsets)
     });
+    // Arrow's writers annotate all text, so what they leave bare is bytes.
+    let mut pairs = metadata.file_metadata().key_value_metadata().into_iter().flatten();
+    let is_of_arrow = pairs.any(|pair| pair.key == parquet::arrow::ARROW_SCHEMA_META_KEY);
     let column = |&leaf: &usize| {
         let (root, repetition) =
             (schema.get_column_root(leaf), schema.get_column_root(leaf).get_basic_info().repetition());
         let is_scalar = root.is_primitive() && repetition != Repetition::REPEATED;
-        let sql_type = if is_scalar { leaves[leaf].sql_type() } else { SqlType::Variant };
+        let sql_type = match leaves[leaf] {
+            _ if !is_scalar => SqlType::Variant,
+            Leaf::Text { is_loose: true } if is_of_arrow => SqlType::BINARY,
+            own => own.sql_type(),
+        };
         (root.name().to_owned(), sql_type, repetition == Repetition::OPTIONAL)
     };
     let columns: Vec<_> = first_leaves.iter().map(column).collect();
