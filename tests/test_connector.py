@@ -184,7 +184,11 @@ def test_a_bound_stage_gets_its_file(cursor, tmp_path):
     (tmp_path / "a.csv").write_text("1\n")
     cursor.execute("create stage s")
     cursor.execute(f"put 'file://{tmp_path}/a.csv' ?", ["@s/bound"])
-    assert [row[0] for row in cursor.execute("list @s")] == ["s/bound/a.csv.gz"]
+    cursor.execute("put ? @s/named", [f"file://{tmp_path}/a.csv"])
+    assert [row[0] for row in cursor.execute("list @s")] == ["s/bound/a.csv.gz", "s/named/a.csv.gz"]
+    for definition in ("create view v as select ? a", "create table t (a int default ?)"):
+        with pytest.raises(ProgrammingError, match="bind variables in a definition"):
+            cursor.execute(definition, [1])
 
 
 def test_pandas_uploads_its_chunks_by_a_wildcard(cursor):
@@ -200,7 +204,7 @@ def test_many_binds_go_through_a_stage(server):
         cursor = connection.cursor().execute("create temp table bound (n int, s text, d date)")
         cursor.executemany("insert into bound values (?, ?, ?)", rows)
         assert cursor.execute("select * from bound order by n").fetchall() == rows
-        assert cursor.execute("list @system$bind").fetchall()
+        assert cursor.execute("show stages like 'system%bind'").fetchall()
 
 
 def test_each_of_several_statements_takes_its_binds(cursor):

@@ -22,7 +22,8 @@ OBJECTS = """create database d comment = 'It''s'; create schema "b c"; create se
     create table z (id int primary key default q.nextval, "a b" varchar(5) not null collate 'en-ci' comment 'c',
         twice int as (2 * id), at timestamp_tz(3)) cluster by (id);
     create table a (id number(9, 0) identity, z int, constraint to_z foreign key (z) references z, unique (id, z));
-    create function half(n float) returns float as 'n / 2'; create view w as select half(id) h from z;
+    create function half(n float) returns float as 'n / 2'; create table halves (a float default d."b c".half(1));
+    create view w as select half(id) h from z;
     create view v (h comment 'Half') as select * from w; create stream changes on table z;
     create dynamic table total target_lag = '1 hour' warehouse = compute_wh as select count(*) n from z;
     create pipe p as copy into a (z) from @s; create procedure r(n int) returns int as $$ begin return n; end $$;

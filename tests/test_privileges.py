@@ -181,7 +181,7 @@ STATEMENTS = {
             "select on table u",
         ],
         "create materialized view d.s.stored as select * from d.s.u": [
-            *COMPUTE,
+            *PLACE,
             "create materialized view on schema s",
             "select on table u",
         ],

@@ -29,6 +29,8 @@ pub enum Key {
 pub struct Reference {
     pub table: Uuid,
     pub columns: Vec<i32>,
+    /// Whether those were a key, with which this one then ends.
+    pub is_to_key: bool,
     pub on_update: String,
     pub on_delete: String,
 }

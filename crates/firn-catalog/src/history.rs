@@ -47,6 +47,7 @@ pub struct History {
 /// One stretch of time in which a warehouse ran at one size.
 pub struct Uptime {
     pub number: i64,
+    pub warehouse: Uuid,
     pub name: String,
     pub nodes: u32,
     pub since: i64,
@@ -172,6 +173,7 @@ fn uptime(row: &Row) -> rusqlite::Result<Uptime> {
     let (number, name, nodes) = (row.get(0)?, row.get("name")?, row.get("nodes")?);
     Ok(Uptime {
         number,
+        warehouse: crate::catalog::id_in(row, 1)?,
         name,
         nodes,
         since: row.get("since")?,

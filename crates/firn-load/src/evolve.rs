@@ -19,6 +19,8 @@ const MAX_NEW_COLUMNS: usize = 100;
 pub struct Evolution<'a> {
     original: &'a CopyRequest,
     base: Schema,
+    /// The names of its virtual columns, which no file replaces.
+    computed: Vec<String>,
     /// The columns of each file. There are none if the load may not change the table.
     found: Vec<Vec<Finding>>,
     /// The original, with a source for each proposed column.
@@ -34,8 +36,9 @@ impl<'a> Evolution<'a> {
         limits: Limits,
         progress: &Progress,
     ) -> Result<Evolution<'a>> {
-        let mut evolution =
-            Evolution { original: request, base: table.schema().clone(), found: Vec::new(), request: request.clone() };
+        let computed = table.design().virtual_columns.into_iter().map(|own| own.column.name).collect();
+        let (base, found) = (table.schema().clone(), Vec::new());
+        let mut evolution = Evolution { original: request, base, computed, found, request: request.clone() };
         if request.evolves && request.options.match_by_name.is_some() {
             let known = evolution.known_names();
             let options = InferOptions { ignores_case: evolution.ignores_case(), most_records: None };
@@ -98,7 +101,8 @@ impl<'a> Evolution<'a> {
     }
 
     fn known_names(&self) -> HashSet<String> {
-        self.base.columns.iter().map(|column| self.folded(&column.name)).collect()
+        let stored = self.base.columns.iter().map(|column| &column.name);
+        stored.chain(&self.computed).map(|name| self.folded(name)).collect()
     }
 
     fn folded(&self, name: &str) -> String {

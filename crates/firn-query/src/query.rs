@@ -18,6 +18,7 @@ pub fn bind_query(context: &Context<'_>, query: &Query) -> Result<BoundQuery> {
 /// A query of one row, with these values.
 pub fn bind_row(context: &Context<'_>, values: &[Expr]) -> Result<BoundQuery> {
     let binder = Binder::new(context, None);
+    values.iter().for_each(|value| binder.note_positions(value));
     let value = |value| Ok((String::new(), binder.expression(value, &Scope::default())?));
     let bind = || binder.finish(binder.project(single_row()?, values.iter().map(value).collect::<Result<Vec<_>>>()?)?);
     on_deep_stack(bind).map(BoundQuery)

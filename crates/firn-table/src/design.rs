@@ -46,7 +46,7 @@ pub struct VirtualColumn {
 
 /// A table's columns in their order, each with its expression if it is virtual. `stored` has ascending ids.
 pub fn all_columns<'a>(stored: &'a [Column], others: &'a [VirtualColumn]) -> Vec<(&'a Column, Option<&'a str>)> {
-    // Schema evolution, or another writer, may have stored a column under such a name.
+    // Another writer may have stored a column under such a name.
     let others = others.iter().filter(|own| stored.iter().all(|column| column.name != own.column.name));
     let mut all: Vec<_> = stored.iter().map(|column| (column, None)).collect();
     for VirtualColumn { column, expression } in others {

@@ -20,6 +20,10 @@ impl Table {
     pub fn propose_schema(&mut self, mut schema: Schema) -> Result<()> {
         self.withdraw_schema();
         if schema != self.head.schema {
+            let is_taken = |name: &String| schema.position(name).is_some() && self.head.schema.position(name).is_none();
+            if let Some(own) = self.design().virtual_columns.iter().find(|own| is_taken(&own.column.name)) {
+                return Err(Error::unsupported(format!("loading the virtual column {}", own.column.name)));
+            }
             alter::check(&self.head, &mut schema, || self.data_files())?;
             // Names that the log would refuse are found now, before the rows are written.
             delta::schema::write(&schema, &mut self.head.metadata.clone())?;

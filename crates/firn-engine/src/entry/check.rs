@@ -18,6 +18,9 @@ use crate::state::{Binds, Session};
 
 /// What Scripting defines by itself.
 const BUILT_IN: [&str; 7] = ["SQLCODE", "SQLERRM", "SQLFOUND", "SQLID", "SQLNOTFOUND", "SQLROWCOUNT", "SQLSTATE"];
+/// Parts of the errors that come of the scratch home's having no files and no past.
+const OF_EMPTINESS: [&str; 4] =
+    ["template: it has no columns", "SELECT with no columns", "Time travel data", "needs at least one column"];
 /// Those of an unknown function and an unknown type.
 const UNKNOWN: [i32; 3] = [2040, 2140, 2141];
 
@@ -135,7 +138,7 @@ impl Checker {
         self.note(&error, span, origin);
         let words = text[span.start..span.end].split(|c: char| !(c.is_alphanumeric() || "_$".contains(c)));
         let words: Vec<String> = words.filter(|word| !word.is_empty()).take(12).map(str::to_uppercase).collect();
-        if words.first().is_some_and(|verb| verb == "CREATE") {
+        if words.first().is_some_and(|verb| verb == "CREATE" || verb == "SET") {
             self.unmade.extend(words);
         }
     }
@@ -165,8 +168,9 @@ impl Checker {
     fn note(&mut self, error: &Error, statement: Span, origin: Origin) {
         let message = error.message().lines().last().unwrap_or_default();
         let quoted = message.split('\'').nth(1).or(message.rsplit(' ').next()).unwrap_or_default();
-        let follows =
-            self.unmade.contains(&quoted.rsplit('.').next().unwrap_or_default().trim_matches('"').to_uppercase());
+        let follows = self
+            .unmade
+            .contains(&quoted.rsplit('.').next().unwrap_or_default().trim_matches(['"', '$']).to_uppercase());
         let is_unknown = UNKNOWN.contains(&error.code().number);
         let feature = message.strip_prefix("Unsupported feature '").and_then(|rest| rest.strip_suffix("'."));
         let (verdict, cause) = match (feature, message.split_once(" unexpected ")) {
@@ -180,6 +184,7 @@ impl Checker {
             _ if is_unknown || error.is(Reason::Unsupported) || message.starts_with("invalid parameter") => {
                 (Verdict::Missing, message.to_owned())
             }
+            _ if OF_EMPTINESS.iter().any(|part| message.contains(part)) => (Verdict::Unchecked, message.to_owned()),
             _ if origin.is_nested || matches!(error.kind(), ErrorKind::Data | ErrorKind::Storage) => {
                 (Verdict::Unchecked, message.to_owned())
             }

@@ -86,7 +86,7 @@ pub(crate) fn set_default(
         Expr::CompoundIdentifier(parts) if let [path @ .., _] = &parts[..] => {
             let name = path.iter().map(|part| firn_syntax::quote_identifier(&part.value)).collect::<Vec<_>>().join(".");
             let sequence = run.session.object(Kind::Sequence, &ObjectName::parse(&name, None)?)?;
-            format!("{}.NEXTVAL", run.session.qualified(sequence.parent, &sequence.name)?)
+            super::sequence::default_of(run.session, &sequence)?
         }
         _ => default.text.clone(),
     });

@@ -130,7 +130,14 @@ fn reference(run: &Execution, own: (&Object, &Schema), to: &References, count: u
         let message = format!("a foreign key of {count} column(s) refers to {}", columns.len());
         return Err(Error::compilation(Code::INVALID_VALUE, message).at(to.table.span));
     }
-    Ok(Reference { table: target.id, columns, on_update: to.on_update.into(), on_delete: to.on_delete.into() })
+    let is_to_key = of(&target).iter().any(|own| kind(own) != KeyKind::Foreign && own.columns == columns);
+    Ok(Reference {
+        table: target.id,
+        columns,
+        is_to_key,
+        on_update: to.on_update.into(),
+        on_delete: to.on_delete.into(),
+    })
 }
 
 pub(crate) fn alter(run: &Execution, name: &ObjectName, change: &ConstraintChange) -> Result<()> {
@@ -239,6 +246,9 @@ fn target<'a>(run: &Execution, reference: &'a Reference) -> Result<Option<Target
     };
     let key = of(&object).iter().find(|own| kind(own) != KeyKind::Foreign && own.columns == reference.columns);
     let key = key.map(|key| key.name.clone());
+    if reference.is_to_key && key.is_none() {
+        return Ok(None);
+    }
     Ok(Some(Target { reference, table: scope::found(run.session, object)?, columns, key }))
 }
 

@@ -198,10 +198,14 @@ pub(crate) fn conform(run: &Execution, create: &Create) -> Result<Schema> {
     if create.partition_by.iter().map(|name| &name.name).ne(&change.design.partition_by) {
         return Err(Error::unsupported("changing a table's partitions").at(create.name.span));
     }
-    change.design.virtual_columns.clear();
+    let computed = std::mem::take(&mut change.design.virtual_columns);
     for definition in &create.columns {
         let (name, known) = (&definition.name, old.position(&definition.name.name));
-        let Some(before) = known.filter(|_| definition.expression.is_none()).map(|place| &old.columns[place]) else {
+        let was_virtual = computed.iter().any(|own| own.column.name == name.name);
+        if if definition.expression.is_some() { known.is_some() } else { was_virtual } {
+            return Err(Error::unsupported("changing a column between stored and virtual").at(name.span));
+        }
+        let Some(before) = known.map(|place| &old.columns[place]) else {
             change.append(definition)?;
             continue;
         };

@@ -1,11 +1,16 @@
 //! Sequences. `counter` hands out their values.
 
+use std::collections::HashMap;
+
 use firn_catalog::{Definition, Kind, Object};
 use firn_syntax::{Identity, ObjectName};
-use firn_types::Result;
+use firn_types::{Column, Result};
+use uuid::Uuid;
 
-use super::counter;
-use super::scope::Found;
+use super::scope::{self, Found};
+use super::{counter, table};
+use crate::state::execution::Execution;
+use crate::state::locks::Writing;
 use crate::state::outcome::Listing;
 use crate::state::{Outcome, Session};
 
@@ -36,6 +41,62 @@ pub(crate) fn renumber(session: &Session, name: &ObjectName, new_step: Option<i6
             ..old
         })
     })
+}
+
+/// A column's DEFAULT has the full name of its sequence. These are the texts of some, before they get other names.
+pub(crate) struct Defaults(Vec<(Uuid, String)>);
+
+pub(crate) fn default_of(session: &Session, sequence: &Object) -> Result<String> {
+    Ok(format!("{}.NEXTVAL", session.qualified(sequence.parent, &sequence.name)?))
+}
+
+impl Defaults {
+    pub fn inside(session: &Session, objects: &[&Object]) -> Result<Defaults> {
+        let mut all = Vec::new();
+        for &object in objects {
+            match object.kind() {
+                Kind::Sequence => all.push(object.clone()),
+                Kind::Schema | Kind::Database => {
+                    let inside = scope::walk(session, Some(object.clone()), Some(Kind::Sequence), true)?;
+                    all.extend(inside.into_iter().map(|found| found.object));
+                }
+                _ => {}
+            }
+        }
+        all.iter().map(|own| Ok((own.id, default_of(session, own)?))).collect::<Result<_>>().map(Defaults)
+    }
+
+    /// Gives every table that draws from one its present name.
+    pub fn follow(self, run: &Execution) -> Result<()> {
+        let (session, mut renamed) = (&*run.session, HashMap::new());
+        for (id, old) in self.0 {
+            renamed.extend(
+                session.catalog.get(id)?.map(|own| default_of(session, &own)).transpose()?.map(|new| (old, new)),
+            );
+        }
+        let is_outdated = |column: &Column| column.default.as_ref().is_some_and(|text| renamed.contains_key(text));
+        let update = |object: &Object| {
+            if !table::newest(run, object)?.is_some_and(|table| table.schema().columns.iter().any(is_outdated)) {
+                return Ok(());
+            }
+            table::check_writable(session, object)?;
+            let Some(mut table) = table::open_object(run, object, Writing::Columns)? else { return Ok(()) };
+            table.alter_schema(|schema| {
+                for text in schema.columns.iter_mut().flat_map(|column| &mut column.default) {
+                    *text = renamed.get(text).unwrap_or(text).clone();
+                }
+                Ok(())
+            })
+        };
+        let tables = if renamed.is_empty() { Vec::new() } else { scope::walk(session, None, Some(Kind::Table), true)? };
+        // One that cannot be changed holds up no other, and is not named, since the role may not see it.
+        let failures = tables.iter().filter(|found| update(&found.object).is_err()).count();
+        if failures > 0 {
+            run.progress
+                .warn(format!("{failures} table(s) could not be opened, and may still have a sequence's old name."));
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn show(session: &Session, sequences: &[Found]) -> Result<Outcome> {

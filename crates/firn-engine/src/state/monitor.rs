@@ -103,19 +103,19 @@ impl Monitor {
         Ok(name_in(&session.catalog.account_parameters()?).as_ref() == Some(&self.name))
     }
 
-    /// The names of those that have it.
-    pub fn warehouses(&self, session: &Session) -> Result<Vec<String>> {
+    /// Those that have it.
+    pub fn warehouses(&self, session: &Session) -> Result<Vec<uuid::Uuid>> {
         let has_it = |own: &Object| matches!(&own.definition, Definition::Warehouse { options } if name_in(options).as_ref() == Some(&self.name));
         let all = session.catalog.choose(ROOT, Kind::Warehouse, |_| true)?;
-        Ok(all.into_iter().filter(has_it).map(|own| own.name).collect())
+        Ok(all.into_iter().filter(has_it).map(|own| own.id).collect())
     }
 
     /// In the present period.
     pub fn used_credits(&self, session: &Session) -> Result<f64> {
-        let (now, is_total, names) = (Utc::now(), self.is_of_account(session)?, self.warehouses(session)?);
+        let (now, is_total, ids) = (Utc::now(), self.is_of_account(session)?, self.warehouses(session)?);
         let [since, until] = [self.period_start(now), now].map(|time| time.timestamp_millis());
         let uptimes = session.account.with_history(|history| history.uptimes(since, until))?;
-        let own = uptimes.iter().filter(|uptime| is_total || names.contains(&uptime.name));
+        let own = uptimes.iter().filter(|uptime| is_total || ids.contains(&uptime.warehouse));
         let millis = own.map(|own| (own.until.min(until) - own.since.max(since)).max(0) * i64::from(own.nodes));
         Ok(millis.sum::<i64>() as f64 / 3_600_000.0)
     }
@@ -131,6 +131,7 @@ pub(crate) fn check(session: &Session, warehouse: &Warehouse, progress: &Progres
         let reached: Vec<_> = monitor.triggers.iter().filter(|(least, _)| percent >= *least as f64).collect();
         let has_ended = monitor.end.is_some_and(|end| midnight(end) <= Utc::now());
         if has_ended || reached.iter().any(|(_, action)| action != "NOTIFY") {
+            warehouse.stop(&session.account)?;
             let cause = if has_ended { "has passed its END_TIMESTAMP" } else { "has exceeded its quota" };
             let message =
                 format!("Warehouse '{}' cannot be resumed because resource monitor '{name}' {cause}.", warehouse.name);

@@ -73,8 +73,8 @@ pub(crate) struct Inherited {
 
 /// How the names start that only a driver or the protocol reads, or that change no result.
 #[rustfmt::skip]
-const OF_CLIENTS: [&str; 15] = [
-    "_PLAN_UUID", "CLIENT_", "DOTNET_", "GO_", "JDBC_", "JS_", "ODBC_", "PYTHON_", "SNOWPARK_", "QUERY_RESULT_FORMAT", "QUERY_CONTEXT_CACHE_SIZE",
+const OF_CLIENTS: [&str; 16] = [
+    "_PLAN_UUID", "CACHE_RESULT_TEMP_TABLE", "CLIENT_", "DOTNET_", "GO_", "JDBC_", "JS_", "ODBC_", "PYTHON_", "SNOWPARK_", "QUERY_RESULT_FORMAT", "QUERY_CONTEXT_CACHE_SIZE",
     "ENABLE_STAGE_S3_PRIVATELINK", "METRIC_LEVEL", "SERVICE_NAME", "VALIDATE_DEFAULT_PARAMETERS",
 ];
 

@@ -120,6 +120,9 @@ impl Binder<'_> {
     /// A column or a select item. In ON, the select list is not bound yet.
     fn named(&self, name: &ast::Ident, scope: &Scope<'_>) -> Result<Typed> {
         scope.resolve(std::slice::from_ref(name)).or_else(|error| {
+            if name.value == "CURRENT_USER" {
+                return self.session_call(&name.value, Vec::new());
+            }
             let mut items = scope.outer.iter().flat_map(|from| from.items);
             let aliased = items.find_map(|item| match item {
                 ast::SelectItem::ExprWithAlias { expr, alias } if alias.value == name.value => Some(expr),

@@ -33,6 +33,8 @@ pub(crate) const LOCATION: &str = "stages/files/";
 /// A transfer must start within this. Drivers run the statement again for a new token.
 const LONGEST_LIFETIME: Duration = Duration::from_secs(900);
 const MOST_FILE_BYTES: u64 = 1 << 40;
+/// The files that a driver does not compress.
+const PACKED: [&str; 8] = [".gz", ".bz2", ".br", ".zst", ".deflate", ".raw_deflate", ".parquet", ".orc"];
 const WRITE_BYTES: usize = 1 << 20;
 
 pub(super) fn instructions(
@@ -67,9 +69,13 @@ pub(super) fn instructions(
             (sign(None)?.into(), secure_host.unwrap_or(origin).into());
     }
     let mut data = match &answer.content {
-        Content::Put { source, order, .. } => {
+        Content::Put { source, order, request, .. } => {
             if presigns {
-                stage["presignedUrl"] = presign(source.rsplit(['/', '\\']).next().unwrap_or_default())?.into();
+                let name = source.rsplit(['/', '\\']).next().unwrap_or_default();
+                // A driver asks again under the name that it will send, unless the file was bound.
+                let is_packed = PACKED.iter().any(|ending| name.to_ascii_lowercase().ends_with(ending));
+                let gains_ending = order.auto_compress && !is_packed && !request.0.contains("file://");
+                stage["presignedUrl"] = presign(&format!("{name}{}", if gains_ending { ".gz" } else { "" }))?.into();
             }
             let codec = if order.source_compression == Compression::Auto {
                 "AUTO_DETECT"

@@ -31,6 +31,7 @@ impl Parser<'_> {
 
     fn column_definition(&mut self, keys: &mut Vec<ConstraintDefinition>) -> Result<ColumnDefinition> {
         let name = self.identifier("a column name")?;
+        self.refuse("a virtual column with no type before ", &["AS"])?;
         let sql_type = self.sql_type()?;
         let (default, identity, expression, comment, tags) = Default::default();
         let mut column =

@@ -64,6 +64,9 @@ impl Parser<'_> {
                 create.content = Content::Like(self.object_name(Table)?);
             } else if is_open && takes_query && self.eat("AS") {
                 let (start, query) = (self.peek().span, self.query()?);
+                if kind.is_view() || kind.is_refreshed() {
+                    self.check_storable(self.since(start))?;
+                }
                 let text = self.text(self.since(start));
                 create.content = Content::Query {
                     names: std::mem::take(&mut names),

@@ -57,6 +57,8 @@ impl Parser<'_> {
             () => Persistence::Permanent,
         };
         is_secure |= self.eat("SECURE");
+        // Snowflake passes over it too.
+        self.eat("FORCE");
         let kind = self.object_kind("CREATE")?;
         if is_secure && !matches!(kind, View | MaterializedView | Function | Procedure) {
             return Err(modifier.unexpected(self.script, "Only views, functions and procedures can be secure."));
@@ -199,6 +201,8 @@ impl Parser<'_> {
             AlterAction::Refresh(if self.at_end() { None } else { Some(self.string()?) })
         } else if kind == Stage && self.eat("REFRESH") {
             AlterAction::Refresh(self.eat("SUBPATH =").then(|| self.string()).transpose()?)
+        } else if self.at("REFRESH") {
+            return Err(Error::unsupported(format!("ALTER {kind} ... REFRESH")).at(self.peek().span));
         } else if kind == Alert {
             self.alert_action()?
         } else if kind == Task {

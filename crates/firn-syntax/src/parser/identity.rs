@@ -55,6 +55,8 @@ impl Parser<'_> {
                 step = Some(self.whole_number()?);
             } else if ordered.is_none() && self.peek().is_any(&["ORDER", "NOORDER"]) {
                 ordered = self.eat_one(&[("ORDER", true), ("NOORDER", false)]);
+            } else if self.at(", INCREMENT =") || self.at(", START =") {
+                self.advance();
             } else {
                 break;
             }

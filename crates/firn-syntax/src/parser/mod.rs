@@ -175,7 +175,19 @@ impl<'a> Parser<'a> {
         let (expr, taken) = query::delegate(self.script, &tokens, Places::Keep, |parser| parser.parse_expr())?;
         self.index += taken;
         let span = self.since(tokens[0].span);
+        self.check_storable(span)?;
         Ok(Expression { expr: Box::new(expr), text: self.text(span), span })
+    }
+
+    /// For SQL that is kept as it was typed, which is without the values that were bound to it.
+    fn check_storable(&self, text: Span) -> Result<()> {
+        let is_bound = |token: &&Token| {
+            (text.start..text.end).contains(&token.span.start)
+                && self.script[token.span.start..].starts_with(['?', ':'])
+                && matches!(token.kind, Kind::Word(_) | Kind::Text(_) | Kind::Number(_) | Kind::Bound(_))
+        };
+        let refusal = |token: &Token| Err(Error::unsupported("bind variables in a definition").at(token.span));
+        self.tokens.iter().find(is_bound).map_or(Ok(()), refusal)
     }
 
     fn text(&self, span: Span) -> String {

@@ -9,11 +9,11 @@ use std::ops::ControlFlow;
 
 use firn_catalog::{Definition, Kind, Object};
 use firn_syntax::sqlparser::ast::{self, Expr, visit_expressions, visit_relations};
-use firn_syntax::{Body, ObjectKind, ObjectName, quote_identifier, quote_text};
+use firn_syntax::{Body, ObjectKind, ObjectName, parse_expression, quote_identifier, quote_text};
 use firn_types::{Error, Result};
 use uuid::Uuid;
 
-use super::{dynamic, function, view};
+use super::{column, dynamic, function, view};
 use crate::state::bound::Privilege;
 use crate::state::execution::Execution;
 use crate::state::names::catalog_kind;
@@ -66,7 +66,12 @@ impl Script<'_> {
         if !self.done.insert(object.id) {
             return Ok(());
         }
-        let needs = needs(object);
+        let mut needs = needs(object);
+        if object.kind() == Kind::Table && !all.is_empty() {
+            let columns = column::described(self.run, object)?.into_iter().flatten();
+            let texts = columns.filter_map(|own| own.expression.or(own.column.default));
+            texts.filter_map(|text| parse_expression(&text).ok()).for_each(|expr| gather(&expr, &mut needs));
+        }
         let is_needed = |other: &&Object| match &object.definition {
             Definition::Stream(stream) => stream.source.table == other.id,
             Definition::Task(_) => {

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::lifecycle::check_readable_name;
 use crate::objects::{
     clustering, constraints, directory, dynamic, function, grants, holds, integration, policy, properties, reshape,
-    scope, sequence, table, tag, tracking, user, variant, view,
+    sequence, table, tag, tracking, user, variant, view,
 };
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
@@ -71,7 +71,10 @@ pub(super) fn run(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
         AlterAction::RenameTo(_) if matches!(kind, Kind::Integration | Kind::Volume | Kind::Monitor | Kind::Pipe) => {
             return Err(Error::unsupported(format!("ALTER {} ... RENAME", alter.kind)));
         }
-        AlterAction::RenameTo(new_name) => rename(run.session, kind, &alter.name, new_name)?,
+        AlterAction::RenameTo(new_name) => {
+            let defaults = sequence::Defaults::inside(run.session, &[&object])?;
+            rename(run.session, kind, &alter.name, new_name).and_then(|()| defaults.follow(run))?
+        }
         AlterAction::Set(options) => {
             let set = |object: &mut Object| {
                 properties::check_alterable(object, options)?;
@@ -133,6 +136,9 @@ pub(super) fn conform(run: &Execution, create: &Create, old: &Object, mut new: O
     if table::storage(old) != table::storage(&new) || old.transient != new.transient || !create.properties.is_empty() {
         return Err(Error::unsupported("changing a table's place, persistence or TBLPROPERTIES").at(create.name.span));
     }
+    if run.session.object(Kind::Table, &create.name)?.id != old.id {
+        return Err(Error::unsupported("altering a table that a temporary one hides").at(create.name.span));
+    }
     let schema = reshape::conform(run, create)?;
     variant::set(run, &create.name, &create.options)?;
     policy::set(run, &create.name, policy::chosen(&create.options)?)?;
@@ -149,25 +155,11 @@ pub(super) fn conform(run: &Execution, create: &Create, old: &Object, mut new: O
     holds::publish_retention(run, old.id).map(|()| Outcome::executed())
 }
 
-/// A default has the full name of its sequence, and would go on with the other one of that name.
-fn check_draws_nothing(run: &Execution, holder: &Object) -> Result<()> {
-    let inside = |kind| scope::walk(run.session, Some(holder.clone()), Some(kind), true);
-    for found in if inside(Kind::Sequence)?.is_empty() { Vec::new() } else { inside(Kind::Table)? } {
-        let columns = table::columns(run, &found.object)?.unwrap_or_default().columns;
-        if columns.iter().filter_map(|column| column.default.as_ref()).any(|text| text.ends_with(".NEXTVAL")) {
-            return Err(Error::unsupported("swapping what holds a sequence, and a table whose DEFAULT uses one"));
-        }
-    }
-    Ok(())
-}
-
 fn swap(run: &Execution, kind: ObjectKind, one: &ObjectName, other: &ObjectName) -> Result<()> {
     let (session, class) = (&*run.session, if kind.is_table() { ObjectKind::Table } else { kind });
     let object =
         |name| session.object(catalog_kind(kind), name).and_then(|own| check_is_a(class, &own, name).map(|()| own));
-    if !kind.is_table() {
-        [one, other].into_iter().try_for_each(|name| check_draws_nothing(run, &object(name)?))?;
-    }
+    let defaults = sequence::Defaults::inside(session, &[&object(one)?, &object(other)?])?;
     session.catalog.write(|catalog| {
         let (first, second) = (object(one)?, object(other)?);
         if first.temporary != second.temporary {
@@ -181,7 +173,8 @@ fn swap(run: &Execution, kind: ObjectKind, one: &ObjectName, other: &ObjectName)
         catalog.update(&Object { name: String::new(), ..first.clone() })?;
         catalog.update(&renamed(&second, &first))?;
         catalog.update(&renamed(&first, &second))
-    })
+    })?;
+    defaults.follow(run)
 }
 
 fn rename(session: &mut Session, kind: Kind, name: &ObjectName, new_name: &ObjectName) -> Result<()> {

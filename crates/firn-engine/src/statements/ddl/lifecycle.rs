@@ -20,7 +20,7 @@ use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::{already_exists, catalog_kind, check_is_a, label};
 use crate::state::privileges::class_of;
-use crate::state::{Outcome, Session};
+use crate::state::{Outcome, Session, monitor};
 use crate::statements::grants::ownership;
 use crate::statements::pipes;
 
@@ -313,7 +313,15 @@ fn publish(session: &Session, catalog: &Transaction, object: &Object, create: Op
         (Some(old), CreateMode::OrAlter) => {
             check_alterable(&old, object)?;
             let Object { id, created_on, owner, transient, .. } = old;
-            return catalog.update(&Object { id, created_on, owner, transient, ..object.clone() }).map(|()| true);
+            let mut new = Object { id, created_on, owner, transient, ..object.clone() };
+            // Taking a monitor away is not for the owner to do.
+            if let (Definition::Warehouse { options }, Definition::Warehouse { options: before }) =
+                (&mut new.definition, &old.definition)
+                && let (None, Some(monitor)) = (options.get(monitor::SETTING), before.get(monitor::SETTING))
+            {
+                options.set(monitor.clone());
+            }
+            return catalog.update(&new).map(|()| true);
         }
     }
     grants::insert(catalog, object, model.as_ref())?;

@@ -70,8 +70,9 @@ fn plan(run: &Execution, create: &Create, derived: &[DerivedColumn], object: &mu
     match &create.content {
         _ if create.kind == ObjectKind::EventTable => schema = events::schema(),
         Content::Template(_) => schema = template::schema_of(derived),
-        Content::Query { names, .. } if create.columns.is_empty() => {
+        Content::Query { names, comments, .. } if create.columns.is_empty() => {
             schema = column::named(template::schema_of(derived), names)?;
+            schema.columns.iter_mut().zip(comments).for_each(|(column, comment)| column.comment.clone_from(comment));
         }
         Content::Like(name) => {
             let (model, table) = table::open_to_read(run, name)?;
