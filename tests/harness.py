@@ -45,7 +45,8 @@ class Firn:
     def spawn(self, *arguments, fault=None, threads=2, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE):
         """Starts any subcommand in the inbox. It gets no keys and no proxy from the machine."""
         is_private = re.compile(r"FIRN_|AWS_|AZURE_|GOOGLE_|\w+_PROXY", re.IGNORECASE).match
-        environment = {key: value for key, value in os.environ.items() if not is_private(key)} | self.environment
+        environment = {key: value for key, value in os.environ.items() if not is_private(key)}
+        environment |= {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull} | self.environment
         return subprocess.Popen(
             [BINARY, *arguments, "--home", self.home, "--threads", str(threads)],
             env=environment | ({"FIRN_FAULT": fault} if fault else {}),

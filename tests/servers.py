@@ -84,6 +84,7 @@ class Request:
     method: str
     path: str
     headers: object
+    body: bytes
 
     @property
     def is_commit(self):
@@ -117,7 +118,8 @@ class Relay(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         # moto checks a write's condition and then writes, so it is atomic only if requests come one at a time.
         with self.server.lock:
-            self.server.requests.append(Request(len(self.server.requests), self.command, self.path, self.headers))
+            number = len(self.server.requests)
+            self.server.requests.append(Request(number, self.command, self.path, self.headers, body))
             fault = self.server.fault(self.server.requests[-1])
             if fault == "unconditional":
                 del self.headers["If-None-Match"]

@@ -87,7 +87,7 @@ def test_every_reader_has_the_same_rows_after_optimize_and_in_an_archive(firn, p
 
     group = pq.read_metadata(files_of(archive)[0]).row_group(0)
     used = {encoding for place in range(group.num_columns) for encoding in group.column(place).encodings}
-    extra = {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY", "BYTE_STREAM_SPLIT"} if policy == "optimized" else set()
+    extra = {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY"} if policy == "optimized" else set()
     assert used - {"PLAIN", "RLE", "RLE_DICTIONARY"} == extra
 
 

@@ -1,12 +1,12 @@
 """Read-only tables over what delta-rs and PyIceberg wrote."""
 
-import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import fastavro
 import pyarrow as pa
 import pytest
+from deletes import add_deletes, delete_from_delta, vector
 from deltalake import DeltaTable, write_deltalake
 from pyiceberg.catalog.memory import InMemoryCatalog
 from pyiceberg.types import LongType, StringType
@@ -78,15 +78,35 @@ def test_their_files_are_never_written_or_deleted(firn):
     assert set(firn.inbox.rglob("*")) == before
 
 
-def test_deletion_vectors_are_refused(firn):
+def test_delta_deletion_vectors_are_followed(firn):
     write_deltalake(firn.inbox / "theirs", DATA, configuration={"delta.enableDeletionVectors": "true"})
     firn.sql(f"{OVER_DELTA} auto_refresh = true")
-    log = firn.inbox / "theirs/_delta_log"
-    [add] = [action["add"] for action in map(json.loads, min(log.glob("*.json")).open()) if "add" in action]
-    vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1, "sizeInBytes": 34, "cardinality": 1}
-    actions = [{"remove": {"path": add["path"], "dataChange": True}}, {"add": add | {"deletionVector": vector}}]
-    (log / f"{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
-    assert "Unsupported feature 'Delta deletion vectors'" in firn.error(EVERYTHING)
+    delete_from_delta(firn.inbox / "theirs", [0, 2])
+    assert firn.rows(EVERYTHING) == ROWS[1:2]
+    assert firn.rows("select count(*) from t") == [(1,)]
+
+
+def test_iceberg_deletes_take_only_the_rows_that_came_before_them(firn):
+    catalog = InMemoryCatalog("theirs", warehouse=f"file://{firn.inbox}")
+    catalog.create_namespace("space")
+    rows = pa.table({"id": range(50_000), "kind": [None if n % 1000 == 0 else f"k{n % 3}" for n in range(50_000)]})
+    table = catalog.create_table("space.theirs", rows.schema)
+    table.append(rows)
+    [first] = [task.file.file_path for task in table.scan().plan_files()]
+    table.append(rows.slice(0, 10))
+    positions = pa.table({"file_path": [first, first, "file:///gone"], "pos": [1, 40_001, 2]})
+    add_deletes(table, 2, positions=positions, vectors={first: vector([4, 49_999])})
+    add_deletes(table, 2, equal=pa.table({"kind": [None, "k2"]}))
+    firn.sql(over_iceberg(firn, table))
+
+    kept = [n for n in range(50_000) if n % 1000 and n % 3 != 2 and n not in (1, 40_001, 4, 49_999)] + list(range(10))
+    assert firn.rows("select count(*), sum(id) from t") == [(len(kept), sum(kept))]
+    assert firn.rows("select count(*) from t") == [(len(kept),)]
+    assert firn.rows("select id from t where id < 5 order by 1") == [(0,), (1,), (2,), (3,), (3,), (4,)]
+
+    [puffin] = firn.inbox.rglob("*.puffin")
+    puffin.write_bytes(puffin.read_bytes()[:-6] + b"damage")
+    assert "not a whole delete file" in firn.error(EVERYTHING)
 
 
 def test_iceberg_columns_are_found_by_id(firn, theirs):
@@ -110,8 +130,8 @@ def test_iceberg_columns_are_found_by_id(firn, theirs):
 @pytest.mark.parametrize(
     ("change", "refusal"),
     [
-        ({"content": 1}, "Unsupported feature 'Iceberg delete files'"),
-        ({"content": 2}, "Unsupported feature 'Iceberg delete files'"),
+        ({"content": 1}, "not a whole delete file"),
+        ({"content": 2, "equality_ids": [99]}, "equality deletes on a nested or dropped column"),
         ({"file_format": "ORC"}, "Unsupported feature 'Iceberg data files in ORC'"),
         ({"file_path": "file:///elsewhere/a.parquet"}, "outside the external volume"),
     ],

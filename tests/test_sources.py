@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
+from deletes import delete_from_delta
 from deltalake import DeltaTable, write_deltalake
 from pyiceberg.catalog.memory import InMemoryCatalog
 from pyiceberg.types import LongType
@@ -83,9 +84,10 @@ def test_an_iceberg_table_gives_its_live_rows(firn, command, source):
 @pytest.mark.parametrize("content", [1, 2])
 def test_an_iceberg_table_with_delete_files_is_refused(firn, content):
     updated_iceberg(firn)
+    change = {"content": content, "equality_ids": [1]}
     for manifest in firn.inbox.rglob("*-m?.avro"):
         reader = fastavro.reader(io.BytesIO(manifest.read_bytes()))
-        entries = [entry | {"data_file": entry["data_file"] | {"content": content}} for entry in reader]
+        entries = [entry | {"data_file": entry["data_file"] | change} for entry in reader]
         with manifest.open("wb") as file:
             fastavro.writer(file, reader.writer_schema, entries)
     assert "Iceberg delete files" in firn.refusal("load", "lake", "t")
@@ -191,10 +193,7 @@ def test_a_table_that_cannot_be_followed_is_refused(firn):
     folder = firn.inbox / "lake/fees"
     write_deltalake(folder, FEES, configuration={"delta.enableDeletionVectors": "true"})
     log = folder / "_delta_log"
-    [add] = [action["add"] for action in map(json.loads, min(log.glob("*.json")).open()) if "add" in action]
-    vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1, "sizeInBytes": 34, "cardinality": 1}
-    actions = [{"remove": {"path": add["path"], "dataChange": True}}, {"add": add | {"deletionVector": vector}}]
-    (log / f"{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    delete_from_delta(folder, [0])
     assert "deletion vectors" in firn.refusal("load", "lake", "t")
     assert "deletion" in firn.refusal("archive", "lake", "cold").lower()
     (log / f"{1:020}.json").unlink()

@@ -173,3 +173,14 @@ def test_values_and_settings_of_format_8_are_whole(rows):
         sketch = (select minhash(2, 'a')), half(3), dayofweek(ts) from exact where name = 'åSE'""")
     times = ("2024-03-01 23:30:00.123456789-08:00", True, "2024-03-01 23:30:00.000000001+05:30")
     assert found == [(*times, "61", 9, True, 1.5, 6)]
+
+
+@pytest.mark.parametrize("rows", HOMES[:1], indirect=True)
+def test_a_table_from_before_upkeep_loses_no_version_until_that_is_asked_for(firn, rows):
+    rows("alter account set upkeep_delay_seconds = 0; alter table kinds set data_retention_time_in_days = 0")
+    vacuums = "select count(*) from table(information_schema.upkeep_history('kinds')) where action = 'VACUUM'"
+    rows("insert overwrite into kinds select * from kinds")
+    for setting, count in [("auto_upkeep", 0), ("auto_vacuum", 1)]:
+        rows(f"alter account set {setting} = true")
+        firn.spawn("upkeep").communicate()
+        assert rows(vacuums) == [(count,)]

@@ -86,3 +86,6 @@ create event table events;
 create table shelves (id int primary key);
 create table lines (shelf int references shelves, next int default shelf + 1, twice int as (2 * shelf));
 create resource monitor thrift with credit_quota = 1000 triggers on 100 percent do suspend;
+create storage lifecycle policy stale as (id int) returns boolean -> id < 0 archive_tier = cool archive_for_days = 90;
+alter table shelves add storage lifecycle policy stale on (id);
+alter schema later set auto_upkeep = false;

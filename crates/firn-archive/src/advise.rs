@@ -4,7 +4,7 @@ use std::io;
 
 use arrow::array::RecordBatch;
 use firn_load::{StagedFile, discover};
-use firn_parquet::{FileWriter, order};
+use firn_parquet::FileWriter;
 use firn_table::{Design, Table, Totals};
 use firn_types::{Code, DataFile, Error, Limits, Progress, Result, Schema};
 use parquet::arrow::ArrowWriter;
@@ -153,7 +153,7 @@ fn some_groups<'r>(packer: &Packer<'_>, held: &Held, rows: &'r [u32]) -> Vec<&'r
 
 /// For each column, the bytes of a row in an archive. The footer is shared among them.
 fn packed(packer: &Packer<'_>, held: &Held, order: &[usize]) -> Result<Vec<f64>> {
-    let rows = order::sorted(&held.columns, order);
+    let rows = packer.sorted(held, order)?;
     let groups = some_groups(packer, held, &rows);
     let count = groups.iter().map(|group| group.len()).sum::<usize>() as f64;
     let size = |(place, column): (usize, &firn_types::Column)| {

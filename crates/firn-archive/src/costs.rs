@@ -12,6 +12,9 @@ const MOST_MONTHS: u32 = 1200;
 #[derive(Clone, Copy, Serialize)]
 pub struct Prices {
     pub warehouse_per_tb_month: f64,
+    /// The warehouse's own archive tiers: for storing a terabyte for a month, and for reading it.
+    pub warehouse_cool: [f64; 2],
+    pub warehouse_cold: [f64; 2],
     pub standard_per_tb_month: f64,
     pub cold_per_tb_month: f64,
     pub retrieval_per_tb: f64,
@@ -37,7 +40,7 @@ pub struct Plan {
 }
 
 /// The warehouse is taken to store what a Snappy export takes, or else `scale_to` bytes.
-pub fn plans(sizes: Sizes, scale_to: Option<u64>, prices: Prices) -> [Plan; 3] {
+pub fn plans(sizes: Sizes, scale_to: Option<u64>, prices: Prices) -> [Plan; 5] {
     let stored = scale_to.unwrap_or(sizes.snappy) as f64 / TERABYTE;
     // The size in a month, as a multiple of today's.
     let grown = |month: u32| (1.0 + prices.yearly_growth).powf(f64::from(month) / 12.0);
@@ -68,5 +71,7 @@ pub fn plans(sizes: Sizes, scale_to: Option<u64>, prices: Prices) -> [Plan; 3] {
         plan("warehouse", stored, prices.warehouse_per_tb_month, 0.0, 0.0),
         cold("cold_parquet", stored),
         cold("firn_archive", stored * sizes.archive as f64 / sizes.snappy as f64),
+        plan("warehouse_cool", stored, prices.warehouse_cool[0], prices.warehouse_cool[1], stored * prices.move_per_tb),
+        plan("warehouse_cold", stored, prices.warehouse_cold[0], prices.warehouse_cold[1], stored * prices.move_per_tb),
     ]
 }

@@ -3,7 +3,7 @@
 //! All three give Parquet `source` files to `pack`:
 //!
 //! 1. The rows get the table's types (`conform`) and are `held` in memory, or a sample of them is.
-//! 2. firn-parquet searches for their order.
+//! 2. firn-parquet searches for their order, and `paths` goes on with it inside documents.
 //! 3. Rows that do not fit are dealt into ranges of that order on disk (`spill`). Each range is sorted and written.
 //! 4. The new files are read back, and their `digest` must be that of the source.
 //!
@@ -25,6 +25,7 @@ mod inputs;
 mod optimize;
 mod pack;
 mod partition_values;
+mod paths;
 mod ranges;
 mod source;
 mod spill;
@@ -37,6 +38,6 @@ pub use advise::{Advice, ColumnSizes, Sizes, advise, forecast};
 pub use archive::{ArchiveRequest, Archived, archive};
 pub use home::Home;
 pub use inputs::Inputs;
-pub use optimize::{Optimized, optimize};
+pub use optimize::{Manner, Optimized, is_packed, optimize};
 pub use spread::perform;
 pub use verify::{check_file, verify};

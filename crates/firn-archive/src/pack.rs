@@ -23,22 +23,38 @@ const MOST_HELD_BYTES: u64 = 1536 << 20;
 /// A row group is the least that a reader's thread takes. Larger ones save under 1% and share out badly.
 const GROUP_ROWS: usize = 1 << 19;
 const GROUP_BYTES: usize = 256 << 20;
-/// Up to this many values and bytes, ZSTD's highest usual level takes seconds.
+/// A value costs the search for an order what this many bytes cost ZSTD.
+const VALUE_BYTES: u64 = 3;
+/// Up to this many bytes, ZSTD's highest usual level takes seconds.
 const SMALL_INPUT: u64 = 32 << 20;
 
 /// Runs `work` on threads of its own, which all of firn-parquet's parallel steps then share.
 pub(crate) fn on_threads<T: Send>(limits: Limits, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    threads(limits, false)?.install(work)
+}
+
+/// Those of the background get a core only when nothing else wants it.
+pub(crate) fn threads(limits: Limits, is_background: bool) -> Result<rayon::ThreadPool> {
+    const LOWEST_PRIORITY: i32 = 19;
+    let follow_cancellation = firn_store::Cancellation::for_pool();
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(limits.threads)
         .stack_size(16 << 20)
         .thread_name(|_| "firn-pack".into())
-        .start_handler(firn_store::Cancellation::for_pool())
+        .start_handler(move |number| {
+            follow_cancellation(number);
+            // Elsewhere the priority is the whole process's.
+            if is_background && cfg!(target_os = "linux") {
+                let _ = rustix::process::setpriority_process(None, LOWEST_PRIORITY);
+            }
+        })
         .build();
-    pool.map_err(|cause| Error::storage("start threads", cause))?.install(work)
+    pool.map_err(|cause| Error::storage("start threads", cause))
 }
 
 pub(crate) fn default_level<'a>(sources: impl IntoIterator<Item = &'a Source>, columns: usize) -> i32 {
-    let size: u64 = sources.into_iter().map(|source| source.rows * columns as u64 + source.plain_bytes).sum();
+    let size: u64 =
+        sources.into_iter().map(|source| VALUE_BYTES * source.rows * columns as u64 + source.plain_bytes).sum();
     if size <= SMALL_INPUT { 19 } else { 9 }
 }
 
@@ -216,6 +232,11 @@ impl<'a> Packer<'a> {
         Ok(self.order.insert(found.map_err(Error::internal)?).clone())
     }
 
+    pub fn sorted(&self, held: &Held, order: &[usize]) -> Result<Vec<u32>> {
+        let (rows, is_cancelled) = (order::sorted(&held.columns, order), || self.progress.check_cancelled().is_err());
+        crate::paths::refine((held, &self.schema.columns), order, rows, self.effort, &is_cancelled)
+    }
+
     /// The order's keys, as they would be typed.
     pub fn key_names(&self) -> Vec<String> {
         let plain = self.cluster_keys.iter().flat_map(|keys| keys.plain_columns());
@@ -243,7 +264,7 @@ impl<'a> Packer<'a> {
     }
 
     fn write_run(&self, held: &Held, order: &[usize], outlet: &Outlet<'_>, written: &mut Written) -> Result<()> {
-        let rows = order::sorted(&held.columns, order);
+        let rows = self.sorted(held, order)?;
         let is_same_partition = |a: &u32, b: &u32| self.partitions.iter().all(|at| held.columns[*at].is_same(*a, *b));
         for partition in rows.chunk_by(is_same_partition) {
             let group_rows = partition.len().div_ceil(partition.len().div_ceil(self.group_rows(held)));
@@ -291,15 +312,22 @@ impl<'a> Packer<'a> {
         let mut stored = table.new_data_file_at(path, outlet.storage_class)?;
         // An object in a cold class may not be readable, so a local copy is checked in its stead.
         let mut copy = outlet.storage_class.map(|_| tempfile::tempfile()).transpose().map_err(spill::failed)?;
-        let FileSummary { size, rows, columns, checksum, sorted_keys } = match &mut copy {
+        let FileSummary { size, rows, columns, checksum, sorted_keys, splits } = match &mut copy {
             Some(copy) => encode(&mut Both(copy, &mut stored))?,
             None => encode(&mut stored)?,
         };
         order.truncate(sorted_keys);
         let packing =
             Packing { order, cluster_by: self.design.cluster_by.clone(), is_optimized: self.effort.is_optimized };
-        let file =
-            DataFile { path: stored.finish()?, size, rows, columns, checksum: Some(checksum), packing: Some(packing) };
+        let file = DataFile {
+            path: stored.finish()?,
+            size,
+            rows,
+            columns,
+            checksum: Some(checksum),
+            packing: Some(packing),
+            splits,
+        };
         let source = copy.map_or_else(|| Source::of_table(&Arc::new(table.clone()), &file), Source::of_temporary);
         let read = source.and_then(|source| self.read_back(&source, &mut written.digest));
         read.inspect_err(|_| table.discard(std::slice::from_ref(&file))).map(|()| file.clone())

@@ -39,6 +39,8 @@ fn costs_follow_size_growth_and_retrieval() {
     let sizes = Sizes { as_it_is: 900, snappy: 100, zstd: 60, archive: 20 };
     let prices = Prices {
         warehouse_per_tb_month: 23.0,
+        warehouse_cool: [4.0, 30.0],
+        warehouse_cold: [1.0, 2.5],
         standard_per_tb_month: 23.0,
         cold_per_tb_month: 4.3,
         retrieval_per_tb: 30.0,
@@ -47,13 +49,13 @@ fn costs_follow_size_growth_and_retrieval() {
         yearly_retrieved: 0.1,
     };
     let priced = |prices| plans(sizes, Some(750_000_000_000_000), prices);
-    assert_eq!(priced(prices).map(|plan| plan.storage), [207_000.0, 38_700.0, 7740.0]);
-    assert_eq!(priced(prices).map(|plan| plan.yearly), [207_000.0, 40_950.0, 8190.0]);
+    assert_eq!(priced(prices).map(|plan| plan.storage), [207_000.0, 38_700.0, 7740.0, 36_000.0, 9000.0]);
+    assert_eq!(priced(prices).map(|plan| plan.yearly), [207_000.0, 40_950.0, 8190.0, 38_250.0, 9187.5]);
     // $92,250 once, against $13,837.50 and $16,567.50 saved each month.
-    assert_eq!(priced(prices).map(|plan| plan.payback_month), [None, Some(7), Some(6)]);
+    assert_eq!(priced(prices).map(|plan| plan.payback_month), [None, Some(7), Some(6), Some(6), Some(5)]);
     assert_eq!(
         priced(Prices { yearly_retrieved: 12.0, ..prices }).map(|plan| plan.payback_month),
-        [None, None, Some(8)]
+        [None, None, Some(8), None, Some(6)]
     );
     // Twelve months of doubling each year add up to 1 / (2^(1/12) - 1) times the first.
     assert_eq!(priced(Prices { yearly_growth: 1.0, ..prices })[0].yearly.round(), 290_096.0);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use firn_load::{Footer, StoredFile};
+use firn_parquet::checksums;
 use firn_store::Location;
 use firn_table::{Inspection, Table};
 use firn_types::{DataFile, Host, Limits, Progress, Result};
@@ -54,6 +55,11 @@ pub fn check_file(table: &Arc<Table>, file: &DataFile, progress: &Progress) -> R
 }
 
 fn check_chunks(table: &Table, file: &StoredFile, footer: &Footer, progress: &Progress) -> Result<()> {
+    if let Some((range, crc)) = checksums::of_index(&footer.metadata)
+        && checksums::of_chunk(&file.read(table, range)?) != crc
+    {
+        return Err(file.damaged("the checksum of its page index does not match"));
+    }
     let mut requests: Vec<Vec<Range<u64>>> = Vec::new();
     for chunk in footer.chunks() {
         match requests.last_mut() {

@@ -38,6 +38,9 @@ pub struct Pipe {
     pub is_paused: bool,
     #[serde(default)]
     pub error_integration: Option<String>,
+    /// The notification integration whose queue has the events of its bucket.
+    #[serde(default)]
+    pub queue: Option<String>,
     /// Only in a pipe of format 6, until its stage is first listed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Baseline>,

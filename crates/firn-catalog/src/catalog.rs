@@ -108,12 +108,12 @@ impl Catalog {
     pub fn restorable(&self, kind: Kind) -> Result<Vec<(Object, DateTime<Utc>)>> {
         let found =
             self.select("kind = ? AND expires_on > ?", (kind.stored_name(), self.time_span().0.timestamp_millis()))?;
-        let with_time = |object: Object| {
-            let time =
-                self.number("SELECT coalesce(max(dropped_on), 0) FROM objects WHERE id = ?", [object.id.to_string()])?;
-            Ok((object, DateTime::from_timestamp_millis(time).unwrap_or_default()))
-        };
-        found.into_iter().map(with_time).collect()
+        found.into_iter().map(|object| self.dropped_on(object.id).map(|time| (object, time))).collect()
+    }
+
+    pub fn dropped_on(&self, id: Uuid) -> Result<DateTime<Utc>> {
+        let time = self.number("SELECT coalesce(max(dropped_on), 0) FROM objects WHERE id = ?", [id.to_string()])?;
+        Ok(DateTime::from_timestamp_millis(time).unwrap_or_default())
     }
 
     /// The tables that have a foreign key to this one.
@@ -188,6 +188,7 @@ impl Catalog {
                 transaction.execute("DELETE FROM grants WHERE object = ?1 OR grantee = ?1", [object.id.to_string()])?;
                 transaction.execute("DELETE FROM refresh_states WHERE object = ?", [object.id.to_string()])?;
                 transaction.execute("DELETE FROM refreshes WHERE object = ?", [object.id.to_string()])?;
+                transaction.execute("DELETE FROM policy_runs WHERE object = ?", [object.id.to_string()])?;
                 transaction.execute("DELETE FROM tags WHERE object = ?", [object.id.to_string()])?;
                 if object.kind() == Kind::Tag {
                     transaction.execute("DELETE FROM tags WHERE tag = ?", [object.id.to_string()])?;
@@ -224,7 +225,7 @@ impl Catalog {
 
     pub(crate) fn select(&self, condition: &str, values: impl Params) -> Result<Vec<Object>> {
         let sql = format!(
-            "SELECT id, parent, name, created_on, comment, temporary, transient, definition, retention_days, owner
+            "SELECT id, parent, name, created_on, comment, temporary, transient, definition, retention_days, owner, settings
              FROM all_objects WHERE {condition} ORDER BY name, temporary"
         );
         self.rows(&sql, values, |row| self.read_object(row))
@@ -242,6 +243,7 @@ impl Catalog {
             temporary: row.get(5)?,
             transient: row.get(6)?,
             retention_days: row.get(8)?,
+            settings: document::<Option<_>>(row, 10)?.unwrap_or_default(),
             definition: self.decrypted(id, &row.get::<_, String>(7)?).map_err(|cause| damaged(7, cause.into()))?,
         })
     }
@@ -301,8 +303,8 @@ impl Transaction<'_> {
     /// Adds an object whose parent exists and which has no [rival](Catalog::rival).
     pub fn insert(&self, object: &Object) -> Result<()> {
         let sql = format!(
-            "INSERT INTO {} (id, parent, kind, name, created_on, comment, transient, definition, retention_days, owner)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO {} (id, parent, kind, name, created_on, comment, transient, definition, retention_days, owner, settings)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             table_of(object)
         );
         let values = params![
@@ -316,6 +318,7 @@ impl Transaction<'_> {
             self.encrypted(object)?,
             object.retention_days,
             object.owner.to_string(),
+            serde_json::to_string(&object.settings).map_err(Error::internal)?,
         ];
         self.execute(&sql, values)
     }

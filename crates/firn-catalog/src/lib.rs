@@ -3,7 +3,7 @@
 //! Start at [`Catalog`], one session's connection to the home's SQLite file. `object` says what is stored about
 //! each kind, and `database` creates, opens and upgrades the file. The catalog only maps names to ids and
 //! settings: a table's columns and rows live in its Delta log, in a folder named by its id.
-//! `runs`, `queues`, `seen_files`, `refreshes` and `notifications` hold unattended work, which any process may take up.
+//! `runs`, `queues`, `seen_files`, `refreshes`, `upkeep` and `notifications` hold unattended work, which any process may take up.
 //! `grants` and
 //! `tags` hold what is said about objects, and `secrets` encrypts the keys in them.
 //!
@@ -35,6 +35,7 @@ mod storage;
 mod tags;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 
 pub use automation::{Baseline, Offset, Pipe, Stream, StreamMode, Task};
 pub use catalog::{Catalog, Transaction};
@@ -51,7 +52,7 @@ pub use logins::Login;
 pub use notifications::{Message, Notification};
 pub use object::{
     ACCOUNTADMIN, ADMIN, Definition, Directory, FIRST_WAREHOUSE, FormatChoice, FormatName, Kind, LoadDefaults, Object,
-    PUBLIC, ROOT, Token,
+    PUBLIC, Policy, ROOT, Token,
 };
 pub use queues::{PipeState, Queued};
 pub use refreshes::{Dynamic, RefreshAction, RefreshRun, RefreshState, RefreshTrigger};
@@ -60,3 +61,4 @@ pub use secrets::KEY_FILE;
 pub use seen_files::{Absence, FileChange, FileState, FileVersion, SeenFile};
 pub use storage::{External, ExternalColumn, Foreign, Snapshot, Storage, View};
 pub use tags::Tagged;
+pub use upkeep::{Attachment, Chore, Job, Publication};

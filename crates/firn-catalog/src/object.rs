@@ -1,11 +1,11 @@
 //! What the catalog stores about an object. Every name and field here is part of the home's format.
 
 use chrono::{DateTime, SubsecRound, Utc};
-use firn_types::Options;
+use firn_types::{Options, SqlType};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Constraint, Dynamic, Pipe, Storage, Stream, Task};
+use crate::{Attachment, Constraint, Dynamic, Pipe, Storage, Stream, Task};
 
 /// The account: the parent of every database, integration, volume, warehouse, user and role. It owns the system roles.
 pub const ROOT: Uuid = Uuid::nil();
@@ -41,6 +41,7 @@ pub enum Kind {
     DatabaseRole,
     Tag,
     Alert,
+    LifecyclePolicy,
 }
 
 impl Kind {
@@ -66,6 +67,7 @@ impl Kind {
             Kind::DatabaseRole => "database_role",
             Kind::Tag => "tag",
             Kind::Alert => "alert",
+            Kind::LifecyclePolicy => "lifecycle_policy",
         }
     }
 }
@@ -96,6 +98,17 @@ pub struct FormatName {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Directory {
     pub auto_refresh: bool,
+}
+
+/// A storage lifecycle policy.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Policy {
+    pub arguments: Vec<(String, SqlType)>,
+    /// The condition, as SQL text.
+    pub body: String,
+    /// ARCHIVE_TIER, and ARCHIVE_FOR_DAYS. Without the second, rows expire at once.
+    pub tier: Option<String>,
+    pub days: Option<u32>,
 }
 
 /// A programmatic access token.
@@ -142,6 +155,8 @@ pub enum Definition {
         /// SUSPEND RECLUSTER.
         #[serde(default)]
         suspends_recluster: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lifecycle: Option<Attachment>,
     },
     /// An internal stage has no URL.
     Stage {
@@ -209,6 +224,7 @@ pub enum Definition {
     Alert(Box<Task>),
     Pipe(Pipe),
     Stream(Stream),
+    LifecyclePolicy(Policy),
     Role,
     DatabaseRole,
     /// With no values listed, it takes any.
@@ -232,6 +248,8 @@ pub struct Object {
     pub transient: bool,
     /// DATA_RETENTION_TIME_IN_DAYS, unless it is inherited.
     pub retention_days: Option<u32>,
+    /// Those of a table, or for the tables inside.
+    pub settings: Options,
     pub definition: Definition,
 }
 
@@ -248,6 +266,7 @@ impl Object {
             temporary: false,
             transient: false,
             retention_days: None,
+            settings: Options::default(),
             definition,
         }
     }
@@ -273,6 +292,7 @@ impl Object {
             Definition::Task(_) => Kind::Task,
             Definition::Pipe(_) => Kind::Pipe,
             Definition::Stream(_) => Kind::Stream,
+            Definition::LifecyclePolicy(_) => Kind::LifecyclePolicy,
             Definition::Role => Kind::Role,
             Definition::DatabaseRole => Kind::DatabaseRole,
             Definition::Tag { .. } => Kind::Tag,

@@ -25,7 +25,8 @@ pub const KEY_FILE: &str = "secret.key";
 const KEY_VARIABLE: &str = "FIRN_KEY_FILE";
 const LEAST_KEY_BYTES: usize = 32;
 const MARK: &str = "firn-encrypted:";
-const SECRET_OPTIONS: [&str; 4] = ["CREDENTIALS", "ENCRYPTION", "WEBHOOK_HEADERS", "WEBHOOK_URL"];
+const SECRET_OPTIONS: [&str; 5] =
+    ["CREDENTIALS", "ENCRYPTION", "REST_AUTHENTICATION", "WEBHOOK_HEADERS", "WEBHOOK_URL"];
 const SQL_FIELDS: [&str; 6] = ["header", "body", "condition", "copy", "statement", "query"];
 
 fn read_key(path: &Path) -> Result<RandomizedNonceKey> {

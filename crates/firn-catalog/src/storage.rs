@@ -60,6 +60,8 @@ pub struct Foreign {
 pub enum Snapshot {
     /// `path` is that of a metadata file, from `folder`.
     Iceberg { folder: String, path: String },
+    /// A table of the catalog of an integration. With no metadata file, each query asks for the newest.
+    Catalog { integration: String, namespace: String, name: String, metadata: Option<String> },
     /// With no version, each query reads the newest.
     Delta { folder: String, version: Option<u64> },
 }

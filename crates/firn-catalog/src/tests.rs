@@ -26,6 +26,7 @@ fn table(schema: &Object, name: &str) -> Object {
             defaults: LoadDefaults::default(),
             constraints: Vec::new(),
             suspends_recluster: false,
+            lifecycle: None,
             evolves: false,
             storage: Default::default(),
         },

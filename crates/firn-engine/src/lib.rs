@@ -18,11 +18,13 @@ mod statements;
 
 pub use entry::automation::Automation;
 pub use entry::backup::{Amount, BackedUp, Backup, BackupOptions, OutsideTable, Restored, list_backups, restore};
+pub use entry::browse::IcebergTable;
 pub use entry::check::{Checker, Finding, Verdict};
 pub use entry::load::{LoadRequest, Loaded};
 pub use entry::remote::{Reply, Request};
 pub use entry::workers::perform;
 pub use firn_catalog::Login as LoginAttempt;
+pub use firn_store::aws::Vended;
 pub use state::bound::{Access, Privilege, Securable};
 pub use state::credentials::{Claimed, Proof, Users};
 pub use state::home::check_home_exists;

@@ -32,10 +32,8 @@ pub(crate) fn copy_in(
 ) -> Result<Vec<FileReport>> {
     // Options that contradict each other are refused even if there is nothing to load.
     request.layout(table.schema())?;
-    let history = progress.in_phase(Phase::Listing, || table.load_history())?;
     let Selection { files, mut reports, missing, unpurged } =
-        progress.in_phase(Phase::Listing, || select(request, &history, progress))?;
-    drop(history);
+        progress.in_phase(Phase::Listing, || select(request, table, progress))?;
     reports.splice(..0, missing.into_iter().map(|(name, error)| FileReport::failed(name, error.message())));
     if !unpurged.is_empty() {
         table.sync_loads()?;

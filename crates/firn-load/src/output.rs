@@ -112,6 +112,7 @@ impl<'a> Output<'a> {
                 columns: summary.columns,
                 checksum: Some(summary.checksum),
                 packing: None,
+                splits: summary.splits,
             });
         }
         Ok(())

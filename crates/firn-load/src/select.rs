@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use firn_table::{LOAD_HISTORY_DAYS, LoadHistory, LoadStatus, LoadedFile};
+use firn_table::{LOAD_HISTORY_DAYS, LoadHistory, LoadStatus, LoadedFile, Table};
 use firn_types::{Code, Error, Progress, Result};
 
 use crate::stage::{BEING_WRITTEN, Writers, in_parallel, requests_at_once};
@@ -23,12 +23,13 @@ pub struct Selection {
     pub unpurged: Vec<StagedFile>,
 }
 
-pub fn select(request: &CopyRequest, history: &LoadHistory, progress: &Progress) -> Result<Selection> {
+pub fn select(request: &CopyRequest, table: &Table, progress: &Progress) -> Result<Selection> {
     let mut missing = Vec::new();
     let mut candidates = match &request.files {
         Some(names) => named_files(request, names, &mut missing, progress)?,
         None => request.stage.list(&request.prefix, request.pattern.as_deref(), progress)?,
     };
+    let history = &table.load_history_of(&candidates.iter().map(|file| file.url.as_str()).collect::<Vec<_>>())?;
     let (writers, mut reports) = (Writers::default(), Vec::new());
     // With nothing new, there is no need to look for writers.
     let is_known = |file: &StagedFile| history.latest(&file.url).is_some_and(|load| load.stamp == file.stamp);

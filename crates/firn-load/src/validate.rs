@@ -15,7 +15,7 @@ use crate::{Batches, CopyRequest, OnError, names};
 
 /// The errors that a load would meet.
 pub fn find_errors(table: &Table, request: &CopyRequest, limits: Limits, progress: &Progress) -> Result<Rejections> {
-    let selection = select(request, &table.load_history()?, progress)?;
+    let selection = select(request, table, progress)?;
     let (layout, sizes) = (request.layout(table.schema())?, Sizes::for_columns(request.columns.len()));
     let recipe = Recipe { hopeless_at: Some(0), ..Recipe::new(layout, OnError::Continue, sizes) };
     let mut load = Coordinator::new(&selection.files, (recipe, None), OnError::Continue, limits, progress)?;
@@ -28,7 +28,7 @@ pub fn find_errors(table: &Table, request: &CopyRequest, limits: Limits, progres
 /// The first `rows` rows that a load would add, or the error of the first bad one among them.
 pub fn preview(table: &Table, request: &CopyRequest, mut rows: u64, progress: &Progress) -> Result<Vec<RecordBatch>> {
     let (layout, mut taken) = (Arc::new(request.layout(table.schema())?), Vec::new());
-    for file in select(request, &table.load_history()?, progress)?.files {
+    for file in select(request, table, progress)?.files {
         names::check(&file, &layout, progress)?;
         for batch in Batches::new(&file, layout.clone(), progress)? {
             progress.check_cancelled()?;

@@ -53,6 +53,24 @@ impl Bounds {
         }
     }
 
+    /// Bounds of the entries from the least of `indices` to the greatest. Entries are numbered as they are first met, so
+    /// for values that rise or fall those are few. `None` if they are many.
+    #[inline(always)]
+    pub fn around(entries: Values<'_>, indices: &[u32], layout: Layout) -> Option<Bounds> {
+        let (least, most) = indices.iter().fold((u32::MAX, 0), |(low, high), &at| (low.min(at), high.max(at)));
+        let (span, mut bounds) = (least as usize..most as usize + 1, Bounds::default());
+        if span.is_empty() || span.len() * 4 > indices.len() {
+            return None;
+        }
+        let part = match entries {
+            Values::Narrow(all) => Values::Narrow(&all[span]),
+            Values::Wide(all) => Values::Wide(&all[span]),
+            Values::Bytes { data, extents } => Values::Bytes { data, extents: &extents[span] },
+        };
+        bounds.update(part, layout);
+        Some(bounds)
+    }
+
     #[inline(always)]
     fn include_numbers(&mut self, low: i128, high: i128) {
         if low <= high {

@@ -10,7 +10,22 @@ use twox_hash::XxHash3_128;
 /// Its value has eight hex digits for each chunk, by row group and then by column.
 pub const CHUNKS_KEY: &str = "firn.checksums";
 
-/// Of all the bytes after the last chunk: the footer, its length and `PAR1`.
+/// Its value has the start of the page index, its length and its CRC. firn never reads the index but to check it.
+pub(crate) const INDEX_KEY: &str = "firn.index";
+
+pub(crate) fn index_entry(start: u64, index: &[u8]) -> (String, String) {
+    (INDEX_KEY.to_owned(), format!("{start} {} {}", index.len(), of_chunk(index)))
+}
+
+/// Where the page index is and its CRC, if the file has one.
+pub fn of_index(metadata: &ParquetMetaData) -> Option<(std::ops::Range<u64>, u32)> {
+    let pair = metadata.file_metadata().key_value_metadata()?.iter().find(|pair| pair.key == INDEX_KEY)?;
+    let mut numbers = pair.value.as_ref()?.split(' ').map(|digits| digits.parse::<u64>().ok());
+    let (start, length, crc) = (numbers.next()??, numbers.next()??, numbers.next()??);
+    Some((start..start + length, crc.try_into().ok()?))
+}
+
+/// Of the last bytes of a file: the footer, its length and `PAR1`.
 pub fn of_footer(bytes: &[u8]) -> u64 {
     XxHash3_128::oneshot(bytes) as u64
 }

@@ -9,11 +9,13 @@
 use fearless_simd::{Level, dispatch};
 use firn_types::{ColumnView, SqlType, Structure, Values};
 use flate2::Crc;
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, PageType};
 use parquet::errors::Result;
+use parquet::file::metadata::PageEncodingStats;
 
 use crate::bounds::{Bounds, is_nan};
 use crate::dictionary::Dictionary;
+use crate::page_index::PageNote;
 use crate::page_levels::PageLevels;
 use crate::pages::{Content, PageCompressor, Pages};
 use crate::schema::Layout;
@@ -49,6 +51,7 @@ pub struct Chunk {
     pub dictionary_page: Pages,
     pub data_pages: Pages,
     pub bounds: Bounds,
+    pub notes: Vec<PageNote>,
     /// Values and NULLs. Inside an array, a row may have many.
     pub slots: usize,
     has_index_pages: bool,
@@ -66,6 +69,18 @@ impl Chunk {
         crc.combine(&self.dictionary_page.crc);
         crc.combine(&self.data_pages.crc);
         crc.sum()
+    }
+
+    /// They let a reader rule a chunk out by its dictionary alone. `None` unless it can, and they add under 1%.
+    pub fn encoding_stats(&self) -> Option<Vec<PageEncodingStats>> {
+        const THEIR_BYTES: usize = 16;
+        let count = self.notes.len() as i32;
+        (self.data_pages.of_indices == self.notes.len() && self.size() > 100 * THEIR_BYTES).then(|| {
+            vec![
+                PageEncodingStats { page_type: PageType::DICTIONARY_PAGE, encoding: Encoding::PLAIN, count: 1 },
+                PageEncodingStats { page_type: PageType::DATA_PAGE, encoding: Encoding::RLE_DICTIONARY, count },
+            ]
+        })
     }
 
     pub fn encodings(&self) -> Vec<Encoding> {
@@ -90,7 +105,12 @@ pub struct ColumnEncoder {
     page_value_count: usize,
     /// The index width last needed, and the width that compressed best for it.
     widths: (u8, u8),
+    /// In slots.
     page_rows: usize,
+    /// How many of those go on with a row, and do not start one.
+    page_repeats: usize,
+    /// Of a PLAIN page.
+    page_bounds: Bounds,
     definition: PageLevels,
     repetition: PageLevels,
     /// Only the first `page_index_count` are in use, which saves clearing the rest for every page.
@@ -115,6 +135,8 @@ impl ColumnEncoder {
             page_value_count: 0,
             widths: (0, 0),
             page_rows: 0,
+            page_repeats: 0,
+            page_bounds: Bounds::default(),
             definition: PageLevels::new(max_definition),
             repetition: PageLevels::new(max_repetition),
             page_indices: Vec::new(),
@@ -147,6 +169,7 @@ impl ColumnEncoder {
     ) -> Result<()> {
         self.definition.add(definition);
         self.repetition.add(repetition);
+        self.page_repeats += repetition.iter().filter(|level| **level > 0).count();
         self.write_slots(values, definition.len(), compressor)
     }
 
@@ -192,7 +215,7 @@ impl ColumnEncoder {
             self.dictionary.look_up(values, &mut self.page_indices[start..end]);
             self.page_index_count = end;
         } else {
-            self.chunk.bounds.update(values, self.layout);
+            self.page_bounds.update(values, self.layout);
             plain::write(values, self.layout, &mut self.page_values);
         }
     }
@@ -206,7 +229,7 @@ impl ColumnEncoder {
         if has_indices && !self.chunk.has_index_pages && !self.dictionary_pays(rows_expected, compressor)? {
             let (entries, indices) = (self.dictionary.entries(), &self.page_indices[..self.page_index_count]);
             plain::write_selected(entries, indices, self.layout, &mut self.page_values);
-            self.chunk.bounds.update(entries, self.layout);
+            self.page_bounds.update(entries, self.layout);
             self.dictionary = Dictionary::new(self.sql_type.stored_carrier());
             (self.page_indices, self.page_index_count) = (Vec::new(), 0);
             (self.uses_dictionary, self.chunks_until_trial) = (false, CHUNKS_BETWEEN_TRIALS);
@@ -221,6 +244,14 @@ impl ColumnEncoder {
         };
         dispatch!(self.simd, _ => self.write_body(content, &mut compressor.body));
         compressor.write_data_page(content, self.page_rows, &mut self.chunk.data_pages)?;
+        self.chunk.bounds.merge(&self.page_bounds);
+        let (entries, indices) = (self.dictionary.entries(), &self.page_indices[..self.page_index_count]);
+        let bounds = match content {
+            Content::Indices => dispatch!(self.simd, _ => Bounds::around(entries, indices, self.layout)),
+            _ => Some(std::mem::take(&mut self.page_bounds)),
+        };
+        let (end, rows) = (self.chunk.data_pages.bytes.len(), self.page_rows - self.page_repeats);
+        self.chunk.notes.push(PageNote { end, rows, values: self.page_value_count, bounds });
         self.clear_page();
         Ok(())
     }
@@ -240,7 +271,7 @@ impl ColumnEncoder {
     }
 
     fn clear_page(&mut self) {
-        (self.page_rows, self.page_index_count, self.page_value_count) = (0, 0, 0);
+        (self.page_rows, self.page_repeats, self.page_index_count, self.page_value_count) = (0, 0, 0, 0);
         self.definition.clear();
         self.repetition.clear();
         self.page_values.clear();
@@ -349,6 +380,7 @@ impl ColumnEncoder {
     pub fn start_chunk(&mut self) {
         self.chunk.dictionary_page.clear();
         self.chunk.data_pages.clear();
+        self.chunk.notes.clear();
         (self.chunk.bounds, self.chunk.slots, self.chunk.has_index_pages) = (Bounds::default(), 0, false);
         self.dictionary.clear();
         self.uses_dictionary =

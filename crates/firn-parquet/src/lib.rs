@@ -19,6 +19,7 @@ mod field;
 mod hybrid;
 pub mod nested;
 pub mod order;
+mod page_index;
 mod page_levels;
 mod pages;
 mod plain;

@@ -53,12 +53,14 @@ pub struct Pages {
     pub uncompressed_size: usize,
     /// Of `bytes`.
     pub crc: Crc,
+    /// How many hold dictionary indices.
+    pub of_indices: usize,
 }
 
 impl Pages {
     pub fn clear(&mut self) {
         self.bytes.clear();
-        self.uncompressed_size = 0;
+        (self.uncompressed_size, self.of_indices) = (0, 0);
         self.crc.reset();
     }
 }
@@ -103,6 +105,7 @@ impl PageCompressor {
 /// `size` is that before compression.
 pub fn frame_data(compressed: &[u8], size: usize, slots: usize, encoding: Encoding, pages: &mut Pages) -> Result<()> {
     let mut details = vec![DATA_PAGE_HEADER];
+    pages.of_indices += usize::from(encoding == Encoding::RLE_DICTIONARY);
     write_fields(&[slots.try_into()?, encoding as i32, Encoding::RLE as i32, Encoding::RLE as i32], &mut details);
     frame(PageType::DATA_PAGE, &details, compressed, size, pages)
 }

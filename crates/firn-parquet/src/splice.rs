@@ -56,7 +56,8 @@ pub fn splice(sink: &mut dyn Write, schema: &Schema, parts: &[SplicePart<'_>]) -
             let (from, length) = chunk.byte_range();
             (parts[part].copy)(from..from + length, sink)?;
             let shift = size as i64 - from as i64;
-            let moved = chunk.clone().into_builder().set_data_page_offset(chunk.data_page_offset() + shift);
+            let moved = crate::page_index::pointing(chunk, (None, None), (None, None))?;
+            let moved = moved.into_builder().set_data_page_offset(chunk.data_page_offset() + shift);
             chunks.push(moved.set_dictionary_page_offset(chunk.dictionary_page_offset().map(|at| at + shift)).build()?);
             chunk_crcs.push(*crcs[part].get(number * group.num_columns() + leaf).ok_or_else(unfit)?);
             size += length;
@@ -70,6 +71,7 @@ pub fn splice(sink: &mut dyn Write, schema: &Schema, parts: &[SplicePart<'_>]) -
     let pairs = parts.iter().filter_map(|part| part.metadata.file_metadata().key_value_metadata()).flatten();
     let mut pairs: BTreeMap<_, _> = pairs.filter_map(|pair| Some((pair.key.clone(), pair.value.clone()?))).collect();
     pairs.remove(checksums::CHUNKS_KEY);
+    pairs.remove(checksums::INDEX_KEY);
     for column in schema.columns.iter().filter(|column| !column.sql_type.has_offsets()) {
         pairs.remove(&companion::offsets_key(&column.name));
     }

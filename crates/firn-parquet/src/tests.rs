@@ -184,11 +184,7 @@ fn only_the_optimized_policy_has_delta_and_split_encodings() {
         (SqlType::Integer, Arc::new(Int64Array::from(steps.clone())), Encoding::DELTA_BINARY_PACKED),
         (SqlType::Date, Arc::new(Date32Array::from_iter_values(wrapping)), Encoding::DELTA_BINARY_PACKED),
         (SqlType::VARCHAR, Arc::new(StringArray::from_iter_values(paths)), Encoding::DELTA_BYTE_ARRAY),
-        (
-            SqlType::Float,
-            Arc::new(steps.iter().map(|_| rng.f64()).collect::<Float64Array>()),
-            Encoding::BYTE_STREAM_SPLIT,
-        ),
+        (SqlType::Float, Arc::new(steps.iter().map(|_| rng.f64()).collect::<Float64Array>()), Encoding::PLAIN),
     ];
     for (sql_type, array, best) in cases {
         for (is_optimized, wanted) in [(false, Encoding::PLAIN), (true, best)] {

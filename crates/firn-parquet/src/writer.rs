@@ -16,6 +16,7 @@ use rayon::prelude::*;
 
 use crate::column::ColumnEncoder;
 use crate::field::{FieldEncoder, Share};
+use crate::page_index::{self, ChunkIndex};
 use crate::pages::PageCompressor;
 use crate::schema::descriptor;
 use crate::variant::MAX_PATHS;
@@ -63,10 +64,12 @@ pub struct FileSummary {
     pub checksum: u64,
     /// How many of [`WriterOptions::sorted_by`] a reader finds in order, which does not see companions.
     pub sorted_keys: usize,
+    /// Where each row group starts.
+    pub splits: Vec<u64>,
 }
 
 /// A column chunk in the file, and its CRC.
-type Written = (ColumnChunkMetaData, u32);
+type Written = (ColumnChunkMetaData, u32, ChunkIndex);
 
 struct RowGroup {
     start: u64,
@@ -100,10 +103,13 @@ impl<W: Write> Sink<W> {
             .set_total_compressed_size(size as i64)
             .set_total_uncompressed_size((dictionary.uncompressed_size + data.uncompressed_size) as i64)
             .set_statistics(encoder.chunk.bounds.parquet_statistics(encoder.sql_type, encoder.layout));
+        let metadata =
+            encoder.chunk.encoding_stats().into_iter().fold(metadata, |own, stats| own.set_page_encoding_stats(stats));
+        let index = ChunkIndex::of(encoder, self.size as usize + dictionary.bytes.len());
         self.file.write_all(&dictionary.bytes)?;
         self.file.write_all(&data.bytes)?;
         self.size += size as u64;
-        Ok((metadata.build()?, encoder.chunk.crc()))
+        Ok((metadata.build()?, encoder.chunk.crc(), index))
     }
 }
 
@@ -260,10 +266,21 @@ impl<W: Write> FileWriter<W> {
         descriptor(fields).map(Arc::new)
     }
 
+    fn write_page_index(&mut self) -> Result<()> {
+        let chunks =
+            self.row_groups.iter_mut().flat_map(|own| own.leaves.iter_mut().chain(own.companions.values_mut()));
+        let index = page_index::place(chunks.map(|(chunk, _, index)| (chunk, &*index)).collect(), self.sink.size)?;
+        self.options.footer.extend((!index.is_empty()).then(|| checksums::index_entry(self.sink.size, &index)));
+        self.sink.size += index.len() as u64;
+        Ok(self.sink.file.write_all(&index)?)
+    }
+
     pub fn finish(mut self) -> Result<(W, FileSummary)> {
         self.finish_row_group()?;
         self.settle()?;
         let descriptor = self.complete_companions()?;
+        self.write_page_index()?;
+        let splits = self.row_groups.iter().map(|group| group.start).collect();
         let (fields, sorted_by) = (&self.fields, &self.options.sorted_by);
         let first_accompanied = sorted_by.iter().position(|place| fields[*place].companion_leaf().is_some());
         let sorted_keys = first_accompanied.map_or(sorted_by.len(), |key| key + 1);
@@ -274,8 +291,12 @@ impl<W: Write> FileWriter<W> {
         let keys = (sorted_keys > 0).then(|| sorted_by[..sorted_keys].iter().map(key).collect::<Vec<_>>());
         let (mut row_groups, mut chunk_crcs, mut rows) = (Vec::new(), Vec::new(), 0);
         for group in self.row_groups {
-            let (chunks, crcs): (Vec<_>, Vec<_>) =
-                group.leaves.into_iter().chain(group.companions.into_values()).unzip();
+            let (chunks, crcs): (Vec<_>, Vec<_>) = group
+                .leaves
+                .into_iter()
+                .chain(group.companions.into_values())
+                .map(|(chunk, crc, _)| (chunk, crc))
+                .unzip();
             let row_group = RowGroupMetaData::builder(descriptor.clone())
                 .set_sorting_columns(keys.clone())
                 .set_num_rows(group.rows as i64)
@@ -293,7 +314,7 @@ impl<W: Write> FileWriter<W> {
         let footer = footer(descriptor, row_groups, self.options.footer, &chunk_crcs)?;
         self.sink.file.write_all(&footer)?;
         let (size, checksum) = (self.sink.size + footer.len() as u64, checksums::of_footer(&footer));
-        Ok((self.sink.file, FileSummary { size, rows, columns, checksum, sorted_keys }))
+        Ok((self.sink.file, FileSummary { size, rows, columns, checksum, sorted_keys, splits }))
     }
 }
 

@@ -172,6 +172,8 @@ pub struct StagedFiles {
     /// In name order.
     pub files: Vec<StagedFile>,
     pub format: FileFormat,
+    /// For each file, the rising positions of the rows to leave out. It is empty where none are.
+    pub deleted: Vec<Vec<u64>>,
 }
 
 /// A read-only table over files.

@@ -91,6 +91,7 @@ pub(crate) async fn show(State(app): State<Arc<App>>, caller: Caller) -> Reply {
         ("task_run", "Runs of tasks and alerts."),
         ("pipe_file", "Files that pipes have taken."),
         ("refresh", "Refreshes of dynamic tables that had work to do."),
+        ("upkeep", "Jobs of upkeep, with policies and outside catalogs."),
         ("notification", "Attempts to send a notification."),
     ] {
         let samples = ["success", "error"].into_iter().zip(app.account.work_done(kind));

@@ -7,6 +7,7 @@ use firn_types::{Code, Error, OptionValue, Options, Result, Setting};
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
+use crate::aws::Role;
 use crate::{Address, Provider};
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,6 +45,9 @@ pub struct Access {
     pub endpoint: Option<String>,
     pub region: Option<String>,
     pub(crate) encryption: Option<Encryption>,
+    /// What the identity assumes on AWS, and the directory in which it signs in on Azure.
+    pub(crate) role: Option<Role>,
+    pub(crate) tenant: Option<String>,
 }
 
 impl Access {
@@ -66,6 +70,21 @@ impl Access {
             }
         }
         Ok(self)
+    }
+
+    /// Takes up whom a storage integration or a volume is to act as.
+    pub fn acting_as(mut self, options: &Options) -> Result<Access> {
+        let text = |name| options.get(name).map(|setting| setting.text().map(str::to_owned)).transpose();
+        let external_id = text("STORAGE_AWS_EXTERNAL_ID")?;
+        self.role = text("STORAGE_AWS_ROLE_ARN")?.map(|arn| Role { arn, external_id });
+        self.tenant = text("AZURE_TENANT_ID")?;
+        // It goes into the path of a request that carries the operator's secret.
+        let is_name =
+            |id: &str| !id.contains("..") && id.chars().all(|c| c.is_ascii_alphanumeric() || "-.<>_ ".contains(c));
+        match options.get("AZURE_TENANT_ID").filter(|_| !self.tenant.as_deref().is_none_or(is_name)) {
+            Some(setting) => Err(setting.invalid("the id or the domain of a tenant")),
+            None => Ok(self),
+        }
     }
 
     /// Fails if this is for another provider than that of `address`.

@@ -36,6 +36,16 @@ impl Bucket {
         self.0.1.endpoint.as_deref()
     }
 
+    /// Short-lived keys with which `reader` can read `folder` and nothing else, if the store can give such.
+    pub fn vend(&self, folder: &str, reader: &str) -> io::Result<Option<crate::aws::Vended>> {
+        let (address, access) = &*self.0;
+        if address.provider == crate::Provider::S3 {
+            crate::aws::vend(&address.at(folder), access, reader)
+        } else {
+            Ok(None)
+        }
+    }
+
     pub(crate) fn client(&self) -> io::Result<Arc<dyn Client>> {
         client(&self.0.0, &self.0.1, Caller::Firn)
     }

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, resolve_bucket_region};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzure, MicrosoftAzureBuilder};
 use object_store::client::{HttpConnector, ReqwestConnector, SpawnedReqwestConnector};
 use object_store::gcp::{GoogleCloudStorage, GoogleCloudStorageBuilder, GoogleConfigKey};
@@ -18,8 +18,8 @@ use parking_lot::Mutex;
 
 use crate::access::{Encryption, endpoint_url};
 use crate::http::Connector;
-use crate::runtime::{block_on, runtime};
-use crate::{Access, Address, Identity, Provider, explain};
+use crate::runtime::runtime;
+use crate::{Access, Address, Identity, Provider, aws, explain, web};
 
 pub(crate) trait Client: ObjectStore + PaginatedListStore {}
 
@@ -59,39 +59,49 @@ fn build(address: &Address, access: &Access, inner: impl HttpConnector) -> objec
     })
 }
 
+/// A bucket's region, and its server unless that is the region's usual one.
+pub(crate) fn s3_place(address: &Address, access: &Access) -> io::Result<(String, Option<String>)> {
+    let endpoint = endpoint(access, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]);
+    let usual = match address.scheme.as_str() {
+        "s3gov" => "us-gov-west-1",
+        "s3china" => "cn-north-1",
+        _ => "us-east-1",
+    };
+    let region = match access.region.clone() {
+        Some(region) => region,
+        None => {
+            let configured = aws::configured_region()?.unwrap_or(usual.to_owned());
+            let asks = address.scheme == "s3" && endpoint.is_none();
+            (if asks { region_of(&address.bucket, &configured)? } else { None }).unwrap_or(configured)
+        }
+    };
+    let of_china = (address.scheme == "s3china").then(|| format!("https://s3.{region}.amazonaws.com.cn"));
+    Ok((region, endpoint.or(of_china)))
+}
+
+/// Any region's server tells where a bucket is. The name goes in the path, where it may have dots.
+fn region_of(bucket: &str, nearest: &str) -> io::Result<Option<String>> {
+    let request = http::Request::head(format!("{}/{bucket}", aws::endpoint("s3", nearest))).body(Default::default());
+    let reply = web::send(request.map_err(io::Error::other)?)?;
+    Ok(reply.headers().get("x-amz-bucket-region").and_then(|region| region.to_str().ok()).map(str::to_owned))
+}
+
 fn s3(address: &Address, access: &Access, http: impl HttpConnector) -> object_store::Result<AmazonS3> {
-    use AmazonS3ConfigKey::{AccessKeyId, ContainerCredentialsFullUri, WebIdentityTokenFile};
-    let mut builder = match &access.identity {
-        Identity::Environment => {
-            let found = AmazonS3Builder::from_env();
+    use AmazonS3ConfigKey::{ContainerCredentialsFullUri, WebIdentityTokenFile};
+    let failed = |cause: io::Error| object_store::Error::Generic { store: "S3", source: cause.into() };
+    let (region, endpoint) = s3_place(address, access).map_err(failed)?;
+    let is_operators = access.identity == Identity::Environment;
+    let found = if is_operators { AmazonS3Builder::from_env() } else { AmazonS3Builder::new() };
+    let mut builder = match aws::Keys::of(access, &region, true).map_err(failed)? {
+        Some(keys) => found.with_credentials(Arc::new(keys)),
+        None => {
             let has = |key| found.get_config_value(&key).is_some();
             let has_web_identity = has(WebIdentityTokenFile) && has(AmazonS3ConfigKey::RoleArn);
             let has_pod = has(ContainerCredentialsFullUri) && has(AmazonS3ConfigKey::ContainerAuthorizationTokenFile);
-            let is_known = has(AccessKeyId) || has_web_identity || has_pod || trusts_machine();
+            let is_known = is_operators && access.role.is_none() && (has_web_identity || has_pod || trusts_machine());
             found.with_skip_signature(!is_known)
         }
-        Identity::AwsKeys { id, secret, token } => {
-            let keyed = AmazonS3Builder::new().with_access_key_id(id).with_secret_access_key(secret);
-            token.iter().fold(keyed, AmazonS3Builder::with_token)
-        }
-        Identity::Anonymous | Identity::AzureSas(_) => AmazonS3Builder::new().with_skip_signature(true),
     };
-    let mut endpoint = endpoint(access, &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]);
-    let region = match (access.region.clone(), address.scheme.as_str()) {
-        (Some(region), _) => region,
-        (None, "s3") if endpoint.is_none() => block_on(resolve_bucket_region(&address.bucket, &options(None)))?,
-        (None, scheme) => variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]).unwrap_or_else(|| {
-            match scheme {
-                "s3gov" => "us-gov-west-1",
-                "s3china" => "cn-north-1",
-                _ => "us-east-1",
-            }
-            .to_owned()
-        }),
-    };
-    if address.scheme == "s3china" {
-        endpoint.get_or_insert(format!("https://s3.{region}.amazonaws.com.cn"));
-    }
     let encrypted =
         |builder: AmazonS3Builder, kind| "aws_server_side_encryption".parse().map(|key| builder.with_config(key, kind));
     builder = match &access.encryption {
@@ -117,10 +127,11 @@ fn azure(
     use AzureConfigKey::{AccessKey, AuthorityId, ClientId, ClientSecret, FederatedTokenFile, SasKey, Token};
     let builder = match &access.identity {
         Identity::Environment => {
-            let found = MicrosoftAzureBuilder::from_env();
+            let found = access.tenant.iter().fold(MicrosoftAzureBuilder::from_env(), |own, id| own.with_tenant_id(id));
+            let uses_cli = found.get_config_value(&AzureConfigKey::UseAzureCli).is_some_and(|flag| flag == "true");
             let has = |key| found.get_config_value(&key).is_some();
             let has_principal = has(ClientId) && has(AuthorityId) && (has(ClientSecret) || has(FederatedTokenFile));
-            let is_known = has(AccessKey) || has(SasKey) || has(Token) || has_principal || trusts_machine();
+            let is_known = has(AccessKey) || has(SasKey) || has(Token) || has_principal || uses_cli || trusts_machine();
             found.with_skip_signature(!is_known)
         }
         Identity::AzureSas(token) => MicrosoftAzureBuilder::new().with_config(SasKey, token),
@@ -137,8 +148,11 @@ fn gcs(address: &Address, access: &Access, http: impl HttpConnector) -> object_s
     let builder = match &access.identity {
         Identity::Environment => {
             let found = GoogleCloudStorageBuilder::from_env();
+            let login =
+                std::env::home_dir().map(|home| home.join(".config/gcloud/application_default_credentials.json"));
+            let has_login = login.is_some_and(|file| file.exists());
             let has = |key| found.get_config_value(&key).is_some();
-            let is_known = has(ServiceAccount) || has(ServiceAccountKey) || has(ApplicationCredentials);
+            let is_known = has(ServiceAccount) || has(ServiceAccountKey) || has(ApplicationCredentials) || has_login;
             found.with_skip_signature(!is_known && !trusts_machine())
         }
         _ => GoogleCloudStorageBuilder::new().with_skip_signature(true),
@@ -149,11 +163,11 @@ fn gcs(address: &Address, access: &Access, http: impl HttpConnector) -> object_s
     builder.with_client_options(options(endpoint.as_deref())).with_http_connector(http).build()
 }
 
-fn trusts_machine() -> bool {
+pub(crate) fn trusts_machine() -> bool {
     variable(&["FIRN_MACHINE_IDENTITY"]).is_some_and(|value| value == "1")
 }
 
-fn variable(names: &[&str]) -> Option<String> {
+pub(crate) fn variable(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
 }
 

@@ -5,10 +5,12 @@
 //! - `upload` writes a big file in parts.
 //! - `http` waits for a busy store, until `cancel` says to stop. `keys` lets the library list and name unusual keys.
 //! - `failure` retries what the library does not, and words errors so that they hold no secret.
+//! - `aws` finds the keys for AWS, and calls its other services.
 //! - `runtime` has the threads on which requests wait, and `web` fetches a plain URL.
 
 mod access;
 mod address;
+pub mod aws;
 mod bucket;
 mod cancel;
 mod client;

@@ -100,4 +100,20 @@ pub struct Governance {
     pub is_managed: bool,
     pub copies_grants: bool,
     pub tags: Vec<Tagging>,
+    pub lifecycle: Option<PolicyUse>,
+}
+
+/// A storage lifecycle policy, and the columns that are its arguments.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyUse {
+    pub policy: ObjectName,
+    pub columns: Vec<Identifier>,
+}
+
+/// The column of an archive that says when each row came there.
+pub const ARCHIVE_DATE: &str = "ARCHIVE$DATE";
+
+/// The table to which a policy moves the rows of another.
+pub fn archive_of(table: &ObjectName) -> ObjectName {
+    ObjectName { name: format!("{}$ARCHIVE", table.name), span: None, ..table.clone() }
 }

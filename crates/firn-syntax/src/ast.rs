@@ -159,6 +159,7 @@ pub enum ObjectKind {
     Role,
     DatabaseRole,
     Tag,
+    LifecyclePolicy,
 }
 
 impl ObjectKind {
@@ -221,6 +222,7 @@ impl fmt::Display for ObjectKind {
             ObjectKind::MaterializedView => "MATERIALIZED VIEW",
             ObjectKind::NotificationIntegration => "NOTIFICATION INTEGRATION",
             ObjectKind::Alert => "ALERT",
+            ObjectKind::LifecyclePolicy => "STORAGE LIFECYCLE POLICY",
         })
     }
 }
@@ -309,6 +311,10 @@ pub enum Content {
     },
     /// ALLOWED_VALUES.
     Tag(Vec<String>),
+    Policy {
+        arguments: Vec<(String, SqlType)>,
+        body: Expression,
+    },
 }
 
 /// What CREATE does when the name is taken.
@@ -379,6 +385,8 @@ pub enum AlterAction {
         adds: bool,
         values: Vec<String>,
     },
+    /// Only for policies.
+    PolicyBody(Expression),
     /// Only for users.
     Token(Identifier, TokenAction),
     /// Only for views, functions and procedures.
@@ -410,6 +418,8 @@ pub enum AlterAction {
         if_exists: bool,
     },
     Constraint(ConstraintChange),
+    /// ADD or DROP STORAGE LIFECYCLE POLICY.
+    Policy(Option<crate::PolicyUse>),
     /// RESUME or SUSPEND RECLUSTER.
     Recluster(bool),
     /// With no keys, DROP CLUSTERING KEY.

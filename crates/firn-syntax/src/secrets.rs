@@ -1,8 +1,8 @@
 //! Which SQL may hold a key, and so must stay out of errors and history.
 
 #[rustfmt::skip]
-const SECRET_WORDS: [&str; 11] = [
-    "WEBHOOK_HEADERS", "WEBHOOK_URL",
+const SECRET_WORDS: [&str; 14] = [
+    "REST_AUTHENTICATION", "CLIENT_SECRET", "BEARER_TOKEN", "WEBHOOK_HEADERS", "WEBHOOK_URL",
     "CREDENTIALS", "AWS_KEY_ID", "AWS_SECRET", "AWS_TOKEN", "SAS_TOKEN", "MASTER_KEY", "SIG=", "SIGNATURE=", "FIRN_PAT_",
 ];
 

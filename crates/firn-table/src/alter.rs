@@ -48,11 +48,10 @@ pub(crate) fn check(head: &Head, new: &mut Schema, files: impl FnOnce() -> Resul
     }
 }
 
-/// Text and Variant are different types to Delta and Iceberg, and neither lets a column change between them.
+/// Text and Variant are different types in a file, so a change between them takes [`crate::Table::alter_rewriting`].
 pub(crate) fn check_storage(schema: &Schema, old: VariantStorage, new: VariantStorage) -> Result<()> {
     if schema.has_variants() && (old == VariantStorage::Json) != (new == VariantStorage::Json) {
-        return Err(Error::unsupported("changing VARIANT_AS_JSON on a table with a VARIANT, OBJECT or ARRAY column")
-            .with_hint("Create another table with the setting, and INSERT the rows into it."));
+        return Err(altered_meanwhile());
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ impl From<&DataFile> for InsertedFile {
 
 impl From<InsertedFile> for DataFile {
     fn from(InsertedFile { path, size, rows, checksum }: InsertedFile) -> DataFile {
-        DataFile { path, size, rows, columns: Vec::new(), checksum: checksum.map(i64::cast_unsigned), packing: None }
+        DataFile { path, size, rows, checksum: checksum.map(i64::cast_unsigned), ..DataFile::default() }
     }
 }
 

@@ -82,6 +82,11 @@ impl Table {
         Table { chain: ARCHIVE_CHAIN.to_owned(), ..self }
     }
 
+    /// Whether `firn archive` has written to it.
+    pub fn is_archive(&self) -> bool {
+        self.head.domains.contains_key(ARCHIVE_CHAIN)
+    }
+
     fn receipts(&self) -> Result<Receipts<'_>> {
         Receipts::open(&self.store, &self.head, &self.chain)
     }
@@ -98,9 +103,18 @@ impl Table {
 
     /// As the open transaction sees it, if there is one.
     pub fn load_history(&self) -> Result<LoadHistory> {
+        self.with_pending_loads(|receipts| receipts.history())
+    }
+
+    /// A part of [`Table::load_history`] that has all loads of these files. For a few, its cost does not grow with the rest.
+    pub fn load_history_of(&self, names: &[&str]) -> Result<LoadHistory> {
+        self.with_pending_loads(|receipts| receipts.history_of(names))
+    }
+
+    fn with_pending_loads(&self, read: impl FnOnce(Receipts<'_>) -> Result<LoadHistory>) -> Result<LoadHistory> {
         let transaction = self.transaction.as_ref().filter(|_| self.chain == COPY_CHAIN);
         let pending = transaction.map(|transaction| transaction.with_loads(|loads| loads.clone())).unwrap_or_default();
-        let committed = if pending.forgets_loads { LoadHistory::default() } else { self.receipts()?.history()? };
+        let committed = if pending.forgets_loads { LoadHistory::default() } else { read(self.receipts()?)? };
         Ok(committed.with(pending.loaded))
     }
 

@@ -4,12 +4,16 @@
 //! that adds the rows names the newest receipt in its domain metadata, so rows and receipt appear together and
 //! checkpoints keep the link.
 //!
+//! A large receipt has its entries compressed, and starts with a filter of their names. A COPY of new files passes it over.
+//!
 //! Reading never looks at an entry's age. An entry leaves when a load rewrites the chain without it, which takes both
 //! the clock and the chain's own `Calendar` to agree that it is old.
 //!
 //! In format 1 each pipe had a chain of its own, and entries expired by the clock alone. Such chains are read as one,
 //! and the next load rewrites them as one.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, TimeDelta, Utc};
 use firn_types::{Error, Result};
 use serde::de::DeserializeOwned;
@@ -19,7 +23,7 @@ use uuid::Uuid;
 use crate::delta::actions::Domain;
 use crate::delta::{Head, seal};
 use crate::store::{LOG, RECEIPTS, Store};
-use crate::{HistoryMark, LOAD_HISTORY_DAYS, LoadHistory, LoadedFile, LoadsSince};
+use crate::{HistoryMark, LOAD_HISTORY_DAYS, LoadHistory, LoadedFile, LoadsSince, name_filter};
 
 /// The chain that COPY, `firn load` and pipes share.
 pub(crate) const COPY_CHAIN: &str = "firn.loads";
@@ -32,6 +36,11 @@ const PIPE_CHAINS: &str = "firn.pipe.";
 pub(crate) const MAX_DEPTH: u32 = 16;
 const FORMAT: u32 = 2;
 const SEALED_START: &[u8] = br#"{"checksum":""#;
+/// A receipt of so many entries is large.
+const LARGE: usize = 32;
+const FILTER_START: usize = SEALED_START.len() + seal::BLANK.len() + r#"","names":""#.len();
+/// For more names than this, a whole filter is fetched at once.
+const MOST_PAGE_READS: usize = 4;
 const KEPT: TimeDelta = TimeDelta::days(LOAD_HISTORY_DAYS);
 const KEPT_DAYS: u32 = LOAD_HISTORY_DAYS as u32;
 /// Expiry rewrites the whole history, so it waits this many days each time.
@@ -83,6 +92,9 @@ struct Link {
     files: usize,
     /// The length of the chain from here.
     depth: u32,
+    /// Of a large receipt: the size of its filter, and its `previous`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    filter: Option<(usize, Option<Box<Link>>)>,
     /// Only in format 1: the latest load in the chain from here.
     #[serde(default, skip_serializing)]
     last_load_time: Option<DateTime<Utc>>,
@@ -93,9 +105,34 @@ struct Receipt {
     /// It comes first, at [`SEALED_START`]. Format 1 has none.
     #[serde(default)]
     checksum: String,
+    /// The filter comes second, at [`FILTER_START`].
+    #[serde(skip_deserializing, skip_serializing_if = "String::is_empty")]
+    names: String,
     format: u32,
     previous: Option<Link>,
     files: Vec<LoadedFile>,
+    /// In place of `files`: their JSON, in ZSTD and base64.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    packed: Option<String>,
+}
+
+impl Receipt {
+    fn new(previous: Option<Link>, files: Vec<LoadedFile>, pages: Option<usize>) -> Result<Receipt> {
+        let (checksum, names) = (seal::BLANK.to_owned(), String::new());
+        let mut receipt = Receipt { checksum, names, format: FORMAT, previous, files, packed: None };
+        if let Some(pages) = pages {
+            let files = std::mem::take(&mut receipt.files);
+            let json = serde_json::to_vec(&files).map_err(Error::internal)?;
+            receipt.names = name_filter::encode(files.iter().map(|file| file.name.as_str()), pages);
+            receipt.packed = Some(BASE64_STANDARD.encode(zstd::encode_all(&json[..], 3).map_err(Error::internal)?));
+        }
+        Ok(receipt)
+    }
+
+    fn entries(&mut self) -> Result<Vec<LoadedFile>, Box<dyn std::error::Error>> {
+        let Some(packed) = &self.packed else { return Ok(std::mem::take(&mut self.files)) };
+        Ok(serde_json::from_slice(&zstd::decode_all(&BASE64_STANDARD.decode(packed)?[..])?)?)
+    }
 }
 
 /// A receipt that is not written yet.
@@ -143,6 +180,36 @@ impl<'a> Receipts<'a> {
         let mut history = LoadHistory::default().with(files);
         history.forgotten_until = forgotten_until;
         Ok(history)
+    }
+
+    /// Without the large receipts that have none of `names`.
+    pub fn history_of(&self, names: &[&str]) -> Result<LoadHistory> {
+        let Some(chain) = self.current() else { return self.history() };
+        let (mut parts, mut next) = (Vec::new(), Some(chain.newest.clone()));
+        while next.is_some() {
+            let (files, passed) = self.unwind(next, |link, _| !self.lacks(link, names))?;
+            parts.push(files);
+            next = passed.and_then(|link| link.filter?.1).map(|rest| *rest);
+        }
+        let mut history = parts.into_iter().rfold(LoadHistory::default(), LoadHistory::with);
+        history.forgotten_until = chain.forgotten_until;
+        Ok(history)
+    }
+
+    /// A filter that cannot be read rules nothing out. Reading the receipt then says what is wrong with it.
+    fn lacks(&self, link: &Link, names: &[&str]) -> bool {
+        let Some((pages @ 1.., _)) = link.filter else { return false };
+        let rules_out = |names: &[&str]| {
+            let places = || names.iter().map(|name| name_filter::page_of(name, pages));
+            let Some(span) = places().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)) else { return true };
+            let range = (FILTER_START + span.start) as u64..(FILTER_START + span.end) as u64;
+            let Ok(text) = self.store.read_range(&link.path, range) else { return false };
+            names.iter().zip(places()).all(|(name, page)| {
+                let digits = text.get(page.start - span.start..page.end - span.start);
+                digits.is_some_and(|digits| name_filter::rules_out(digits, name, pages))
+            })
+        };
+        if names.len() > MOST_PAGE_READS { rules_out(names) } else { names.chunks(1).all(rules_out) }
     }
 
     /// It reads only the receipts that hold what is new.
@@ -202,14 +269,15 @@ impl<'a> Receipts<'a> {
         mark.entries += loaded.len();
 
         let depth = previous.as_ref().map_or(0, |link| link.depth) + 1;
-        let newest = Link { path: path.clone(), files: files.len(), depth, last_load_time: None };
+        let pages = (files.len() >= LARGE).then(|| name_filter::pages_for(files.len()));
+        let filter = pages.map(|pages| (pages, previous.clone().map(Box::new)));
+        let newest = Link { path: path.clone(), files: files.len(), depth, filter, last_load_time: None };
         let chain = Chain { format: FORMAT, newest, mark, calendar, forgotten_until, first_load_time: None };
         let mut actions = clear(self.head, self.domain);
         actions.retain(|action| action.domain != self.domain);
         let configuration = serde_json::to_string(&chain).map_err(Error::internal)?;
         actions.push(Domain { domain: self.domain.to_owned(), configuration, removed: false });
-        let receipt = Receipt { checksum: seal::BLANK.to_owned(), format: FORMAT, previous, files };
-        let mut json = serde_json::to_vec(&receipt).map_err(Error::internal)?;
+        let mut json = serde_json::to_vec(&Receipt::new(previous, files, pages)?).map_err(Error::internal)?;
         seal::fill_in(&mut json, SEALED_START.len());
         Ok(NewReceipt { path, json, actions, expired })
     }
@@ -253,14 +321,14 @@ impl<'a> Receipts<'a> {
                 None if self.may_be_vacuumed(next) => break,
                 None => return Err(store.damaged(&next.path, "the file is missing")),
             };
-            let receipt: Receipt = parse(store, &next.path, &json)?;
+            let mut receipt: Receipt = parse(store, &next.path, &json)?;
             if json.starts_with(SEALED_START) && !seal::holds(&json, SEALED_START.len()) {
                 return Err(store.damaged(&next.path, "the receipt is damaged: its checksum does not match"));
             }
             if receipt.previous.as_ref().is_some_and(|previous| previous.depth >= next.depth) {
                 return Err(store.damaged(&next.path, "the chain of receipts does not end"));
             }
-            files.extend(receipt.files.into_iter().rev());
+            files.extend(receipt.entries().map_err(|cause| store.damaged(&next.path, cause))?.into_iter().rev());
             link = receipt.previous;
         }
         files.reverse();

@@ -1,6 +1,6 @@
 //! Replacing data files with others in one commit, which is how rows are deleted or changed.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use firn_types::{DataFile, Result, Schema};
 
@@ -8,31 +8,45 @@ use crate::delta::actions::{Add, Commit, InsertedFile, Remove, decode_path};
 use crate::delta::{self, Head, kernel, log};
 use crate::{ChangeFile, CommitOutcome, Design, Operation, Snapshot, Table, alter};
 
+/// Some files, and others that hold the same rows.
+pub struct Swap {
+    pub old: Vec<DataFile>,
+    pub new: Vec<DataFile>,
+}
+
 impl Table {
-    /// Swaps files for others that hold the same rows. It is a lost race only if one of them has gone meanwhile, or if
-    /// the table has come to need ids that they lack.
-    pub fn compact(&mut self, old: &[DataFile], new: &[DataFile]) -> Result<CommitOutcome> {
+    /// Makes the swaps in one commit, and says of each whether it was made. One is not if an old file has gone meanwhile,
+    /// or if the table has come to need ids that the new ones lack.
+    pub fn compact(&mut self, swaps: &[Swap]) -> Result<Vec<bool>> {
         let has_ids = |file: &DataFile| file.columns.iter().any(|stats| stats.id == crate::row_id_column().id);
-        self.sync_data_folder(new)?;
-        let (paths, mut outcome): (HashSet<&str>, _) =
-            (old.iter().map(|file| file.path.as_str()).collect(), CommitOutcome::Committed);
+        self.sync_data_folder(&swaps.iter().flat_map(|swap| swap.new.clone()).collect::<Vec<_>>())?;
+        self.advance()?;
+        // The files are listed once. Listing them at each try, a large table would lose every race with a busy pipe.
+        let (mut seen, mut made) = (self.head.version, Vec::new());
+        let live = kernel::files(&self.store, seen)?.into_iter().map(|file| (decode_path(&file.path), file));
+        let mut live: HashMap<String, Add> = live.collect();
         self.commit(|table| {
-            let mut removed = kernel::files(&table.store, table.head.version)?;
-            removed.retain(|file| paths.contains(decode_path(&file.path).as_str()));
-            if removed.len() != old.len() || (table.tracks_changes() && !new.iter().all(has_ids)) {
-                outcome = CommitOutcome::Raced;
-                return Ok(None);
+            for version in std::mem::replace(&mut seen, table.head.version) + 1..=table.head.version {
+                log::read_required(&table.store, version)?.removed_files().for_each(|path| drop(live.remove(&path)));
             }
+            let stands = |swap: &Swap| {
+                swap.old.iter().all(|file| live.contains_key(&file.path))
+                    && (!table.tracks_changes() || swap.new.iter().all(has_ids))
+            };
+            made = swaps.iter().map(stands).collect();
             let mut commit = table.head.next_commit("OPTIMIZE");
             commit.info.changes = table.tracks_changes().then(Vec::new);
             let (now, head) = (commit.info.timestamp, &table.head);
-            commit.removes =
-                removed.iter().map(|file| Remove { data_change: false, ..head.removing(file, now) }).collect();
-            let add = |file| Ok(Add { data_change: false, ..Add::of(file, &head.schema, &head.metadata, now)? });
-            commit.adds = new.iter().map(add).collect::<Result<_>>()?;
-            Ok(Some(commit))
+            for Swap { old, new } in swaps.iter().filter(|swap| stands(swap)) {
+                let removes = old.iter().map(|file| head.removing(&live[&file.path], now));
+                commit.removes.extend(removes.map(|remove| Remove { data_change: false, ..remove }));
+                for file in new {
+                    commit.adds.push(Add { data_change: false, ..Add::of(file, &head.schema, &head.metadata, now)? });
+                }
+            }
+            Ok(made.contains(&true).then_some(commit))
         })?;
-        Ok(outcome)
+        Ok(made)
     }
 
     /// Deletes all the rows of some files of this version, and inserts those of new ones, as [`Table::rewrite_files`] does.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Value;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DataFile {
     /// Relative to the table's folder, and not URI-encoded.
     pub path: String,
@@ -17,6 +17,9 @@ pub struct DataFile {
     /// Set if OPTIMIZE or `firn archive` wrote it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub packing: Option<Packing>,
+    /// Where each row group starts, if that is known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub splits: Vec<u64>,
 }
 
 impl DataFile {

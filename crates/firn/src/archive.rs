@@ -63,7 +63,7 @@ pub struct Reading {
 pub enum Policy {
     /// PLAIN and dictionaries, which every reader has
     Compatible,
-    /// Also the DELTA and BYTE_STREAM_SPLIT encodings
+    /// Also the DELTA encodings
     Optimized,
 }
 

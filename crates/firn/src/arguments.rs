@@ -49,6 +49,8 @@ pub enum Command {
     Serve(Box<crate::serve::ServeArguments>),
     /// Lend this machine to a warehouse of a server that runs with --cluster
     Worker(crate::cluster::WorkerArguments),
+    /// Do once the upkeep that a server does: join, pack and expire files, run policies and publish tables
+    Upkeep,
     /// Make a copied or restored home the owner of its tables in volumes and at LOCATIONs
     Adopt,
     /// Print a script that completes firn's commands and flags in a shell

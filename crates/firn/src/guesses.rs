@@ -84,11 +84,14 @@ pub struct Meaning {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Buckets (keys come from AWS_*, AZURE_* or GOOGLE_* variables)")]
+#[command(next_help_heading = "Buckets (keys come from AWS_*, AZURE_* or GOOGLE_* variables, or an AWS profile)")]
 pub struct Buckets {
     /// The server of an S3-compatible store, as a host or a URL
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
+    /// The region of an S3 bucket [default: as S3 says, or AWS_REGION]
+    #[arg(long, value_name = "REGION")]
+    region: Option<String>,
 }
 
 /// Empty for `none`.
@@ -160,8 +163,9 @@ impl Meaning {
 
 impl Buckets {
     pub fn access(&self) -> Result<Access> {
-        let endpoint = self.endpoint.iter().map(|url| Setting::new("ENDPOINT", OptionValue::Text(url.clone())));
-        Access::with_identity(Identity::Environment).apply(&endpoint.collect())
+        let given = |(name, text): (&str, &Option<String>)| Some(Setting::new(name, OptionValue::Text(text.clone()?)));
+        let options = [("ENDPOINT", &self.endpoint), ("REGION", &self.region)].into_iter().filter_map(given);
+        Access::with_identity(Identity::Environment).apply(&options.collect())
     }
 }
 

@@ -3,7 +3,7 @@
 //! `arguments` reads the command line. `sql` runs a script, or hands the prompt to `shell`; results go through
 //! `output`, and errors and warnings through `report`. `load`, `parts`, `archive` and `advise` are the commands that take files, and
 //! `guesses` has the flags that they share. `serve` starts the server, and `cluster` a worker.
-//! `backup` and `readers` look after the home, `verify` checks a table, and `check` scripts.
+//! `backup`, `upkeep` and `readers` look after the home, `verify` checks a table, and `check` scripts.
 
 mod adopt;
 mod advise;
@@ -26,6 +26,7 @@ mod report;
 mod serve;
 mod shell;
 mod sql;
+mod upkeep;
 mod verify;
 
 use std::process::ExitCode;
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         Command::Check(arguments) => check::run(&shared, &arguments),
         Command::Serve(arguments) => serve::run(&shared, *arguments),
         Command::Worker(arguments) => cluster::work(&shared, arguments),
+        Command::Upkeep => upkeep::run(&shared),
         Command::Adopt => adopt::run(&shared),
         Command::Completions { shell } => completions(shell),
         Command::Load(arguments) => load::run(&shared, &arguments),

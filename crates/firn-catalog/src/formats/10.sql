@@ -17,3 +17,8 @@ UPDATE objects SET definition = json_set(json_remove(definition, '$.keys'), '$.c
         'name', 'SYS_CONSTRAINT_' || lower(hex(randomblob(16))), 'key', old.key, 'columns', json(old.value)
     )) FROM json_each(objects.definition, '$.keys') AS old WHERE json_array_length(old.value) > 0
 ))) WHERE kind = 'table' AND json_valid(definition);
+
+-- Upkeep.
+ALTER TABLE objects ADD COLUMN settings TEXT NOT NULL DEFAULT 'null'; -- JSON
+CREATE TABLE policy_runs (object TEXT PRIMARY KEY, time INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+CREATE TABLE publications (object TEXT PRIMARY KEY, details TEXT NOT NULL) STRICT, WITHOUT ROWID; -- JSON

@@ -1,4 +1,4 @@
-//! A server's background work: it fires tasks and refreshes, sends notifications, and keeps a worker for each pipe.
+//! A server's background work: it fires tasks and refreshes, sends notifications, looks after tables, and keeps a worker for each pipe.
 //! Any number of servers may share a home.
 
 use std::collections::HashMap;
@@ -17,6 +17,7 @@ use crate::statements::notifications::courier;
 use crate::statements::pipes::{Services, Worker};
 use crate::statements::refresh::Refresher;
 use crate::statements::tasks::Scheduler;
+use crate::statements::upkeep::Keeper;
 
 /// How soon a server notices what another process has asked for. Its own sessions wake it.
 const TICK: Duration = Duration::from_millis(100);
@@ -34,7 +35,12 @@ impl Automation {
         let supervisor = Supervisor {
             catalog: account.catalog()?,
             scheduler: Scheduler::for_server(account, Some(remote.clone()))?,
-            services: Arc::new(Services { account: account.clone(), remote: remote.clone() }),
+            services: Arc::new(Services {
+                account: account.clone(),
+                remote: remote.clone(),
+                queues: Default::default(),
+            }),
+            keeper: Keeper::start(account, remote)?,
             refresher: Refresher::new(account, Some(remote.clone()))?,
             courier: None,
             workers: HashMap::new(),
@@ -67,6 +73,7 @@ struct Supervisor {
     catalog: Catalog,
     scheduler: Scheduler,
     refresher: Refresher,
+    keeper: Keeper,
     /// While notifications are being sent, since a destination may be slow.
     courier: Option<Courier>,
     workers: HashMap<Uuid, Worker>,
@@ -89,6 +96,7 @@ impl Supervisor {
                 tracing::warn!(event = "automation_failed", message = new.message());
             }
             last_error = error;
+            self.keeper.tick();
             std::thread::park_timeout(TICK);
         }
         let (threads, began): (Vec<_>, _) =
@@ -96,7 +104,7 @@ impl Supervisor {
         while self.scheduler.is_busy() && began.elapsed() < GRACE {
             std::thread::park_timeout(TICK);
         }
-        drop((self.scheduler, self.refresher));
+        drop((self.scheduler, self.refresher, self.keeper));
         if let Some((thread, progress)) = self.courier {
             progress.cancel();
             let _ = thread.join();

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use firn_catalog::{Kind, Object, ROOT, Storage};
-use firn_types::{Progress, Result};
+use firn_store::Location;
+use firn_store::aws::Vended;
+use firn_types::{Error, Progress, Result};
 
 use crate::objects::table;
 use crate::state::Session;
@@ -13,6 +15,13 @@ use crate::state::execution::Execution;
 use crate::state::runner::Invocation;
 
 const LEVELS: [Kind; 3] = [Kind::Database, Kind::Schema, Kind::Table];
+
+pub struct IcebergTable {
+    /// The address and the content of its newest metadata file.
+    pub location: String,
+    pub metadata: Vec<u8>,
+    pub keys: Option<Vended>,
+}
 
 fn is_shown(object: &Object, depth: usize) -> bool {
     let is_own =
@@ -52,8 +61,8 @@ impl Session {
         ))
     }
 
-    /// The address and the content of a table's newest metadata file.
-    pub fn iceberg_metadata(&mut self, path: &[String]) -> Result<Option<(String, Vec<u8>)>> {
+    /// If it `vends`, and the table's store can, it also gives keys that read the table's folder.
+    pub fn iceberg_table(&mut self, path: &[String], vends: bool) -> Result<Option<IcebergTable>> {
         let Some(object) = self.at_path(path)?.filter(|object| object.kind() == Kind::Table) else { return Ok(None) };
         let progress = Arc::new(Progress::default());
         let invocation = Invocation::of("", &progress);
@@ -61,7 +70,12 @@ impl Session {
         let invocation = Invocation { activity: Some(&activity), ..invocation };
         let open = |run: &mut Execution| table::open_unless_dropped(run, &object);
         let table = self.run_with(invocation, Access::of(&object, Privilege::Select), open);
-        let table = activity.end(table, 0)?;
-        table.map(|table| Ok((table.metadata_location(), table.iceberg_metadata()?.into()))).transpose()
+        let Some(table) = activity.end(table, 0)? else { return Ok(None) };
+        let keys = match table.location() {
+            Location::Bucket(bucket, folder) if vends => bucket.vend(folder, &self.user.name),
+            _ => Ok(None),
+        };
+        let keys = keys.map_err(|cause| Error::storage("get keys for the table", cause))?;
+        Ok(Some(IcebergTable { location: table.metadata_location(), metadata: table.iceberg_metadata()?.into(), keys }))
     }
 }

@@ -7,7 +7,7 @@ use firn_types::{Error, Result};
 use crate::state::Session;
 use crate::state::bound::{Access, Privilege, Securable};
 use crate::state::credentials::Proof;
-use crate::state::privileges::{APPLY_TAG, MANAGE_GRANTS, MANAGE_WAREHOUSES, OWNERSHIP, class_of};
+use crate::state::privileges::{APPLY_POLICY, APPLY_TAG, MANAGE_GRANTS, MANAGE_WAREHOUSES, OWNERSHIP, class_of};
 use crate::state::rights::{Rights, Standing, access_error, is_managed, refusal};
 
 const MANAGE_TOKENS: &str = "MODIFY PROGRAMMATIC AUTHENTICATION METHODS";
@@ -108,6 +108,10 @@ fn lacks(session: &Session, rights: &Rights, object: &Object, privilege: Privile
             if kind == Kind::Warehouse && rights.holds_on_account(MANAGE_WAREHOUSES)? =>
         {
             return Ok(None);
+        }
+        Privilege::Apply if kind == Kind::LifecyclePolicy => {
+            let has_it = rights.holds_on_account(APPLY_POLICY)? || rights.holds(object, &["APPLY"])?;
+            return unless(has_it, format!("APPLY, or {APPLY_POLICY} on the account"));
         }
         Privilege::Apply | Privilege::SetTags if rights.holds_on_account(APPLY_TAG)? => return Ok(None),
         Privilege::Select => &["SELECT"],

@@ -25,9 +25,9 @@ use crate::state::locks::Aspect;
 use crate::state::rights::without_values;
 use crate::state::runner::{Invocation, MOST_ATTEMPTS, Runner, out_of_attempts};
 use crate::state::{Outcome, Session, transaction};
-use crate::statements::Plan;
 use crate::statements::bind::bind;
 use crate::statements::notifications::courier;
+use crate::statements::{Plan, upkeep};
 
 pub(crate) struct Executor;
 
@@ -87,6 +87,9 @@ impl Runner for Executor {
         if session.depth == 0 {
             events::flush(session, progress);
             courier::deliver_unless_served(&session.account, &session.catalog, progress);
+            if outcome.is_ok() {
+                upkeep::share_unless_served(session, progress);
+            }
         }
         // A server keeps the results that its clients asked for.
         if session.remote.is_some() && session.depth == 0 && session.task.is_none() {

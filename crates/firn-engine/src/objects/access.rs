@@ -67,7 +67,7 @@ fn access(session: &Session, options: &Options) -> Result<Access> {
         let message = "CREDENTIALS and STORAGE_INTEGRATION cannot be used together";
         return Err(Error::compilation(Code::INVALID_VALUE, message).at(credentials.span));
     }
-    Access::with_identity(Identity::Environment).apply(&integration)?.apply(options)
+    Access::with_identity(Identity::Environment).acting_as(&integration)?.apply(&integration)?.apply(options)
 }
 
 /// The options of the storage integration that `options` name, which must be enabled.

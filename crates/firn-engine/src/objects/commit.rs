@@ -45,7 +45,10 @@ pub(crate) fn commit(run: &Execution) -> Result<()> {
         }
         (parts, consumed) => intents::commit(run, parts, consumed)?,
     };
-    lasting.iter_mut().for_each(|part| table::pass_on_warnings(run, &mut part.table));
+    for part in &mut lasting {
+        table::pass_on_warnings(run, &mut part.table);
+        run.session.account.note_change(part.object.id, false);
+    }
     temporary.into_iter().try_for_each(|mut part| part.table.commit_changes(&part.changes, None))?;
     consumed.iter().for_each(|(stream, _)| holds::advance(run, *stream));
     // Source files stay while any of their rows are in no log. The next COPY with PURGE deletes them.

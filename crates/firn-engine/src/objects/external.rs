@@ -145,7 +145,7 @@ fn over(run: &Execution, external: &External, files: Vec<StagedFile>) -> Result<
     let column = |own: &ExternalColumn| Ok((own.column.clone(), parse_expression(&own.expression)?));
     let columns = external.columns.iter().map(column).collect::<Result<_>>()?;
     Ok(FileTable {
-        staged: StagedFiles { files, format },
+        staged: StagedFiles { files, format, deleted: Vec::new() },
         columns: FileColumns::External { columns, partition_by: external.partition_by.clone() },
         owner: None,
     })

@@ -1,4 +1,4 @@
-//! Read-only Iceberg tables over someone else's Iceberg metadata file or Delta folder.
+//! Read-only Iceberg tables over someone else's Iceberg metadata file, Delta folder or entry in a catalog.
 
 use firn_catalog::{Definition, Foreign, Kind, Snapshot};
 use firn_formats::{DocumentFormat, DocumentKind, FileFormat};
@@ -8,9 +8,10 @@ use firn_syntax::Create;
 use firn_table::foreign::{ForeignFile, ForeignTable, read_delta, read_iceberg};
 use firn_types::{Code, Error, Options, Result, Setting};
 
+use super::catalogs::{self, OutsideCatalog};
 use super::integration::{missing, required};
 use super::volume::{self, Volume};
-use super::{access, overlap};
+use super::{access, deletes, overlap};
 use crate::state::execution::Execution;
 
 /// Reads the table once, so that what firn cannot honour is refused now.
@@ -43,6 +44,13 @@ pub(crate) fn define(
         let folder = folder.ok_or_else(|| missing("BASE_LOCATION"))?;
         let version = read_delta(&stage_of(run, &volume.name)?.location(&folder)?, None)?.version;
         Snapshot::Delta { folder, version: (!follows).then_some(version) }
+    } else if required(settings, "CATALOG_SOURCE")?.keyword().as_deref() != Some("OBJECT_STORE") {
+        let mut take = |name| options.remove(name).map(|own| own.text().map(str::to_owned)).transpose();
+        let name = take("CATALOG_TABLE_NAME")?.ok_or_else(|| missing("CATALOG_TABLE_NAME"))?;
+        let usual = OutsideCatalog::open(run.session, &integration.name)?.namespace;
+        let namespace = take(catalogs::NAMESPACE)?.or(usual).ok_or_else(|| missing(catalogs::NAMESPACE))?;
+        let metadata = (!follows).then(|| newest_metadata(run, &integration.name, &namespace, &name)).transpose()?;
+        Snapshot::Catalog { integration: integration.name.clone(), namespace, name, metadata }
     } else if follows {
         return Err(Error::unsupported("AUTO_REFRESH = TRUE over an Iceberg metadata file")
             .with_hint("Name each newer file with ALTER ICEBERG TABLE ... REFRESH.")
@@ -62,6 +70,11 @@ pub(crate) fn refreshed(run: &Execution, old: &Foreign, path: Option<&str>) -> R
     let snapshot = match (old.snapshot.clone(), path) {
         (Snapshot::Iceberg { folder, .. }, Some(path)) => Snapshot::Iceberg { folder, path: path.to_owned() },
         (Snapshot::Iceberg { .. }, None) => return invalid("REFRESH needs the path of the newer metadata file"),
+        (Snapshot::Catalog { .. }, Some(_)) => return invalid("REFRESH takes no path for a table of a catalog"),
+        (Snapshot::Catalog { integration, namespace, name, metadata }, None) => {
+            let metadata = metadata.map(|_| newest_metadata(run, &integration, &namespace, &name)).transpose()?;
+            Snapshot::Catalog { integration, namespace, name, metadata }
+        }
         (Snapshot::Delta { .. }, Some(_)) => return invalid("REFRESH takes no path for a table over Delta files"),
         (Snapshot::Delta { folder, version }, None) => {
             let newest = read_delta(&stage_of(run, &old.volume)?.location(&folder)?, None)?.version;
@@ -82,18 +95,22 @@ pub(crate) fn read(run: &Execution, foreign: &Foreign) -> Result<(ForeignTable, 
     let below = |parts: &[&str]| {
         parts.iter().map(|part| part.trim_matches('/')).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
     };
+    let read = |url: &str| {
+        run.progress.check_cancelled()?;
+        let missing = || Error::storage(format!("read '{url}'"), "it does not exist");
+        firn_load::read_whole(&stage.find("", &inside(&stage, url)?)?.ok_or_else(missing)?)
+    };
     let (table, url) = match &foreign.snapshot {
+        Snapshot::Catalog { integration, namespace, name, metadata } => {
+            let url = metadata.clone().map_or_else(|| newest_metadata(run, integration, namespace, name), Ok)?;
+            (read_iceberg(&url, &read)?, url)
+        }
         Snapshot::Delta { folder, version } => {
             (read_delta(&stage.location(folder)?, *version)?, format!("{}{folder}", stage.url()))
         }
         Snapshot::Iceberg { folder, path } => {
             let url =
                 if path.contains("://") { path.clone() } else { format!("{}{}", stage.url(), below(&[folder, path])) };
-            let read = |url: &str| {
-                run.progress.check_cancelled()?;
-                let missing = || Error::storage(format!("read '{url}'"), "it does not exist");
-                firn_load::read_whole(&stage.find("", &inside(&stage, url)?)?.ok_or_else(missing)?)
-            };
             (read_iceberg(&url, &read)?, url)
         }
     };
@@ -101,18 +118,28 @@ pub(crate) fn read(run: &Execution, foreign: &Foreign) -> Result<(ForeignTable, 
 }
 
 pub(crate) fn file_table(run: &Execution, foreign: &Foreign) -> Result<FileTable> {
-    let (table, stage, _) = read(run, foreign)?;
-    let file = |file: &ForeignFile| Ok(stage.known_file(&inside(&stage, &file.url)?, file.size, run.started, ""));
-    let format = DocumentFormat {
+    let (mut table, stage, _) = read(run, foreign)?;
+    let open = |file: &ForeignFile| Ok(stage.known_file(&inside(&stage, &file.url)?, file.size, run.started, ""));
+    let format = FileFormat::Document(DocumentFormat {
         use_vectorized_scanner: true,
         null_if: Vec::new(),
         ..DocumentFormat::new(DocumentKind::Parquet)
-    };
-    let staged = StagedFiles {
-        files: table.files.iter().map(file).collect::<Result<_>>()?,
-        format: FileFormat::Document(format),
-    };
+    });
+    deletes::Reader { run, format: &format, open: &open }.apply(&mut table)?;
+    let files = table.files.iter().map(open).collect::<Result<_>>()?;
+    let staged = StagedFiles { files, format, deleted: table.files.into_iter().map(|file| file.deleted).collect() };
     Ok(FileTable { staged, columns: FileColumns::Stored(table.columns), owner: None })
+}
+
+/// The URL of the newest metadata file of a catalog's table.
+fn newest_metadata(run: &Execution, integration: &str, namespace: &str, name: &str) -> Result<String> {
+    let entry = OutsideCatalog::open(run.session, integration)?.load(&catalogs::levels(namespace), name)?;
+    entry.map(|entry| entry.location).filter(|location| !location.is_empty()).ok_or_else(|| {
+        Error::compilation(
+            Code::NOT_FOUND,
+            format!("The catalog {integration} has no Iceberg table {namespace}.{name}."),
+        )
+    })
 }
 
 /// A table's metadata names its files, and must not be able to have firn read others.

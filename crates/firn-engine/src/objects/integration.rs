@@ -2,32 +2,16 @@
 
 use firn_catalog::{Definition, Object};
 use firn_store::Access;
-use firn_types::{Code, Error, OptionValue, Options, Progress, Result, Setting};
+use firn_types::{Code, Error, OptionValue, Options, Result, Setting};
 
 use super::scope::Found;
 use crate::state::Outcome;
 use crate::state::allow_list::canonical;
 use crate::state::outcome::Listing;
 
-/// They tell Snowflake's account whom to act as. firn acts as whoever its environment says.
+/// They say whom to act as.
 const PRINCIPALS: [&str; 3] = ["STORAGE_AWS_ROLE_ARN", "STORAGE_AWS_EXTERNAL_ID", "AZURE_TENANT_ID"];
 pub(crate) const PROVIDERS: [&str; 7] = ["S3", "S3GOV", "S3CHINA", "S3COMPAT", "GCS", "AZURE", "LOCAL"];
-
-pub(crate) fn warn_of_principals(options: &Options, progress: &Progress) {
-    for setting in options.iter() {
-        if PRINCIPALS.contains(&setting.name.as_str()) {
-            let name = &setting.name;
-            progress.warn(format!("{name} is kept but not used: firn takes its identity from its environment."));
-        }
-        let values =
-            if let OptionValue::List(items) = &setting.value { items } else { std::slice::from_ref(&setting.value) };
-        for value in values {
-            if let OptionValue::Nested(inner) = value {
-                warn_of_principals(inner, progress);
-            }
-        }
-    }
-}
 
 pub(crate) fn one_of<'a>(setting: &Setting, names: &[&'a str]) -> Result<&'a str> {
     setting.choice(&names.iter().map(|name| (*name, *name)).collect::<Vec<_>>())
@@ -72,23 +56,7 @@ pub(crate) fn check_storage(options: &Options) -> Result<()> {
             _ => check_common(setting)?,
         }
     }
-    required(options, "STORAGE_ALLOWED_LOCATIONS").map(drop)
-}
-
-pub(crate) fn check_catalog(options: &Options) -> Result<()> {
-    let source = required(options, "CATALOG_SOURCE")?;
-    if source.keyword().as_deref() != Some("OBJECT_STORE") {
-        return Err(Error::unsupported(format!("CATALOG_SOURCE = {}", source.value))
-            .with_hint("With OBJECT_STORE, a table is attached by its metadata file.")
-            .at(source.span));
-    }
-    one_of(required(options, "TABLE_FORMAT")?, &["ICEBERG", "DELTA"])?;
-    options.iter().try_for_each(|setting| match setting.name.as_str() {
-        "CATALOG_SOURCE" | "TABLE_FORMAT" => Ok(()),
-        "ENABLED" => setting.boolean().map(drop),
-        "REFRESH_INTERVAL_SECONDS" => setting.count().map(drop),
-        _ => Err(setting.unknown()),
-    })
+    Access::default().acting_as(options).and(required(options, "STORAGE_ALLOWED_LOCATIONS")).map(drop)
 }
 
 fn options(object: &Object) -> Options {
@@ -122,6 +90,9 @@ pub(crate) fn show(integrations: &[Found]) -> Outcome {
 pub(crate) fn shown(setting: &Setting) -> (&'static str, String) {
     match (&setting.value, setting.boolean()) {
         (_, Ok(flag)) => ("Boolean", flag.to_string()),
+        (OptionValue::Nested(inner), _) if setting.name == "REST_CONFIG" => {
+            ("String", inner.iter().map(|own| (&own.name, shown(own).1)).collect::<serde_json::Value>().to_string())
+        }
         (OptionValue::Nested(_), _) => ("String", "(hidden)".to_owned()),
         // Its path is often a key.
         (OptionValue::Text(url), _) if setting.name == "WEBHOOK_URL" => {

@@ -6,13 +6,15 @@
 //!   shared by tables and stages. `counter` gives the values of sequences and AUTOINCREMENT columns.
 //! - `placement` says where a table is kept, `external` and `foreign` are the tables over other people's files, and
 //!   `access` finds the way in to a bucket.
+//!   `catalogs` reaches outside catalogs, `deletes` reads their tables' delete files, and `queue` has a bucket's events.
 //! - `registry` lists the files of those and of a stage's `directory`. `dynamic` has the tables that a query fills.
 //! - `notification` queues messages, and `events` keeps what SQL logs.
-//! - `retention` keeps what is dropped, and `holds` tells other homes what this one and its `streams` need.
+//! - `lifecycle` has the policies that expire rows. `retention` keeps what is dropped, and `holds` tells other homes what this one and its `streams` need.
 //! - `grants` has those that a new object starts with, and `token` is a part of `user`.
 //! - `scope` finds objects for SHOW. `ddl` and `information_schema` describe them to queries.
 
 pub(crate) mod access;
+pub(crate) mod catalogs;
 pub(crate) mod clustering;
 pub(crate) mod column;
 pub(crate) mod commit;
@@ -20,6 +22,7 @@ pub(crate) mod constraints;
 pub(crate) mod counter;
 pub(crate) mod database;
 pub(crate) mod ddl;
+mod deletes;
 pub(crate) mod directory;
 pub(crate) mod dynamic;
 pub(crate) mod events;
@@ -32,6 +35,7 @@ pub(crate) mod holds;
 pub(crate) mod information_schema;
 pub(crate) mod integration;
 pub(crate) mod intents;
+pub(crate) mod lifecycle;
 pub(crate) mod load_defaults;
 pub(crate) mod monitor;
 pub(crate) mod notification;
@@ -39,6 +43,7 @@ pub(crate) mod overlap;
 pub(crate) mod placement;
 pub(crate) mod policy;
 pub(crate) mod properties;
+pub(crate) mod queue;
 pub(crate) mod registry;
 pub(crate) mod reshape;
 pub(crate) mod retention;

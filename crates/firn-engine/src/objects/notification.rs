@@ -160,7 +160,15 @@ fn options_of(object: &Object) -> Result<&Options> {
     Ok(options)
 }
 
-/// One that would tell pipes of new files. They find those by listing, so it is only recorded.
+/// Whether it names an SQS queue that tells pipes of new files.
+pub(crate) fn is_sqs(options: &Options) -> bool {
+    let word = |name| options.get(name).and_then(Setting::keyword).unwrap_or_default();
+    word("TYPE") == "QUEUE"
+        && word("DIRECTION") != "OUTBOUND"
+        && word("NOTIFICATION_PROVIDER") == super::queue::PROVIDER
+}
+
+/// The like of another cloud. Pipes find its files by listing, so it is only recorded.
 fn is_inbound(options: &Options) -> bool {
     let word = |name| options.get(name).and_then(Setting::keyword).unwrap_or_default();
     word("TYPE") == "QUEUE"
@@ -170,6 +178,9 @@ fn is_inbound(options: &Options) -> bool {
 
 /// For CREATE and ALTER.
 pub(crate) fn check(session: &Session, options: &Options) -> Result<()> {
+    if is_sqs(options) {
+        return super::queue::Queue::of(session, options).map(drop);
+    }
     if is_inbound(options) {
         return options.iter().try_for_each(|setting| match setting.name.as_str() {
             "ENABLED" => setting.boolean().map(drop),

@@ -5,10 +5,10 @@ use firn_syntax::{Identifier, ObjectName};
 use firn_types::{Error, OptionValue, Options, Result, Setting};
 
 use super::{
-    directory, dynamic, file_format, integration, load_defaults, monitor, notification, retention, stage, tracking,
-    user, variant, volume,
+    access, catalogs, directory, dynamic, file_format, integration, lifecycle, load_defaults, monitor, notification,
+    retention, stage, tracking, user, variant, volume,
 };
-use crate::state::{Session, warehouse};
+use crate::state::{Session, settings, warehouse};
 
 pub(crate) const PAUSED: &str = "PIPE_EXECUTION_PAUSED";
 
@@ -22,7 +22,6 @@ const FIXED: &[(&str, Option<&str>)] = &[
     ("STORAGE_SERIALIZATION_POLICY", Some("COMPATIBLE")),
     ("BASE_LOCATION", None),
     ("CATALOG", None),
-    ("CATALOG_SYNC", None),
     ("CLASSIFICATION_PROFILE", None),
     ("DATA_METRIC_SCHEDULE", None),
     ("EVENT_TABLE", None),
@@ -34,7 +33,6 @@ const FIXED: &[(&str, Option<&str>)] = &[
     ("ROW_TIMESTAMP", None),
     ("TARGET_FILE_SIZE", Some("AUTO")),
     ("TRACE_LEVEL", None),
-    ("VARIANT_AS_JSON", None),
     ("VARIANT_SHREDDING", None),
 ];
 
@@ -51,6 +49,7 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
                 dynamic::set(session, own, setting)?
             }
             (Definition::Stage { directory, .. }, directory::SETTING) => directory::set(directory, setting)?,
+            (Definition::LifecyclePolicy(policy), _) => lifecycle::set_property(policy, setting)?,
             // It is kept in the logs of the tables.
             (Definition::Table { storage, .. }, tracking::SETTING)
                 if !matches!(storage, Storage::External(_) | Storage::Foreign(_)) =>
@@ -97,6 +96,11 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
             (Definition::Table { evolves, .. }, "ENABLE_SCHEMA_EVOLUTION") => *evolves = setting.boolean()?,
             (Definition::Table { .. }, name) if variant::is_setting(name) => setting.boolean().map(drop)?,
             (Definition::Table { .. }, super::policy::SETTING) => super::policy::chosen(options).map(drop)?,
+            (Definition::Database | Definition::Schema { .. } | Definition::Table { .. }, name)
+                if settings::default(name).is_some() =>
+            {
+                set_inherited(session, object, setting)?
+            }
             (Definition::Warehouse { options }, _) => warehouse::set_property(options, setting),
             (Definition::User { password, options, .. }, _) => user::set_property(password, options, setting)?,
             (Definition::Stage { url, access, .. }, _) => stage::set_property(url, access, setting)?,
@@ -115,7 +119,8 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
     match &mut object.definition {
         Definition::Stage { url, access, .. } => stage::settle(session, url, access, options),
         Definition::StorageIntegration { options } => integration::check_storage(options),
-        Definition::CatalogIntegration { options } => integration::check_catalog(options),
+        Definition::CatalogIntegration { options } => catalogs::check(session, options),
+        Definition::LifecyclePolicy(policy) => lifecycle::check_terms(policy),
         Definition::NotificationIntegration { options } => notification::check(session, options),
         Definition::Table { dynamic: Some(own), .. } => dynamic::check(session, own, options),
         Definition::Volume { options } => volume::settle(session, options),
@@ -127,6 +132,18 @@ pub(crate) fn set(session: &Session, object: &mut Object, options: &Options) -> 
         Definition::User { .. } => user::check(session, object),
         _ => file_format::check(session, object),
     }
+}
+
+fn set_inherited(session: &Session, object: &mut Object, setting: &Setting) -> Result<()> {
+    settings::check(setting, Some(object.kind()))?;
+    if setting.name == settings::SYNC && setting.text() != Ok("") {
+        let integration = access::named(session, Kind::Integration, setting)?;
+        if !session.account.is_scratch() {
+            catalogs::OutsideCatalog::open(session, &integration.name).map_err(|error| error.at(setting.span))?;
+        }
+    }
+    object.settings.set(setting.clone());
+    Ok(())
 }
 
 pub(crate) fn unset(object: &mut Object, names: &[Identifier]) -> Result<()> {
@@ -142,6 +159,12 @@ pub(crate) fn unset(object: &mut Object, names: &[Identifier]) -> Result<()> {
             (Definition::Table { defaults, .. }, "STAGE_COPY_OPTIONS")
             | (Definition::Stage { defaults, .. }, "COPY_OPTIONS") => defaults.copy_options = Options::default(),
             (Definition::Table { evolves, .. }, "ENABLE_SCHEMA_EVOLUTION") => *evolves = false,
+            (Definition::Database | Definition::Schema { .. } | Definition::Table { .. }, _)
+                if settings::default(name).is_some() =>
+            {
+                drop(object.settings.remove(name))
+            }
+            (Definition::LifecyclePolicy(policy), lifecycle::DAYS) => (policy.tier, policy.days) = (None, None),
             (Definition::StorageIntegration { options }, "ENABLED" | "STORAGE_BLOCKED_LOCATIONS") => {
                 drop(options.remove(name))
             }

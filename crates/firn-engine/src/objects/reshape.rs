@@ -179,6 +179,13 @@ pub(crate) fn add(
     })
 }
 
+/// For a change between Variant and JSON text.
+pub(crate) fn store_variants(run: &Execution, name: &ObjectName, storage: firn_types::VariantStorage) -> Result<()> {
+    let mut change = Reshaping::of(run, name)?;
+    (change.design.variant_storage, change.rewrites) = (storage, true);
+    change.commit().map(drop)
+}
+
 /// Makes these columns NOT NULL, as those of a primary key are.
 pub(crate) fn require_values<'c>(
     run: &Execution,
@@ -244,6 +251,12 @@ pub(crate) fn drop_columns(run: &Execution, name: &ObjectName, columns: &[Identi
         change.check_not_partition(column)?;
         if clustering::columns(run, &change.schema, &change.design.cluster_by)?.concat().contains(&position) {
             let message = format!("Cannot drop column '{}' which belongs to a clustering key.", column.name);
+            return Err(Error::compilation(Code::new(2150, "42601"), message).at(column.span));
+        }
+        let id = change.schema.columns[position].id;
+        if super::lifecycle::attachment(&change.object).is_some_and(|attached| attached.columns.contains(&id)) {
+            let message =
+                format!("Cannot drop column '{}' which the table's storage lifecycle policy reads.", column.name);
             return Err(Error::compilation(Code::new(2150, "42601"), message).at(column.span));
         }
         change.schema.columns.remove(position);

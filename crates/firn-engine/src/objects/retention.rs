@@ -34,6 +34,9 @@ pub(crate) fn days(session: &Session, object: &Object) -> Result<u32> {
 pub(crate) fn drop_tree(session: &Session, catalog: &Transaction, object: &Object) -> Result<()> {
     let is_kept = matches!(object.kind(), Kind::Database | Kind::Schema | Kind::Table)
         && !matches!(table::storage(object), Storage::View(_) | Storage::External(_));
+    if is_kept {
+        session.account.note_change(object.id, false);
+    }
     catalog.drop_tree(object, if is_kept { days(session, object)? } else { 0 })
 }
 
@@ -57,11 +60,17 @@ pub(crate) fn undrop(run: &Execution, kind: ObjectKind, name: &ObjectName) -> Re
             .iter()
             .try_for_each(|table| catalog.get(table.id)?.map_or(Ok(()), |_| overlap::check(run.session, table)))
     })?;
+    run.session.account.note_change(firn_catalog::ROOT, false);
     Ok(Outcome::Status(format!("{} {} successfully restored.", label(kind), name.name)))
 }
 
 /// Deletes the data of objects that can no longer be restored. They are gone either way, so a failure is a warning.
 pub(crate) fn remove_expired(run: &Execution) {
+    remove_expired_if(run, |_| true);
+}
+
+/// It gives those that it has removed.
+pub(crate) fn remove_expired_if(run: &Execution, is_wanted: impl Fn(&Object) -> bool) -> Vec<Object> {
     let catalog = &run.session.catalog;
     let warn =
         |error: &Error| run.progress.warn(format!("{} The next DROP or VACUUM will try again.", error.message()));
@@ -73,10 +82,11 @@ pub(crate) fn remove_expired(run: &Execution) {
         }
         placement::remove_data(run, object)
     };
-    expired.retain(|object| remove(object).inspect_err(warn).is_ok());
+    expired.retain(|object| is_wanted(object) && remove(object).inspect_err(warn).is_ok());
     if !expired.is_empty() {
         catalog.forget(&expired).unwrap_or_else(|error| warn(&error));
     }
+    expired
 }
 
 pub(crate) fn travel(run: &Execution, object: &Object, table: &Table, point: &Point) -> Result<Table> {

@@ -46,8 +46,18 @@ pub(crate) fn begin_writing(run: &Execution, target: &Object) -> Result<Table> {
     let mut table = table.ok_or_else(|| Error::internal("a target that was not bound"))?;
     table.check_mirror();
     pass_on_warnings(run, &mut table);
+    note_write(run, target, &table);
     transaction::join(run.session, target, &mut table, true);
     make_ready(run, &mut table).map(|()| table)
+}
+
+/// Tells upkeep. Without a server, it has a turn every few commits and after each long pause.
+pub(crate) fn note_write(run: &Execution, object: &Object, table: &Snapshot) {
+    const COMMITS_BETWEEN_TURNS: u64 = 16;
+    let has_paused = table.changed_at().is_some_and(|time| run.started - time > chrono::TimeDelta::hours(1));
+    run.session
+        .account
+        .note_change(object.id, has_paused || (table.version() + 2).is_multiple_of(COMMITS_BETWEEN_TURNS));
 }
 
 fn check_plain_types(table: &Table) -> Result<()> {
@@ -71,6 +81,7 @@ pub(crate) fn open(run: &Execution, name: &ObjectName, writing: Writing) -> Resu
                 dynamic::check_is_ordinary(&object).map_err(|error| error.at(name.span))?;
             }
             run.targets(&object);
+            note_write(run, &object, &table);
             transaction::join(run.session, &object, &mut table, true);
             return make_ready(run, &mut table).map(|()| (object, table));
         }
@@ -256,9 +267,11 @@ impl ShownTable<'_> {
             Storage::External(external) => self.location = Some(external::location(run, external)?),
             Storage::Foreign(foreign) => {
                 let (table, _, url) = foreign::read(run, foreign)?;
-                self.rows = table.files.iter().map(|file| file.rows).sum();
+                // What an Iceberg table's delete files take away is known only by reading them.
+                let live = |file: &firn_table::foreign::ForeignFile| file.rows?.checked_sub(file.deleted.len() as u64);
+                self.rows = table.files.iter().map(live).sum::<Option<u64>>().filter(|_| table.deletes.is_empty());
                 self.bytes = Some(table.files.iter().map(|file| file.size).sum());
-                let is_file = matches!(foreign.snapshot, firn_catalog::Snapshot::Iceberg { .. });
+                let is_file = !matches!(foreign.snapshot, firn_catalog::Snapshot::Delta { .. });
                 *if is_file { &mut self.metadata_location } else { &mut self.location } = Some(url);
             }
             Storage::View(_) => {}

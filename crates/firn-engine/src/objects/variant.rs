@@ -15,9 +15,9 @@ use crate::state::Outcome;
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
 use crate::state::outcome::Listing;
+use crate::state::settings::AS_JSON;
 
 const SHREDDING: &str = "VARIANT_SHREDDING";
-const AS_JSON: &str = "VARIANT_AS_JSON";
 
 pub(crate) fn is_setting(name: &str) -> bool {
     [SHREDDING, AS_JSON].contains(&name)
@@ -68,6 +68,10 @@ pub(crate) fn unset(run: &Execution, name: &ObjectName, settings: &[Identifier])
 
 fn alter(run: &Execution, name: &ObjectName, change: impl Fn(VariantStorage) -> Result<VariantStorage>) -> Result<()> {
     let (_, mut table) = table::open(run, name, Writing::Columns)?;
+    let (old, new) = (table.variant_storage(), change(table.variant_storage())?);
+    if table.schema().has_variants() && (old == VariantStorage::Json) != (new == VariantStorage::Json) {
+        return super::reshape::store_variants(run, name, new);
+    }
     table.alter_design(|design| change(design.variant_storage).map(|storage| design.variant_storage = storage))?;
     table::pass_on_warnings(run, &mut table);
     Ok(())

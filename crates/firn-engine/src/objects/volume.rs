@@ -51,7 +51,10 @@ fn locations(options: &Options) -> Result<Vec<Options>> {
 }
 
 fn open_location(session: &Session, location: &Options) -> Result<(Stage, Access)> {
-    let (url, access) = (required(location, BASE_URL)?, Access::with_identity(Identity::Environment).apply(location)?);
+    let (url, access) = (
+        required(location, BASE_URL)?,
+        Access::with_identity(Identity::Environment).acting_as(location)?.apply(location)?,
+    );
     Ok((session.external_stage(url.text()?, &access).map_err(|error| error.at(url.span))?, access))
 }
 

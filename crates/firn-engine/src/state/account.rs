@@ -40,6 +40,8 @@ pub struct Account {
     work: Mutex<BTreeMap<&'static str, [u64; 2]>>,
     /// Whether this process has queued a notification since it last looked.
     is_notified: AtomicBool,
+    /// The objects that statements have written or altered since upkeep last asked, and whether each is due a share of it.
+    changes: Mutex<BTreeMap<Uuid, bool>>,
     is_scratch: AtomicBool,
     pub(crate) runner: &'static dyn Runner,
 }
@@ -71,6 +73,7 @@ impl Account {
             loads,
             roles,
             work: Mutex::default(),
+            changes: Mutex::default(),
             is_notified: AtomicBool::new(false),
             is_scratch: AtomicBool::new(false),
             runner,
@@ -121,6 +124,18 @@ impl Account {
 
     pub(crate) fn take_notified(&self) -> bool {
         self.is_notified.swap(false, Relaxed)
+    }
+
+    pub(crate) fn note_change(&self, object: Uuid, is_due: bool) {
+        *self.changes.lock().entry(object).or_default() |= is_due;
+    }
+
+    pub(crate) fn take_changes(&self) -> BTreeMap<Uuid, bool> {
+        std::mem::take(&mut self.changes.lock())
+    }
+
+    pub(crate) fn is_loading(&self) -> bool {
+        *self.loads.lock() > 0
     }
 
     pub(crate) fn ask_for_runs_of(&self, root: Uuid) {

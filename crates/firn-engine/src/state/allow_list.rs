@@ -69,6 +69,12 @@ impl Session {
         Ok(stage)
     }
 
+    /// For a catalog or a queue.
+    pub(crate) fn check_destination(&self, url: &str) -> Result<()> {
+        let url = Url::parse(url).map_err(|cause| Error::storage("read the URL of a service", cause))?;
+        self.remote.as_ref().map_or(Ok(()), |remote| remote.allowed.destinations.check_url(&url))
+    }
+
     /// A folder of the scratch home, which is the same for the same URL.
     fn stand_in(&self, stage: Stage) -> Result<Stage> {
         let root = self.account.home.with_file_name("outside");

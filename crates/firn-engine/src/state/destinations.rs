@@ -1,4 +1,4 @@
-//! Where the operator lets a server's users send notifications.
+//! Where the operator lets a server's users send notifications, and which catalogs and queues they may use.
 
 use firn_types::{Code, Error, Result};
 use url::Url;
@@ -50,7 +50,7 @@ impl Destinations {
 fn refusal(destination: &str) -> Error {
     Error::compilation(
         Code::new(3001, "42501"),
-        format!("This server does not allow that notification to '{destination}'."),
+        format!("This server does not allow that destination at '{destination}'."),
     )
     .with_hint("The operator can allow it with firn serve --allow-destination.")
 }

@@ -157,7 +157,7 @@ impl<'a> Execution<'a> {
             conventions: session.conventions,
             database: session.database.clone(),
             schema: session.schema.clone(),
-            now: self.started,
+            now: session.fixed_time.unwrap_or(self.started),
             optimizes: session.optimizes,
             batch_rows: if session.batch_rows == 0 { firn_query::BATCH_ROWS } else { session.batch_rows },
         }

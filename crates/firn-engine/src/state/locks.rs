@@ -55,9 +55,11 @@ pub(crate) enum Aspect {
     /// The record of loaded files. Loads share it and settle their races at commit, unless they are in a transaction.
     Loads,
     Vacuum,
+    /// Its entry in an outside catalog.
+    Publication,
 }
 
-const ASPECTS: [&str; 4] = ["columns", "rows", "loads", "vacuum"];
+const ASPECTS: [&str; 5] = ["columns", "rows", "loads", "vacuum", "publication"];
 
 pub(crate) struct Locks {
     folder: PathBuf,

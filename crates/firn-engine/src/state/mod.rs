@@ -39,6 +39,7 @@ pub(crate) mod rights;
 mod roles;
 pub(crate) mod runner;
 pub(crate) mod session;
+pub(crate) mod settings;
 pub(crate) mod task;
 pub(crate) mod transaction;
 pub(crate) mod variables;

@@ -37,6 +37,7 @@ pub(crate) fn catalog_kind(kind: ObjectKind) -> Kind {
         ObjectKind::Role => Kind::Role,
         ObjectKind::DatabaseRole => Kind::DatabaseRole,
         ObjectKind::Tag => Kind::Tag,
+        ObjectKind::LifecyclePolicy => Kind::LifecyclePolicy,
     }
 }
 
@@ -91,6 +92,7 @@ pub(crate) fn label(kind: Kind) -> &'static str {
         Kind::Role => "Role",
         Kind::DatabaseRole => "Database role",
         Kind::Tag => "Tag",
+        Kind::LifecyclePolicy => "Storage lifecycle policy",
         Kind::Alert => "Alert",
     }
 }

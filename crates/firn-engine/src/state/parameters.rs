@@ -10,6 +10,7 @@ use firn_types::convert::{BinaryFormat, DateTimeFormat, OutputFormats, TextForma
 use firn_types::{Error, OptionValue, Options, Result, Setting, Span, Zone};
 
 use super::outcome::Listing;
+use super::settings::{self, Settings};
 use super::{Outcome, Session, monitor};
 
 /// Each parameter and its value in a new session.
@@ -79,7 +80,7 @@ const OF_CLIENTS: [&str; 16] = [
 ];
 
 fn is_of_account(name: &str) -> bool {
-    name == EVENT_TABLE || name == monitor::SETTING
+    name == EVENT_TABLE || name == monitor::SETTING || settings::default(name).is_some()
 }
 
 /// FIRN_BATCH_ROWS in a new session. A debug build takes it from the environment, for tests.
@@ -247,7 +248,25 @@ pub(crate) fn show_stored(
     }
     let level =
         |name: &str| user.get(name).map(|_| "USER").or(account.get(name).map(|_| "ACCOUNT")).unwrap_or_default();
-    Ok(listing(with_defaults([&account, &user]), is_wanted, level))
+    let of_tables: Options = settings::ALL.iter().map(|(name, value)| parameter_from_client(name, value)).collect();
+    Ok(listing(with_defaults([&of_tables, &account, &user]), is_wanted, level))
+}
+
+/// Those of a table, or for the tables inside a schema or a database. `own` are kept elsewhere.
+pub(crate) fn show_settings(
+    found: &Settings,
+    own: &[(Setting, &'static str)],
+    is_wanted: impl Fn(&str) -> bool,
+) -> Outcome {
+    let inherited = settings::ALL.iter().map(|(name, _)| found.value(name));
+    let all: Options = inherited.chain(own.iter().map(|(setting, _)| setting.clone())).collect();
+    let mut all: Vec<Setting> = all.iter().cloned().collect();
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    let level = |name: &str| match own.iter().find(|(setting, _)| setting.name == name) {
+        Some((_, level)) => *level,
+        None => found.find(name).map_or("", |(_, level)| level),
+    };
+    listing(all, is_wanted, level)
 }
 
 /// The full name of the account's event table, or an empty one if it is gone. The parameter has its id, so that no other
@@ -261,6 +280,7 @@ pub(crate) fn event_table(session: &Session) -> Result<Option<String>> {
 /// ALTER ACCOUNT SET and UNSET. Other sessions keep what they began with.
 pub(crate) fn alter_account(session: &mut Session, set: &Options, unset: &[Identifier]) -> Result<()> {
     set.iter().filter(|setting| !is_of_account(&setting.name)).try_for_each(check_stored)?;
+    set.iter().filter(|own| settings::default(&own.name).is_some()).try_for_each(|own| settings::check(own, None))?;
     if let Some(Identifier { name, span }) =
         unset.iter().find(|unset| !is_known(&unset.name) && !is_of_account(&unset.name))
     {
@@ -270,6 +290,7 @@ pub(crate) fn alter_account(session: &mut Session, set: &Options, unset: &[Ident
         set.iter().try_for_each(|setting| catalog.set_account_parameter(setting))?;
         unset.iter().try_for_each(|unset| catalog.unset_account_parameter(&unset.name))
     })?;
+    session.account.note_change(firn_catalog::ROOT, false);
     session.inherit_parameters()
 }
 
@@ -290,7 +311,9 @@ fn listing(mut all: Vec<Setting>, is_wanted: impl Fn(&str) -> bool, level: impl 
     Listing::of(&all)
         .text("key", |setting| &setting.name)
         .text("value", |setting| shown(setting, text(&setting.value)))
-        .text("default", |setting| shown(setting, default(&setting.name).unwrap_or_default()))
+        .text("default", |setting| {
+            shown(setting, default(&setting.name).or(settings::default(&setting.name)).unwrap_or_default())
+        })
         .text("level", |setting| level(&setting.name))
         .fixed("description", "")
         .text("type", |setting| match setting.value {

@@ -8,6 +8,7 @@ use firn_syntax::{ABSENT_CLASSES, ObjectKind};
 use super::names::storage;
 
 pub(crate) const OWNERSHIP: &str = "OWNERSHIP";
+pub(crate) const APPLY_POLICY: &str = "APPLY STORAGE LIFECYCLE POLICY";
 pub(crate) const APPLY_TAG: &str = "APPLY TAG";
 pub(crate) const EXECUTE_TASK: &str = "EXECUTE TASK";
 pub(crate) const EXECUTE_MANAGED_TASK: &str = "EXECUTE MANAGED TASK";
@@ -25,7 +26,7 @@ pub(crate) const ACCOUNT: &str = "ACCOUNT";
 const OF_ACCOUNT: &[&str] = &[
     "CREATE DATABASE", "CREATE EXTERNAL VOLUME", "CREATE INTEGRATION", "CREATE ROLE", "CREATE USER", "CREATE WAREHOUSE",
     APPLY_TAG, EXECUTE_TASK, EXECUTE_MANAGED_TASK, MANAGE_GRANTS, MANAGE_WAREHOUSES, MONITOR_EXECUTION, MONITOR_USAGE,
-    EXECUTE_ALERT, EXECUTE_MANAGED_ALERT,
+    EXECUTE_ALERT, EXECUTE_MANAGED_ALERT, APPLY_POLICY,
     // The rest allow nothing.
     "APPLY AGGREGATION POLICY", "APPLY AUTHENTICATION POLICY", "APPLY MASKING POLICY", "APPLY PACKAGES POLICY",
     "APPLY PASSWORD POLICY", "APPLY PROJECTION POLICY", "APPLY ROW ACCESS POLICY", "APPLY SESSION POLICY",
@@ -42,6 +43,7 @@ static OF_SCHEMA: LazyLock<Vec<String>> = LazyLock::new(|| {
     let held = [
         "TABLE", "ICEBERG TABLE", "EXTERNAL TABLE", "TEMPORARY TABLE", "VIEW", "STAGE", "FILE FORMAT", "SEQUENCE",
         "FUNCTION", "PROCEDURE", "STREAM", "TASK", "PIPE", "TAG", "DYNAMIC TABLE", "MATERIALIZED VIEW", "EVENT TABLE", "ALERT",
+        "STORAGE LIFECYCLE POLICY",
     ];
     let plain = ["USAGE", "MODIFY", "MONITOR", "ADD SEARCH OPTIMIZATION", "APPLYBUDGET"].map(String::from);
     plain.into_iter().chain(held.iter().chain(ABSENT_CLASSES).map(|class| format!("CREATE {class}"))).collect()
@@ -106,6 +108,7 @@ pub(crate) fn class_of(object: &Object) -> ObjectKind {
         Definition::Task(_) => ObjectKind::Task,
         Definition::Pipe(_) => ObjectKind::Pipe,
         Definition::Stream(_) => ObjectKind::Stream,
+        Definition::LifecyclePolicy(_) => ObjectKind::LifecyclePolicy,
         Definition::Role => ObjectKind::Role,
         Definition::DatabaseRole => ObjectKind::DatabaseRole,
         Definition::Tag { .. } => ObjectKind::Tag,

@@ -191,6 +191,7 @@ impl Rights<'_> {
             Kind::Role | Kind::DatabaseRole => self.all.contains(&object.id) || self.available.contains(&object.id),
             Kind::Warehouse => self.holds_on_account(MANAGE_WAREHOUSES)?,
             Kind::Tag => self.holds_on_account(APPLY_TAG)?,
+            Kind::LifecyclePolicy => self.holds_on_account(super::privileges::APPLY_POLICY)?,
             _ => false,
         };
         if by_kind || !self.grants(object.id)?.is_empty() || self.holds_on_account(MANAGE_GRANTS)? {

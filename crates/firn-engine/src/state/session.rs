@@ -79,6 +79,8 @@ pub struct Session {
     pub(crate) task: Option<TaskContext>,
     /// In a refresh, the versions that it reads of these tables, in place of the newest.
     pub(crate) moment: HashMap<Uuid, Snapshot>,
+    /// In a run of a policy, the time that all its statements see.
+    pub(crate) fixed_time: Option<chrono::DateTime<chrono::Utc>>,
     /// What SYSTEM$LOG has given in the running statement.
     pub(crate) events: RefCell<Vec<Event>>,
 }
@@ -179,6 +181,7 @@ impl Session {
             is_serverless: false,
             task: None,
             moment: HashMap::new(),
+            fixed_time: None,
             events: RefCell::default(),
         }
     }

@@ -5,7 +5,7 @@
 //! - `copy`, `unload`, `files`, `optimize` and `vacuum` prepare work for the crates that do it.
 //! - `ddl` has CREATE, ALTER, DROP, SHOW and DESCRIBE, and `grants` has GRANT and REVOKE.
 //! - `procedures`, `tasks`, `pipes` and `refresh` run statements of their own, through the session's runner.
-//!   `notifications` tells of them.
+//!   `notifications` tells of them. `upkeep` looks after tables with no statement.
 
 pub(crate) mod bind;
 pub(crate) mod copy;
@@ -25,6 +25,7 @@ mod sources;
 mod table_functions;
 pub(crate) mod tasks;
 mod unload;
+pub(crate) mod upkeep;
 mod vacuum;
 
 use firn_catalog::Object;

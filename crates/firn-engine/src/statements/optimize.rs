@@ -36,7 +36,8 @@ pub(crate) fn run(
             .finish());
     }
     let memory = run.reserve(run.session.limits.memory)?;
-    let done = firn_archive::optimize(&mut table, files, *is_full, memory.limits, run.progress);
+    let manner = firn_archive::Manner { is_full: *is_full, ..Default::default() };
+    let done = firn_archive::optimize(&mut table, files, manner, memory.limits, run.progress);
     table::pass_on_warnings(run, &mut table);
     Ok(Listing::of(&[done?])
         .optional_text("order", |done| Some(done.order.as_ref()?.join(", ")))

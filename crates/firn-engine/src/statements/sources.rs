@@ -110,6 +110,6 @@ impl Sources for Execution<'_> {
         let named = source.file_format.clone().map(|name| FormatSpec { name: Some(name), ..FormatSpec::default() });
         let format = file_format::choose(self.session, named.as_ref(), opened.defaults.file_format.as_ref())?;
         let files = opened.stage.list(&source.stage.path, source.pattern.as_deref(), self.progress)?;
-        Ok(StagedFiles { files, format })
+        Ok(StagedFiles { files, format, deleted: Vec::new() })
     }
 }

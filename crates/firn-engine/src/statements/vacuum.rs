@@ -5,6 +5,7 @@ use firn_catalog::{ACCOUNTADMIN, Kind, Object};
 use firn_syntax::Vacuum;
 use firn_table::{Garbage, Retention, Table, Writers};
 use firn_types::Result;
+use uuid::Uuid;
 
 use crate::objects::{holds, intents, retention, scope, table};
 use crate::state::execution::Execution;
@@ -28,7 +29,10 @@ pub(crate) fn run(run: &Execution, statement: &Vacuum) -> Result<Outcome> {
         remove_unnamed_tables(session)?;
     }
     let attempt = |object: &Object| {
-        let files = vacuum_table(run, object, statement);
+        let hours = statement.retained_hours.map_or(retention::days(session, object)? * 24, u32::from);
+        let (time, is_default) = (Some(TimeDelta::hours(hours.into())), statement.retained_hours.is_none());
+        let retention = |offset, home| Retention { time, is_default, offset, home };
+        let files = vacuum_table(run, object, statement.is_dry_run, retention);
         session.locks.release();
         files
     };
@@ -54,20 +58,21 @@ pub(crate) fn run(run: &Execution, statement: &Vacuum) -> Result<Outcome> {
         .finish())
 }
 
-fn vacuum_table(run: &Execution, object: &Object, statement: &Vacuum) -> Result<Vec<Garbage>> {
+/// `retention` gets the earliest offset of the table's streams, and the id of the home.
+pub(super) fn vacuum_table(
+    run: &Execution,
+    object: &Object,
+    is_dry_run: bool,
+    retention: impl FnOnce(Option<u64>, Uuid) -> Retention,
+) -> Result<Vec<Garbage>> {
     let session = &*run.session;
     let Some(mut table) = table::open_object(run, object, Writing::Vacuum)? else { return Ok(Vec::new()) };
-    let hours = statement.retained_hours.map_or(retention::days(session, object)? * 24, u32::from);
-    let retention = Retention {
-        time: Some(TimeDelta::hours(hours.into())),
-        is_default: statement.retained_hours.is_none(),
-        offset: holds::of_streams(session, object)?.iter().map(|hold| hold.version).min(),
-        home: session.catalog.lineage()?,
-    };
-    let files = table.vacuum(retention, || session.writers(), statement.is_dry_run);
+    let offset = holds::of_streams(session, object)?.iter().map(|hold| hold.version).min();
+    let files = table.vacuum(retention(offset, session.catalog.lineage()?), || session.writers(), is_dry_run);
     table::pass_on_warnings(run, &mut table);
     let files = files?;
-    if !statement.is_dry_run {
+    if !is_dry_run {
+        session.account.note_change(object.id, false);
         holds::publish(session, object, &table).unwrap_or_else(|error| run.progress.warn(error.message()));
     }
     Ok(files)

@@ -36,7 +36,13 @@ struct Snapshot {
 impl TableFiles {
     /// Reads the table's log, and gives the live files that were asked for.
     pub(super) fn add(&mut self, table: &SourceTable, hints: &Hints, progress: &Progress) -> Result<Vec<StagedFile>> {
-        let (ForeignTable { columns, files, .. }, written_at) = read(table, progress)?;
+        let (ForeignTable { columns, files, deletes, .. }, written_at) = read(table, progress)?;
+        // A load takes whole files, and remembers them as such.
+        if !deletes.is_empty() || files.iter().any(|file| !file.deleted.is_empty()) {
+            let kind = if deletes.is_empty() { "Delta deletion vectors" } else { "Iceberg delete files" };
+            return Err(Error::unsupported(format!("loading a table with {kind}"))
+                .with_hint("Attach it with CREATE ICEBERG TABLE, and take its rows with CREATE TABLE AS."));
+        }
         if hints.keeps_documents {
             return Err(Error::unsupported(format!("--variant for {table}")));
         }

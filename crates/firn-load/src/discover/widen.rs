@@ -120,7 +120,14 @@ fn rewrite_file(
     let (size, checksum) = splice(&mut output, table.schema(), &parts).map_err(unwritten)?;
     let stats = |id| summary.columns.iter().chain(&file.columns).find(|stats| stats.id == id).cloned();
     let columns = table.schema().columns.iter().filter_map(|column| stats(column.id)).collect();
-    Ok(DataFile { path: output.finish()?, size, rows: file.rows, columns, checksum: Some(checksum), packing: None })
+    Ok(DataFile {
+        path: output.finish()?,
+        size,
+        rows: file.rows,
+        columns,
+        checksum: Some(checksum),
+        ..DataFile::default()
+    })
 }
 
 /// Makes one column's new values from those that were written and those that were set aside.

@@ -14,8 +14,10 @@ use rayon::prelude::*;
 
 use self::recipe::Recipe;
 use self::squeeze::{Search, squeeze};
+use crate::bounds::Bounds;
 use crate::column::Chunk;
 use crate::dictionary::sorted_entries;
+use crate::page_index::PageNote;
 use crate::page_levels::PageLevels;
 use crate::schema::Layout;
 use crate::{hybrid, pages, plain};
@@ -30,7 +32,7 @@ const SAMPLE_WINDOWS: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Effort {
     pub zstd_level: i32,
-    /// Whether the DELTA and BYTE_STREAM_SPLIT encodings may be used.
+    /// Whether the DELTA encodings may be used.
     pub is_optimized: bool,
 }
 
@@ -87,12 +89,17 @@ pub(crate) fn encode(input: &Input<'_>, effort: Effort, chunk: &mut Chunk) -> Re
         let mut body = Vec::new();
         input.repetition.write_part(slots.clone(), &mut body);
         input.definition.write_part(slots.clone(), &mut body);
-        input.write(&choice, &input.indices[values], &mut body);
-        Ok((squeeze(&body, choice.search)?, body.len(), slots.len()))
+        let indices = &input.indices[values];
+        input.write(&choice, indices, &mut body);
+        let rows = slots.clone().filter(|slot| input.repetition.at(*slot) == 0).count();
+        let bounds = Bounds::around(input.entries, indices, input.layout);
+        let note = PageNote { end: 0, rows, values: indices.len(), bounds };
+        Ok((squeeze(&body, choice.search)?, body.len(), slots.len(), note))
     };
     let cuts = input.cuts(if trials.prefers_small_pages(&choice)? { SMALL_PAGE_SLOTS } else { usize::MAX }, &choice);
-    for (squeezed, size, slots) in cuts.into_par_iter().map(page).collect::<Result<Vec<_>>>()? {
+    for (squeezed, size, slots, note) in cuts.into_par_iter().map(page).collect::<Result<Vec<_>>>()? {
         pages::frame_data(&squeezed, size, slots, choice.recipe.encoding(), &mut chunk.data_pages)?;
+        chunk.notes.push(PageNote { end: chunk.data_pages.bytes.len(), ..note });
     }
     chunk.encoding = Some(choice.recipe.encoding());
     Ok(())

@@ -23,7 +23,6 @@ pub enum Recipe {
     Deltas {
         aligned: bool,
     },
-    ByteStreams,
     /// All the lengths, and then all the bytes.
     Lengths,
     /// What each value shares with the one before, and then the rest.
@@ -37,9 +36,9 @@ impl Recipe {
             Layout::Int32 | Layout::Int64 => {
                 vec![Recipe::Plain, Recipe::Deltas { aligned: true }, Recipe::Deltas { aligned: false }]
             }
-            Layout::Float | Layout::Double => vec![Recipe::Plain, Recipe::ByteStreams],
             Layout::ByteArray => vec![Recipe::Plain, Recipe::Prefixes, Recipe::Lengths],
-            Layout::Boolean | Layout::Fixed(_) => vec![Recipe::Plain],
+            // Trino 434 and Spark 3.5 cannot read BYTE_STREAM_SPLIT.
+            Layout::Float | Layout::Double | Layout::Boolean | Layout::Fixed(_) => vec![Recipe::Plain],
         }
     }
 
@@ -48,7 +47,6 @@ impl Recipe {
             Recipe::Plain => Encoding::PLAIN,
             Recipe::Indices { .. } => Encoding::RLE_DICTIONARY,
             Recipe::Deltas { .. } => Encoding::DELTA_BINARY_PACKED,
-            Recipe::ByteStreams => Encoding::BYTE_STREAM_SPLIT,
             Recipe::Lengths => Encoding::DELTA_LENGTH_BYTE_ARRAY,
             Recipe::Prefixes => Encoding::DELTA_BYTE_ARRAY,
         }
@@ -68,10 +66,6 @@ impl Recipe {
             (Recipe::Deltas { aligned }, Values::Narrow(numbers)) => {
                 let numbers: Vec<i64> = indices.iter().map(|&index| numbers[index as usize]).collect();
                 write_deltas(&numbers, layout == Layout::Int32, aligned, out);
-            }
-            (Recipe::ByteStreams, _) => {
-                let (bytes, width) = (plain(), if layout == Layout::Float { 4 } else { 8 });
-                (0..width).for_each(|stream| out.extend(bytes.iter().skip(stream).step_by(width)));
             }
             (Recipe::Lengths | Recipe::Prefixes, Values::Bytes { data, extents }) => {
                 let mut texts: Vec<&[u8]> = indices.iter().map(|&index| extents[index as usize].of(data)).collect();

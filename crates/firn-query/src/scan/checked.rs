@@ -43,7 +43,8 @@ pub(super) fn source(
     let files = Arc::new(files);
     let (footers, is_numbered) = (Arc::<Footers>::default(), !parquet.table_schema().virtual_columns().is_empty());
     let readers = Arc::new(Readers { store, files: files.clone(), footers: footers.clone(), batches });
-    let source = parquet.with_table_parquet_options(parquet_options());
+    // Checksums cover whole chunks, so none is read in part.
+    let source = parquet.with_table_parquet_options(parquet_options()).with_enable_page_index(false);
     let source = Arc::new(source.with_parquet_file_reader_factory(readers));
     let is_plain = !is_numbered && files.values().all(|file| file.has_checksum());
     Arc::new(GuardedSource { source, files, footers, is_plain })

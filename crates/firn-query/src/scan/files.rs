@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow::datatypes::{Field, Schema as ArrowSchema, SchemaRef};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
@@ -133,9 +133,15 @@ impl FileScan {
     fn read(&self, number: usize, mut emit: impl FnMut(RecordBatch) -> bool) -> Result<bool> {
         let (file, schema) = (&self.staged.files[number], self.schema());
         let mut batches = Batches::new(file, Arc::new(self.layout(file)?), &self.progress)?;
-        while let Some(batch) = batches.next().transpose()? {
+        let (mut deleted, mut end) = (self.staged.deleted.get(number).into_iter().flatten().peekable(), 0);
+        while let Some(mut batch) = batches.next().transpose()? {
             self.progress.check_cancelled()?;
-
+            let first = end;
+            end += batch.num_rows() as u64;
+            if deleted.peek().is_some_and(|position| **position < end) {
+                let kept: BooleanArray = (first..end).map(|row| Some(deleted.next_if_eq(&&row).is_none())).collect();
+                batch = arrow::compute::filter_record_batch(&batch, &kept).explained()?;
+            }
             let mut arrays = batch.columns().to_vec();
             for (place, (_, source)) in self.columns.iter().enumerate() {
                 if let Source::PerFile(values) = source {

@@ -23,6 +23,7 @@ impl Parser<'_> {
             Task => return self.task_clauses(create),
             Pipe => return self.pipe_clauses(create),
             Stream => return self.stream_clauses(create),
+            crate::ObjectKind::LifecyclePolicy => create.content = self.policy_content()?,
             ResourceMonitor => {
                 self.eat("WITH");
                 return self.monitor_options().map(|options| create.options = options);
@@ -62,6 +63,10 @@ impl Parser<'_> {
                 create.content = Content::Template(self.template()?);
             } else if has_no_columns && is_own_table && self.eat("LIKE") {
                 create.content = Content::Like(self.object_name(Table)?);
+            } else if has_no_columns && kind == Table && self.eat("FROM ARCHIVE OF") {
+                create.content = self.archived_rows()?;
+            } else if is_own_table && self.eat_any(&["WITH STORAGE LIFECYCLE POLICY", "STORAGE LIFECYCLE POLICY"]) {
+                create.governance.lifecycle = Some(self.policy_use()?);
             } else if is_open && takes_query && self.eat("AS") {
                 let (start, query) = (self.peek().span, self.query()?);
                 if kind.is_view() || kind.is_refreshed() {

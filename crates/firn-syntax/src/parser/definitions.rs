@@ -16,11 +16,11 @@ use crate::{
 };
 
 #[rustfmt::skip]
-pub(super) const KINDS: [ObjectKind; 29] = [
+pub(super) const KINDS: [ObjectKind; 30] = [
     DatabaseRole, Database, Schema, Table, IcebergTable, ExternalTable, FileFormat, Stage, Integration,
     StorageIntegration, CatalogIntegration, ExternalVolume, View, Sequence, Warehouse, User, Procedure, Function, Task,
     Pipe, Stream, Role, Tag, DynamicTable, EventTable, MaterializedView, NotificationIntegration, Alert,
-    ResourceMonitor,
+    ResourceMonitor, ObjectKind::LifecyclePolicy,
 ];
 #[rustfmt::skip]
 const TEMPORARY: &[&str] = &[
@@ -247,7 +247,7 @@ impl Parser<'_> {
                 Some(adds) => Some(AlterAction::AllowedValues { adds, values: self.allowed_values()? }),
                 None => None,
             },
-            _ => None,
+            _ => self.policy_action(kind)?,
         };
         own.map_or_else(|| self.tag_action(), |own| Ok(Some(own)))
     }
@@ -296,8 +296,10 @@ impl Parser<'_> {
         if self.at("USER PROCEDURES") {
             self.advance();
         }
-        let objects =
-            KINDS.into_iter().find(|kind| *kind != Function && self.eat(&format!("{kind}S"))).map(Shown::Objects);
+        let objects = KINDS
+            .into_iter()
+            .find(|kind| *kind != Function && self.eat(&super::grants::plural(&kind.to_string())))
+            .map(Shown::Objects);
         let others = [
             ("COLUMNS", Shown::Columns),
             ("VARIANT PATHS", Shown::VariantPaths),
@@ -330,9 +332,13 @@ impl Parser<'_> {
                 } else if self.eat("USER") {
                     let has_name = self.peek().kind != Kind::End;
                     Some(Scope::User(has_name.then(|| self.object_name(ObjectKind::User)).transpose()?))
+                } else if self.peek().is_any(&["TABLE", "SCHEMA", "DATABASE"]) {
+                    Some(self.scope(what)?)
                 } else {
-                    let error =
-                        Error::unsupported("SHOW PARAMETERS of anything but the session, a user or the account");
+                    let error = Error::unsupported(format!(
+                        "SHOW PARAMETERS IN {}",
+                        self.text(self.peek().span).to_uppercase()
+                    ));
                     return Err(error.at(self.peek().span));
                 };
             } else if show.scope.is_none() && self.eat_any(&["IN", "FROM"]) {
@@ -364,7 +370,7 @@ impl Parser<'_> {
             Shown::Objects(kind) if kind.is_of_account() => return Err(self.expected("ACCOUNT")),
             Shown::Workers => return Err(self.expected("ACCOUNT")),
             Shown::Objects(Schema | DatabaseRole) => &[("DATABASE", Database)],
-            Shown::Objects(_) | Shown::TablesAndViews | Shown::Functions | Shown::Parameters => {
+            Shown::Objects(_) | Shown::TablesAndViews | Shown::Functions => {
                 &[("SCHEMA", Schema), ("DATABASE", Database)]
             }
             _ => &[("TABLE", Table), ("VIEW", Table), ("SCHEMA", Schema), ("DATABASE", Database)],

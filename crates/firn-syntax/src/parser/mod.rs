@@ -14,6 +14,7 @@ mod files;
 mod functions;
 mod grants;
 mod identity;
+mod lifecycle;
 mod names;
 mod options;
 mod procedures;

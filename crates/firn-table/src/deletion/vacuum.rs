@@ -125,6 +125,22 @@ impl Table {
         Ok(parts.into_iter().flatten().map(Garbage::of).chain(rejected).collect())
     }
 
+    /// Whether expiring the versions that had been replaced by `time`, short of `offset`, would free more than it adds.
+    /// It reads a few commits and lists nothing.
+    pub fn is_worth_vacuuming(&self, time: DateTime<Utc>, offset: Option<u64>) -> Result<bool> {
+        let available = log::oldest(&self.store)?;
+        for version in available + 1..=offset.into_iter().fold(self.version(), u64::min) {
+            let Some(commit) = log::read(&self.store, version)? else { break };
+            if commit.info.timestamp > time.timestamp_millis() {
+                break;
+            }
+            if !commit.removes.is_empty() || version - available > checkpoint::INTERVAL {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The size of the data files that only earlier versions have, or none.
     pub fn unused_bytes(&self) -> Result<u64> {
         let files = self.store.files(DATA)?;

@@ -18,6 +18,7 @@ const SEALED_START: &[u8] = br#"{"commitInfo":{"firnChecksum":""#;
 
 const PACKING_TAG: &str = "firn.packing";
 const CHECKSUM_TAG: &str = "firn.checksum";
+const SPLITS_TAG: &str = "firn.splits";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Commit {
@@ -226,8 +227,9 @@ impl Add {
         let checksum = file.checksum.map(|checksum| (CHECKSUM_TAG, format!("{checksum:016x}")));
         let nanos: Vec<i32> = file.columns.iter().filter(|stats| stats.has_nanos).map(|stats| stats.id).collect();
         let nanos = (!nanos.is_empty()).then(|| (stats::NANOS_TAG, serde_json::json!(nanos).to_string()));
-        let tags =
-            [(stats::TAG, stats::to_tag(&file.columns)?)].into_iter().chain(packing).chain(checksum).chain(nanos);
+        let splits = (!file.splits.is_empty()).then(|| (SPLITS_TAG, serde_json::json!(file.splits).to_string()));
+        let tags = [Some((stats::TAG, stats::to_tag(&file.columns)?)), packing, checksum, nanos, splits];
+        let tags = tags.into_iter().flatten();
         Ok(Add {
             path: utf8_percent_encode(&file.path, ESCAPED_IN_PATHS).to_string(),
             partition_values: partition_columns(metadata, schema).into_iter().map(partition).collect::<Result<_>>()?,
@@ -254,7 +256,8 @@ impl Add {
                 .ok_or_else(|| unreadable("they do not fit the columns"))?,
             None => Vec::new(),
         };
-        Ok(DataFile { path: decode_path(&self.path), size: self.size, rows, columns, checksum, packing })
+        let splits = tag(SPLITS_TAG).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        Ok(DataFile { path: decode_path(&self.path), size: self.size, rows, columns, checksum, packing, splits })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use bytes::Bytes;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
@@ -22,6 +22,9 @@ use crate::store::{InlineExecutor, LOG, Store};
 
 /// The store is rooted at the table. The kernel never sees the real path, in which it would misread a `%`.
 const ROOT: &str = "memory:///";
+
+/// In milliseconds. See [`needed_actions`].
+const BRIEF_LIFE: i64 = 3_600_000;
 
 pub(crate) type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
@@ -123,6 +126,19 @@ pub(super) struct Checkpoint {
     pub actions: usize,
 }
 
+/// A tombstone tells another engine's VACUUM since when a file has been unused, and without one that goes by the file's
+/// own time. So those of files that were replaced soon after they were written say nothing, and would fill the checkpoint.
+fn needed_actions(batch: &RecordBatch) -> Option<BooleanArray> {
+    let removes = batch.column_by_name("remove")?.as_struct_opt()?;
+    let paths = removes.column_by_name("path")?.as_string_opt::<i32>()?;
+    let times = removes.column_by_name("deletionTimestamp")?.as_primitive_opt::<Int64Type>()?;
+    let life = |row: usize| {
+        let name = (removes.is_valid(row) && times.is_valid(row)).then(|| paths.value(row))?.strip_prefix("data/")?;
+        times.value(row).checked_sub(crate::time_in_name(name)?.timestamp_millis())
+    };
+    Some((0..batch.num_rows()).map(|row| Some(life(row).is_none_or(|life| life > BRIEF_LIFE))).collect())
+}
+
 /// `objects` has the log, which is the store's or a part of it.
 pub(super) fn encode_checkpoint(store: &Store, objects: Arc<dyn ObjectStore>, version: u64) -> Result<Checkpoint> {
     let encoded = snapshot_of(objects, Some(version), |snapshot, engine| {
@@ -137,7 +153,10 @@ pub(super) fn encode_checkpoint(store: &Store, objects: Arc<dyn ObjectStore>, ve
         let mut writer = ArrowWriter::try_new_with_options(Vec::new(), first.schema(), options)?;
         let mut actions = 0;
         for batch in std::iter::once(Ok(first)).chain(batches) {
-            let batch = batch?;
+            let mut batch = batch?;
+            if let Some(needed) = needed_actions(&batch) {
+                batch = arrow::compute::filter_record_batch(&batch, &needed)?;
+            }
             actions += batch.num_rows();
             writer.write(&batch)?;
         }

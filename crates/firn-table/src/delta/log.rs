@@ -12,13 +12,13 @@ use crate::store::{LOG, Store};
 pub(crate) const LAST_CHECKPOINT: &str = "_delta_log/_last_checkpoint";
 
 /// firn's own note of how far VACUUM has expired the log.
-const OLDEST: &str = "_delta_log/_firn_oldest_version";
+pub(crate) const OLDEST: &str = "_delta_log/_firn_oldest_version";
 
 pub(crate) fn commit_path(version: u64) -> String {
     format!("{LOG}/{version:020}.json")
 }
 
-pub(super) fn checkpoint_path(version: u64) -> String {
+pub(crate) fn checkpoint_path(version: u64) -> String {
     format!("{LOG}/{version:020}.checkpoint.parquet")
 }
 

@@ -39,7 +39,7 @@ impl Add {
         };
         let partitions = schema.columns.iter().filter(|column| metadata.partition_columns.contains(&column.name));
         let columns = partitions.map(|column| self.partition_stats(column, rows)).collect::<Result<_>>()?;
-        Ok(DataFile { path, size: self.size, rows, columns, checksum: None, packing: None })
+        Ok(DataFile { path, size: self.size, rows, columns, ..DataFile::default() })
     }
 
     fn partition_stats(&self, column: &Column, rows: u64) -> Result<ColumnStats> {

@@ -73,12 +73,23 @@ impl Protocol {
         if self.min_writer_version > 2 {
             writer.extend(self.implied_features().map(str::to_owned));
         }
+        // The readers that lack these are the reason for such a table, even if it once had them.
+        writer.retain(|name| storage != Some(VariantStorage::Json) || ![VARIANT, SHREDDING].contains(&name.as_str()));
+        let had_features = self.reader_features.as_ref().is_some_and(|features| !features.is_empty());
         let reader: BTreeSet<_> =
             writer.iter().filter(|name| READER_FEATURES.contains(&name.as_str())).cloned().collect();
         Protocol {
-            min_reader_version: if reader.is_empty() { self.min_reader_version } else { 3 },
+            min_reader_version: match (reader.is_empty(), had_features) {
+                (true, true) => 1,
+                (true, false) => self.min_reader_version,
+                (false, _) => 3,
+            },
             min_writer_version: 7,
-            reader_features: if reader.is_empty() { self.reader_features.clone() } else { Some(reader) },
+            reader_features: if reader.is_empty() {
+                self.reader_features.clone().filter(|_| !had_features)
+            } else {
+                Some(reader)
+            },
             writer_features: Some(writer),
         }
     }

@@ -59,6 +59,7 @@ pub(super) fn partition_value(file: &DataFile, column: &Column) -> Result<Option
     let text = |value: &Value| match (value, column.sql_type) {
         (Value::Text(text), _) => Some(text.clone()),
         (Value::Timestamp(micros), SqlType::Timestamp { zone, .. }) => {
+            // Without the Z, Spark would read an instant in its session's time zone.
             let format = if zone == Zone::Ntz { "%Y-%m-%d %H:%M:%S%.6f" } else { "%Y-%m-%dT%H:%M:%S%.6fZ" };
             Some(DateTime::from_timestamp_micros(*micros)?.format(format).to_string())
         }
@@ -195,7 +196,7 @@ mod tests {
             upper: bound,
             has_nanos: false,
         };
-        let file = DataFile { path: "f".into(), size: 9, rows: 3, columns: vec![stats], checksum: None, packing: None };
+        let file = DataFile { path: "f".into(), size: 9, rows: 3, columns: vec![stats], ..DataFile::default() };
         let json = for_readers(&file, &Schema::of([("F", SqlType::Float)])).unwrap();
         assert_eq!(json, r#"{"numRecords":3,"minValues":{},"maxValues":{},"nullCount":{"F":1}}"#);
     }

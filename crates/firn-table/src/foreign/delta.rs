@@ -18,12 +18,7 @@ pub fn read_delta(location: &Location, version: Option<u64>) -> Result<ForeignTa
     if store.list(crate::store::LOG, "0")?.is_empty() {
         return Err(Error::storage(format!("open the table at '{location}'"), "it has no Delta log"));
     }
-    let (version, metadata, mut files) = kernel::with_snapshot(&store, version, list)?;
-    files.sort_by(|a, b| (a.modification_time, &a.path).cmp(&(b.modification_time, &b.path)));
-    if files.iter().any(|file| file.dv_info.has_vector()) {
-        return Err(Error::unsupported("Delta deletion vectors")
-            .with_hint("Have the table's writer apply them, as REORG TABLE ... APPLY (PURGE) does."));
-    }
+    let (version, metadata, files, deleted) = kernel::with_snapshot(&store, version, list)?;
     let schema: Json =
         serde_json::from_str(&metadata.schema_string).map_err(|cause| store.damaged("_delta_log", cause))?;
     let mode = metadata.configuration.get("delta.columnMapping.mode").map_or("none", String::as_str);
@@ -47,22 +42,30 @@ pub fn read_delta(location: &Location, version: Option<u64>) -> Result<ForeignTa
         Ok((column(place, name, sql_type, field["nullable"] != false), stored))
     };
     let columns = (1..).zip(schema["fields"].as_array().into_iter().flatten()).map(field).collect::<Result<_>>()?;
-    let file = |file: &ScanFile| {
+    let file = |(file, deleted): (&ScanFile, Vec<u64>)| {
         let (path, is_absolute) =
             (decode_path(&file.path), url::Url::parse(&file.path).is_ok() || file.path.starts_with('/'));
         let url = if is_absolute { path } else { store.address_of(&path) };
-        ForeignFile { url, size: file.size.cast_unsigned(), rows: file.stats.as_ref().map(|stats| stats.num_records) }
+        let (size, rows) = (file.size.cast_unsigned(), file.stats.as_ref().map(|stats| stats.num_records));
+        ForeignFile { url, size, rows, deleted, ..ForeignFile::default() }
     };
-    Ok(ForeignTable { columns, files: files.iter().map(file).collect(), version })
+    Ok(ForeignTable { columns, files: files.iter().zip(deleted).map(file).collect(), deletes: Vec::new(), version })
 }
 
-fn list(snapshot: SnapshotRef, engine: &dyn Engine) -> Fallible<(u64, Metadata, Vec<ScanFile>)> {
+/// A version, its files, and the positions in the deletion vector of each.
+type Listed = (u64, Metadata, Vec<ScanFile>, Vec<Vec<u64>>);
+
+fn list(snapshot: SnapshotRef, engine: &dyn Engine) -> Fallible<Listed> {
+    let root = snapshot.table_root().clone();
     let metadata = serde_json::from_value(serde_json::to_value(snapshot.table_configuration().metadata())?)?;
     let (version, mut files) = (snapshot.version(), Vec::new());
     for part in snapshot.scan_builder().without_row_transforms().build()?.scan_metadata(engine)? {
         files = part?.visit_scan_files(files, |files, file| files.push(file))?;
     }
-    Ok((version, metadata, files))
+    files.sort_by(|a, b| (a.modification_time, &a.path).cmp(&(b.modification_time, &b.path)));
+    let deleted = files.iter().map(|file| Ok(file.dv_info.get_row_indexes(engine, &root)?.unwrap_or_default()));
+    let deleted = deleted.collect::<Fallible<_>>()?;
+    Ok((version, metadata, files, deleted))
 }
 
 fn sql_type(spelled: &Json, column: &str, is_mapped: bool) -> Result<SqlType> {

@@ -5,10 +5,12 @@ use apache_avro::types::Value as Avro;
 use firn_types::{Column, Error, Result, SqlType};
 use serde_json::Value as Json;
 
-use super::{ForeignFile, ForeignTable, Stored, column, common_type, unknown_type};
+use super::{Deletes, ForeignFile, ForeignTable, Stored, column, common_type, unknown_type};
 use crate::iceberg::avro::{DATA, DELETED};
 
 const NEWEST_FORMAT: i64 = 3;
+const POSITION_DELETES: i64 = 1;
+const EQUALITY_DELETES: i64 = 2;
 
 /// `read` gives the content of the file at an absolute URL.
 pub fn read_iceberg(url: &str, read: &dyn Fn(&str) -> Result<Vec<u8>>) -> Result<ForeignTable> {
@@ -33,30 +35,63 @@ pub fn read_iceberg(url: &str, read: &dyn Fn(&str) -> Result<Vec<u8>>) -> Result
     let snapshot = snapshot.ok_or_else(|| damaged(url, "its current snapshot is missing"))?;
     let list =
         snapshot["manifest-list"].as_str().ok_or_else(|| Error::unsupported("a snapshot with no manifest list"))?;
-    for manifest in records(list, read)? {
-        let manifest = text(&manifest, "manifest_path").ok_or_else(|| damaged(list, "a manifest has no path"))?;
+    for listed in records(list, read)? {
+        let manifest = text(&listed, "manifest_path").ok_or_else(|| damaged(list, "a manifest has no path"))?;
         for entry in records(manifest, read)?.iter().filter(|entry| number(entry, "status") != Some(DELETED.into())) {
-            let file = member(entry, "data_file").and_then(read_file);
-            table.files.push(file.ok_or_else(|| damaged(manifest, "an entry is incomplete"))??);
+            let incomplete = || damaged(manifest, "an entry is incomplete");
+            let described = member(entry, "data_file").ok_or_else(incomplete)?;
+            let (mut file, kind) = read_file(described).ok_or_else(incomplete)??;
+            // An entry inherits its manifest's number, and format version 1 has none.
+            file.sequence = number(entry, "sequence_number").or(number(&listed, "sequence_number")).unwrap_or(0);
+            if let Some(record @ Avro::Record(values)) = member(described, "partition")
+                && !values.is_empty()
+            {
+                let values: Vec<_> = values.iter().map(|(name, _)| member(record, name)).collect();
+                file.partition = Some(format!("{:?} {values:?}", number(&listed, "partition_spec_id")));
+            }
+            match kind {
+                Some(kind) => table.deletes.push((file, kind)),
+                None => table.files.push(file),
+            }
         }
     }
     Ok(table)
 }
 
-fn read_file(file: &Avro) -> Option<Result<ForeignFile>> {
+/// With what it deletes, unless it holds rows.
+fn read_file(file: &Avro) -> Option<Result<(ForeignFile, Option<Deletes>)>> {
     let (url, format) = (text(file, "file_path")?.to_owned(), text(file, "file_format")?);
-    Some(match number(file, "content") {
-        Some(content) if content != i64::from(DATA) => Err(Error::unsupported("Iceberg delete files")
-            .with_hint("Have the table's writer apply them, by compacting the table, and attach that snapshot.")),
+    let count = |name| number(file, name).map(i64::cast_unsigned);
+    let kind = match number(file, "content").unwrap_or(DATA.into()) {
+        _ if member(file, "key_metadata").is_some() => return Some(Err(Error::unsupported("encrypted Iceberg files"))),
+        POSITION_DELETES if format.eq_ignore_ascii_case("puffin") => {
+            let (of, start) = (text(file, "referenced_data_file")?.to_owned(), count("content_offset")?);
+            Some(Deletes::Vector { of, range: start..start.checked_add(count("content_size_in_bytes")?)? })
+        }
         _ if !format.eq_ignore_ascii_case("parquet") => {
-            Err(Error::unsupported(format!("Iceberg data files in {format}")))
+            return Some(Err(Error::unsupported(format!("Iceberg data files in {format}"))));
         }
-        _ if member(file, "key_metadata").is_some() => Err(Error::unsupported("encrypted Iceberg data files")),
-        _ => {
-            let count = |name| number(file, name).map(i64::cast_unsigned);
-            Ok(ForeignFile { url, size: count("file_size_in_bytes")?, rows: count("record_count") })
+        POSITION_DELETES => Some(Deletes::Positions),
+        EQUALITY_DELETES => {
+            let Avro::Array(ids) = member(file, "equality_ids")? else { return None };
+            let id = |id: &Avro| as_number(id)?.try_into().ok();
+            Some(Deletes::Equal(ids.iter().map(id).collect::<Option<Vec<_>>>().filter(|ids| !ids.is_empty())?))
         }
-    })
+        content if content == i64::from(DATA) => None,
+        other => return Some(Err(Error::unsupported(format!("Iceberg files with the content {other}")))),
+    };
+    let (size, rows) = (count("file_size_in_bytes")?, count("record_count"));
+    Some(Ok((ForeignFile { url, size, rows, ..ForeignFile::default() }, kind)))
+}
+
+/// The positions in a deletion vector, which is a length, a mark, a Roaring bitmap and a checksum. `None` if it is damaged.
+pub fn vector_positions(blob: &[u8], rows: u64) -> Option<Vec<u64>> {
+    let (body, checksum) = blob.get(4..)?.split_last_chunk::<4>()?;
+    let mut crc = flate2::Crc::new();
+    crc.update(body);
+    let bitmap = body.strip_prefix(&[0xD1, 0xD3, 0x39, 0x64]).filter(|_| crc.sum().to_be_bytes() == *checksum)?;
+    let positions = roaring::RoaringTreemap::deserialize_from(bitmap).ok()?;
+    Some(positions.into_iter().take_while(|position| *position < rows).collect())
 }
 
 fn read_column(field: &Json, metadata: &Json) -> Result<(Column, Stored)> {
@@ -119,7 +154,11 @@ fn text<'a>(record: &'a Avro, name: &str) -> Option<&'a str> {
 }
 
 fn number(record: &Avro, name: &str) -> Option<i64> {
-    match *member(record, name)? {
+    as_number(member(record, name)?)
+}
+
+fn as_number(value: &Avro) -> Option<i64> {
+    match *value {
         Avro::Int(value) => Some(value.into()),
         Avro::Long(value) => Some(value),
         _ => None,

@@ -8,22 +8,40 @@ mod iceberg;
 pub(crate) use delta::delta_scalar_type;
 pub use delta::read_delta;
 use firn_types::{Column, Error, SqlType};
-pub use iceberg::read_iceberg;
+pub use iceberg::{read_iceberg, vector_positions};
 
 #[derive(Clone, Debug, Default)]
 pub struct ForeignTable {
     pub columns: Vec<(Column, Stored)>,
     pub files: Vec<ForeignFile>,
+    /// An Iceberg table's delete files, which the caller has to read.
+    pub deletes: Vec<(ForeignFile, Deletes)>,
     /// A Delta table's.
     pub version: u64,
 }
 
+/// How a delete file names rows.
 #[derive(Clone, Debug)]
+pub enum Deletes {
+    /// By the URLs of data files, and positions there.
+    Positions,
+    /// By a deletion vector in these bytes, for one data file.
+    Vector { of: String, range: std::ops::Range<u64> },
+    /// By their values in the columns of these ids.
+    Equal(Vec<i32>),
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct ForeignFile {
     /// An absolute URL, not percent-encoded.
     pub url: String,
     pub size: u64,
     pub rows: Option<u64>,
+    /// The rising positions of its deleted rows.
+    pub deleted: Vec<u64>,
+    /// In Iceberg these two say which delete files apply. The second is equal for the files of one partition.
+    pub sequence: i64,
+    pub partition: Option<String>,
 }
 
 /// Where a column's values are. In a file that lacks it, they are NULL.

@@ -62,7 +62,7 @@ pub(crate) struct Manifest {
     pub added_rows_count: i64,
     pub existing_rows_count: i64,
     pub deleted_rows_count: i64,
-    pub partitions: Option<Vec<Empty>>,
+    pub partitions: Option<Vec<PartitionSummary>>,
     /// In version 3, where the numbers start for the rows of files that have none of their own.
     #[serde(default, serialize_with = "long_or_unit")]
     pub first_row_id: Option<i64>,
@@ -93,14 +93,36 @@ pub(crate) struct File {
     nan_value_counts: Option<Vec<Count>>,
     lower_bounds: Option<Vec<Bound>>,
     upper_bounds: Option<Vec<Bound>>,
+    split_offsets: Option<Vec<i64>>,
     sort_order_id: Option<i32>,
     /// Written only once the entry has left the manifest from which it inherited this.
     #[serde(default, serialize_with = "long_or_unit")]
     pub first_row_id: Option<i64>,
 }
 
+/// The values that one partition column has in a manifest.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Empty {}
+pub(crate) struct PartitionSummary {
+    contains_null: bool,
+    contains_nan: Option<bool>,
+    #[serde(with = "apache_avro::serde::bytes_opt")]
+    lower_bound: Option<Vec<u8>>,
+    #[serde(with = "apache_avro::serde::bytes_opt")]
+    upper_bound: Option<Vec<u8>>,
+}
+
+impl PartitionSummary {
+    pub fn of(entries: &[Entry], place: usize) -> PartitionSummary {
+        let parts = entries.iter().map(|entry| entry.data_file.partition.0[place].as_ref());
+        let values = || parts.clone().flatten().map(|Part(value, _)| value);
+        PartitionSummary {
+            contains_null: parts.clone().any(|part| part.is_none()),
+            contains_nan: Some(false),
+            lower_bound: values().reduce(|least, next| if next < least { next } else { least }).map(bounds::encode),
+            upper_bound: values().reduce(|most, next| if next > most { next } else { most }).map(bounds::encode),
+        }
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Count {
@@ -179,6 +201,7 @@ impl File {
             nan_value_counts: counts(&|stats| floats.contains(&stats.id).then_some(stats.nans)),
             lower_bounds: bounds(|stats| &stats.lower, -0.0),
             upper_bounds: bounds(|stats| &stats.upper, 0.0),
+            split_offsets: (!file.splits.is_empty()).then(|| file.splits.iter().map(|at| at.cast_signed()).collect()),
             sort_order_id,
             first_row_id: None,
         }

@@ -13,13 +13,14 @@ use crate::delta::Head;
 use crate::delta::actions::CommitInfo;
 
 /// How many snapshots a metadata file lists, which bounds the cost of a commit. Earlier ones are in their own files.
-pub(crate) const SNAPSHOTS_LISTED: usize = 1000;
+pub(crate) const SNAPSHOTS_LISTED: usize = 250;
 /// How many earlier metadata files it names.
 pub(crate) const FILES_LISTED: usize = 100;
 /// The stamp: the Delta version that the metadata shows, and the `txnId` of its commit.
 pub(super) const DELTA_VERSION: &str = "firn.delta-version";
 const DELTA_COMMIT: &str = "firn.delta-commit";
 const NAME_MAPPING: &str = "schema.name-mapping.default";
+/// Before format version 3, which has no such number.
 const NO_SNAPSHOT: i64 = -1;
 const VARIANT: &str = "variant";
 
@@ -43,7 +44,8 @@ pub(crate) struct TableMetadata {
     default_sort_order_id: i32,
     sort_orders: Vec<SortOrder>,
     properties: BTreeMap<String, String>,
-    current_snapshot_id: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    current_snapshot_id: Option<i64>,
     refs: Json,
     snapshots: Vec<Snapshot>,
     snapshot_log: Vec<SnapshotLogEntry>,
@@ -196,7 +198,7 @@ impl TableMetadata {
             default_sort_order_id: 0,
             sort_orders: vec![SortOrder::default()],
             properties: BTreeMap::new(),
-            current_snapshot_id: NO_SNAPSHOT,
+            current_snapshot_id: Some(NO_SNAPSHOT),
             refs: json!({}),
             snapshots: Vec::new(),
             snapshot_log: Vec::new(),
@@ -268,6 +270,15 @@ impl TableMetadata {
             && IcebergSchema::of(&head.schema, head.variant_storage()).fields.iter().all(stays)
     }
 
+    /// Whether a column has gone between Variant and text in `head`. The snapshots before that cannot be read as it is now.
+    pub fn retypes_variants(&self, head: &Head) -> bool {
+        let new = IcebergSchema::of(&head.schema, head.variant_storage());
+        let differs = |old: &Field| {
+            new.fields.iter().any(|new| new.id == old.id && (new.field_type == VARIANT) != (old.field_type == VARIANT))
+        };
+        self.schema().is_some_and(|schema| schema.fields.iter().any(differs))
+    }
+
     /// Whether one of the schemas has just these fields, whatever their comments.
     pub fn has_had_columns(&self, fields: &Json) -> bool {
         let Ok(theirs) = Vec::<Field>::deserialize(fields) else { return false };
@@ -291,6 +302,7 @@ impl TableMetadata {
         if schema.fields.iter().any(|field| field.field_type == VARIANT) {
             self.format_version = 3;
             self.next_row_id.get_or_insert(0);
+            self.current_snapshot_id.take_if(|id| *id == NO_SNAPSHOT);
         }
         if self.schema().is_some_and(|current| current.fields == schema.fields) {
             return;
@@ -357,13 +369,13 @@ impl TableMetadata {
         self.snapshots.drain(..count);
         self.snapshot_log.drain(..self.snapshot_log.len().saturating_sub(self.snapshots.len()));
         if self.snapshots.is_empty() {
-            (self.current_snapshot_id, self.refs) = (NO_SNAPSHOT, json!({}));
+            (self.current_snapshot_id, self.refs) = ((self.format_version < 3).then_some(NO_SNAPSHOT), json!({}));
         }
     }
 
     pub fn add_snapshot(&mut self, snapshot: Snapshot) {
         let Snapshot { snapshot_id, timestamp_ms, .. } = snapshot;
-        self.current_snapshot_id = snapshot_id;
+        self.current_snapshot_id = Some(snapshot_id);
         self.last_sequence_number = snapshot.sequence_number;
         self.next_row_id = self.next_row_id.map(|next| next + snapshot.added_rows.unwrap_or(0));
         self.refs = json!({"main": {"snapshot-id": snapshot_id, "type": "branch"}});

@@ -121,7 +121,9 @@ fn follow(store: &Store, head: &Head, mut mirror: Mirror, own: Option<&Commit>) 
 
 fn step(store: &Store, head: &Head, previous: Mirror, commit: &Commit) -> Result<Mirror> {
     let is_foreign = !commit.info.is_by_firn();
-    if is_foreign && commit.metadata.is_some() && !previous.metadata.evolves_into(head) {
+    if commit.metadata.is_some()
+        && (previous.metadata.retypes_variants(head) || (is_foreign && !previous.metadata.evolves_into(head)))
+    {
         return rebuild(store, head, Some(previous));
     }
     if is_foreign && commit.info.operation == "VACUUM END" && previous.has_lost_files(store)? {

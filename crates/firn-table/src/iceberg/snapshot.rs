@@ -6,7 +6,7 @@ use firn_types::{Column, DataFile, Error, Result};
 use serde_json::value::to_raw_value;
 use uuid::Uuid;
 
-use super::avro::{self, ADDED, DATA, DELETED, EXISTING, Entry, File, Manifest, Record};
+use super::avro::{self, ADDED, DATA, DELETED, EXISTING, Entry, File, Manifest, PartitionSummary, Record};
 use super::metadata::{IcebergSchema, Snapshot, TableMetadata};
 use super::retention::manifest_name;
 use crate::delta::Head;
@@ -199,7 +199,7 @@ impl<'a> SnapshotWriter<'a> {
             added_rows_count: added.rows,
             existing_rows_count: existing.rows,
             deleted_rows_count: deleted.rows,
-            partitions: partitions.is_empty().then(Vec::new),
+            partitions: Some((0..partitions.len()).map(|place| PartitionSummary::of(entries, place)).collect()),
             first_row_id: None,
         })
     }

@@ -178,10 +178,13 @@ impl ObjectStore for LocalFolder {
     /// In name order, as a bucket's listing is.
     fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
         let allowed = self.host.step(Step::List, offset.as_ref(), || Ok(())).map_err(|e| store_error(offset, e));
-        let listing = self.reader.list_with_offset(prefix, offset);
+        let tail = super::log_tail::list(&self.root, offset).map_err(|cause| store_error(offset, cause));
+        let (reader, prefix, offset) = (self.reader.clone(), prefix.cloned(), offset.clone());
         let sorted = async move {
-            allowed?;
-            let mut files: Vec<ObjectMeta> = listing.try_collect().await?;
+            let mut files: Vec<ObjectMeta> = match allowed.and(tail)? {
+                Some(tail) => tail,
+                None => reader.list_with_offset(prefix.as_ref(), &offset).try_collect().await?,
+            };
             files.sort_unstable_by(|a, b| a.location.cmp(&b.location));
             Ok::<_, Error>(stream::iter(files).map(Ok))
         };

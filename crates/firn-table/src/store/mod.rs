@@ -3,13 +3,14 @@
 //! A file appears whole or not at all, and its bytes are synced before it has a name. The name itself survives a power
 //! cut only after [`Store::sync_folder`], so that one sync can cover several files.
 //!
-//! - `local`: the object store for a folder on disk
+//! - `local`: the object store for a folder on disk, and `log_tail` its quick listing of the log
 //! - `new_file`: data files, which are streamed, and `disk_file` those on disk
 //! - `executor`: runs delta_kernel's futures on the calling thread
 
 mod disk_file;
 mod executor;
 mod local;
+mod log_tail;
 mod new_file;
 
 use std::fmt::Display;

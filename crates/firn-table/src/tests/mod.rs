@@ -112,7 +112,7 @@ fn data_file(table: &Table, rows: u64) -> Result<DataFile> {
     let _ = file.write_all(b"rows");
     let bound = Some(Value::Integer(7));
     let stats = ColumnStats { id: 1, lower: bound.clone(), upper: bound, ..ColumnStats::default() };
-    Ok(DataFile { path: file.finish()?, size: 4, rows, columns: vec![stats], checksum: None, packing: None })
+    Ok(DataFile { path: file.finish()?, size: 4, rows, columns: vec![stats], ..DataFile::default() })
 }
 
 fn append(table: &mut Table, rows: u64) {

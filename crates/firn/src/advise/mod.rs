@@ -58,6 +58,18 @@ struct PriceArguments {
     /// Of a TB for a month in the warehouse
     #[arg(long, value_name = "PRICE", default_value = "23", value_parser = dollars)]
     warehouse_price: f64,
+    /// Of a TB for a month in the warehouse's COOL tier
+    #[arg(long, value_name = "PRICE", default_value = "4", value_parser = dollars)]
+    warehouse_cool_price: f64,
+    /// Of reading a TB from there
+    #[arg(long, value_name = "PRICE", default_value = "30", value_parser = dollars)]
+    warehouse_cool_retrieval_price: f64,
+    /// Of a TB for a month in the warehouse's COLD tier
+    #[arg(long, value_name = "PRICE", default_value = "1", value_parser = dollars)]
+    warehouse_cold_price: f64,
+    /// Of reading a TB from there
+    #[arg(long, value_name = "PRICE", default_value = "2.50", value_parser = dollars)]
+    warehouse_cold_retrieval_price: f64,
     /// Of a TB for a month in standard object storage
     #[arg(long, value_name = "PRICE", default_value = "23", value_parser = dollars)]
     standard_price: f64,
@@ -103,6 +115,8 @@ pub fn run(shared: &Shared, arguments: &AdviseArguments) -> Result<ExitCode> {
     })?;
     let prices = Prices {
         warehouse_per_tb_month: prices.warehouse_price,
+        warehouse_cool: [prices.warehouse_cool_price, prices.warehouse_cool_retrieval_price],
+        warehouse_cold: [prices.warehouse_cold_price, prices.warehouse_cold_retrieval_price],
         standard_per_tb_month: prices.standard_price,
         cold_per_tb_month: prices.cold_price,
         retrieval_per_tb: prices.retrieval_price,
@@ -126,7 +140,7 @@ pub fn run(shared: &Shared, arguments: &AdviseArguments) -> Result<ExitCode> {
 struct Report {
     advice: Advice,
     prices: Prices,
-    plans: [Plan; 3],
+    plans: [Plan; 5],
 }
 
 struct Chart {
@@ -174,7 +188,7 @@ impl Report {
             let words = format!("{}, from {} with Snappy", DecimalBytes(column.archive), DecimalBytes(column.snappy));
             (column.name.clone(), column.archive as f64, words)
         };
-        let names = ["Warehouse", "Cold Parquet", "firn archive"];
+        let names = ["Warehouse", "Cold Parquet", "firn archive", "Warehouse, COOL", "Warehouse, COLD"];
         let details = |(name, plan): (&str, &Plan)| {
             let parts = format!(
                 "{name}: storage {}, growth {}, retrieval {}",
@@ -195,6 +209,10 @@ impl Report {
                 prices.standard_per_tb_month,
                 prices.cold_per_tb_month,
                 prices.retrieval_per_tb
+            ),
+            format!(
+                "In the warehouse's COOL and COLD tiers it is ${} and ${}, and reading one ${} and ${}. Rows there must be restored before a query.",
+                prices.warehouse_cool[0], prices.warehouse_cold[0], prices.warehouse_cool[1], prices.warehouse_cold[1]
             ),
             format!(
                 "The data grows {:.0}% a year, and {:.0}% is read. The default prices are of {PRICES_DATE}.",

@@ -20,6 +20,7 @@ pub enum Work {
     Tasks,
     Archive,
     Backup,
+    Upkeep,
 }
 
 #[derive(Clone, Debug)]
@@ -79,6 +80,7 @@ pub const SECOND_HOME: &str = "
     create table ledger (v int)";
 
 pub const EACH_HOME: &str = "
+    alter account set upkeep_delay_seconds = 0;
     insert into ledger values (0);
     create table cold location 'file://{root}/lake/cold';
     create table sink (id int);
@@ -97,7 +99,7 @@ impl World {
         let (either, coin) = (self.random.usize(0..2), self.random.bool());
         let sql = |home, text: &str| Action { home, work: Work::Sql(text.to_owned()), effect: Effect::None };
         let pick = |world: &mut World, choices: &[&'static str]| choices[world.random.usize(0..choices.len())];
-        match self.random.u32(0..120) {
+        match self.random.u32(0..132) {
             0..16 => {
                 self.stage_files("shared");
                 let copy = format!("copy into shared from @shared_files purge = {coin}");
@@ -166,6 +168,7 @@ impl World {
             84..90 => sql(0, KEEP_REPLICA),
             90..100 => sql(0, &format!("alter dynamic table {} refresh", pick(self, &["sums", "joined", "joined"]))),
             100..104 => sql(0, "create or replace table scratch clone shared"),
+            104..116 => Action { home: either, work: Work::Upkeep, effect: Effect::None },
             _ => self.choose_vacuum(),
         }
     }
@@ -221,6 +224,7 @@ impl Process {
                     firn_archive::archive(inputs, &request, home, LIMITS, &progress).map(drop)
                 })
             }
+            Work::Upkeep => self.account.keep_up(&progress)?.into_iter().next().map_or(Ok(()), Err),
             Work::Backup => {
                 let options = BackupOptions { keep: Some(2), is_full: false };
                 let done = self.session.backup(&path("backups"), &Access::default(), options, &progress)?;

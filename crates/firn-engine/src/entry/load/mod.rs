@@ -90,7 +90,7 @@ impl Session {
             self.run_with(invocation, Needs { compute, ..subject.into() }, load)
         });
         let rows = loaded.iter().flat_map(|loaded| &loaded.files).map(|file| file.rows_loaded).sum();
-        activity.end(loaded, rows)
+        activity.end(loaded, rows).inspect(|_| crate::statements::upkeep::share_unless_served(self, progress))
     }
 
     fn access_to_load(&self, name: &ObjectName) -> Result<bound::Access> {

@@ -22,9 +22,9 @@ use crate::state::rights::is_managed;
 
 /// A schema's objects are made in this order, except that each follows those that it names.
 #[rustfmt::skip]
-const ORDER: [Kind; 13] = [
+const ORDER: [Kind; 14] = [
     Kind::DatabaseRole, Kind::Schema, Kind::Tag, Kind::Sequence, Kind::FileFormat, Kind::Stage, Kind::Table, Kind::Function,
-    Kind::Stream, Kind::Procedure, Kind::Pipe, Kind::Task, Kind::Alert,
+    Kind::LifecyclePolicy, Kind::Stream, Kind::Procedure, Kind::Pipe, Kind::Task, Kind::Alert,
 ];
 
 /// The arguments are a kind, a name, and perhaps whether to write names in full.
@@ -56,7 +56,7 @@ struct Script<'a> {
     schema: Uuid,
     done: HashSet<Uuid>,
     statements: Vec<String>,
-    /// Foreign keys, which may form a circle.
+    /// Foreign keys, which may form a circle, and policies, which may read tables.
     last: Vec<String>,
 }
 
@@ -192,8 +192,10 @@ fn comment(object: &Object) -> String {
     object.comment.iter().map(|text| format!(" COMMENT={}", quote_text(text))).collect()
 }
 
+/// With the other settings that are inherited.
 fn retention(object: &Object) -> String {
-    object.retention_days.map(|days| format!(" DATA_RETENTION_TIME_IN_DAYS={days}")).unwrap_or_default()
+    let days = object.retention_days.map(|days| format!(" DATA_RETENTION_TIME_IN_DAYS={days}"));
+    days.unwrap_or_default() + &options::clauses(&object.settings)
 }
 
 /// `clause` after a blank, if `holds`.

@@ -11,7 +11,7 @@ use crate::objects::{integration, load_defaults};
 pub(super) fn clauses(options: &Options) -> String {
     let is_secret = |setting: &&Setting| match (setting.name.as_str(), &setting.value) {
         ("ENCRYPTION", OptionValue::Nested(inner)) => inner.iter().any(|own| own.name != "TYPE"),
-        (name, _) => matches!(name, "CREDENTIALS" | "WEBHOOK_HEADERS"),
+        (name, _) => matches!(name, "CREDENTIALS" | "REST_AUTHENTICATION" | "WEBHOOK_HEADERS"),
     };
     let clause = |setting: &Setting| match setting.name.as_str() {
         "WEBHOOK_URL" => format!(" WEBHOOK_URL = {}", quote_text(&integration::shown(setting).1)),

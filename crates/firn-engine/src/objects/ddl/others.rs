@@ -93,6 +93,11 @@ impl Script<'_> {
                     .iter()
                     .map(|name| format!(" ERROR_INTEGRATION = {}", quote_identifier(name)));
                 let (auto, errors) = (flag(pipe.auto_ingests, "AUTO_INGEST = TRUE"), errors.collect::<String>());
+                let queue = pipe
+                    .queue
+                    .iter()
+                    .map(|name| format!(" INTEGRATION = {}", quote_text(&firn_syntax::quote_identifier(name))));
+                let errors = errors + &queue.collect::<String>();
                 format!("{auto}{errors}{comment} as {}", without_secrets(&pipe.copy))
             }
             Definition::Stream(stream) => {
@@ -120,6 +125,15 @@ impl Script<'_> {
             Definition::Tag { allowed_values } => {
                 let values: Vec<String> = allowed_values.iter().map(|value| quote_text(value)).collect();
                 flag(!values.is_empty(), &format!("allowed_values {}", values.join(", "))) + &comment
+            }
+            Definition::LifecyclePolicy(policy) => {
+                let typed = |(name, own): &(String, firn_types::SqlType)| {
+                    format!("{} {own}", firn_syntax::quote_identifier(name))
+                };
+                let arguments = policy.arguments.iter().map(typed).collect::<Vec<_>>().join(", ");
+                let terms = policy.tier.as_ref().zip(policy.days);
+                let terms = terms.map(|(tier, days)| format!(" ARCHIVE_TIER = {tier} ARCHIVE_FOR_DAYS = {days}"));
+                format!(" as ({arguments}) returns boolean -> {}{}{comment}", policy.body, terms.unwrap_or_default())
             }
             Definition::Role | Definition::DatabaseRole => comment,
             Definition::Database | Definition::Schema { .. } | Definition::Table { .. } => {

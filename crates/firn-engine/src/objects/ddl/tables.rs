@@ -99,9 +99,28 @@ impl Script<'_> {
         if events::is_event_table(object) {
             return Ok(format!("create or replace event table {name}{keys}{retention}{comment};"));
         }
+        self.policy(object, &columns)?;
         let elements = elements(columns.iter().map(definition).chain(self.constraints(object)?));
         let settings = self.place(object)? + &settings(object, &design) + &self.load_defaults(object, "STAGE_")?;
         Ok(format!("create or replace{persistence} {class} {name}{keys} {elements}{retention}{settings}{comment};"))
+    }
+
+    fn policy(&mut self, object: &Object, columns: &[Described]) -> Result<()> {
+        let session = &*self.run.session;
+        let Some(attached) = crate::objects::lifecycle::attachment(object) else { return Ok(()) };
+        let Some(policy) = session.visible(session.catalog.get(attached.policy)?.into_iter().collect())?.pop() else {
+            return Ok(());
+        };
+        let stored = |id: &i32| columns.iter().find(|own| own.expression.is_none() && own.column.id == *id);
+        let on = list("on", attached.columns.iter().filter_map(stored).map(|own| quote_identifier(&own.column.name)));
+        let schema = scope::found(session, object.clone())?.schema;
+        let place =
+            flag(!self.is_qualified && object.id != self.root, &format!("use schema {};", quote_identifier(&schema)));
+        let (name, policy) = (self.name(object)?, self.reference(object, policy.parent, &policy.name)?);
+        self.last.push(
+            format!("{place} alter table {name} add storage lifecycle policy {policy}{on};").trim_start().to_owned(),
+        );
+        Ok(())
     }
 
     /// Among other tables, foreign keys are added last.
@@ -169,6 +188,16 @@ impl Script<'_> {
     /// Any catalog integration of the table's format will do.
     fn foreign(&self, foreign: &Foreign) -> Result<String> {
         let (format, folder, rest) = match &foreign.snapshot {
+            Snapshot::Catalog { integration, namespace, name, metadata } => {
+                return Ok(format!(
+                    " EXTERNAL_VOLUME = {} CATALOG = {} CATALOG_NAMESPACE = {} CATALOG_TABLE_NAME = {}{}",
+                    quote_identifier(&foreign.volume),
+                    quote_identifier(integration),
+                    quote_text(namespace),
+                    quote_text(name),
+                    flag(metadata.is_none(), "AUTO_REFRESH = TRUE")
+                ));
+            }
             Snapshot::Iceberg { folder, path } => {
                 ("ICEBERG", folder, format!(" METADATA_FILE_PATH = {}", quote_text(path)))
             }
@@ -176,7 +205,8 @@ impl Script<'_> {
         };
         let fits = |own: &&Object| match &own.definition {
             Definition::CatalogIntegration { options } => {
-                options.get("TABLE_FORMAT").and_then(Setting::keyword).as_deref() == Some(format)
+                let word = |name| options.get(name).and_then(Setting::keyword).unwrap_or_default();
+                word("TABLE_FORMAT") == format && word("CATALOG_SOURCE") == "OBJECT_STORE"
             }
             _ => false,
         };

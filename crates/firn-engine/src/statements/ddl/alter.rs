@@ -7,13 +7,13 @@ use uuid::Uuid;
 
 use super::lifecycle::check_readable_name;
 use crate::objects::{
-    clustering, constraints, directory, dynamic, function, grants, holds, integration, policy, properties, reshape,
+    clustering, constraints, directory, dynamic, function, grants, holds, lifecycle, policy, properties, reshape,
     sequence, table, tag, tracking, user, variant, view,
 };
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::{already_exists, catalog_kind, check_is_a};
-use crate::state::{Outcome, Session, monitor};
+use crate::state::{Outcome, Session, monitor, settings};
 use crate::statements::{pipes, refresh};
 
 pub(super) fn run(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
@@ -64,6 +64,18 @@ pub(super) fn run(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
             }
             Ok(())
         })?,
+        AlterAction::Policy(given) => lifecycle::attach(run, &alter.name, given.as_ref())?,
+        AlterAction::PolicyBody(body) => {
+            let changed =
+                lifecycle::of(&object).map(|old| firn_catalog::Policy { body: body.text.clone(), ..old.clone() });
+            changed.iter().try_for_each(|new| lifecycle::check_body(run, new)).map_err(|error| error.at(body.span))?;
+            properties::change(run.session, kind, &alter.name, |object| {
+                if let Definition::LifecyclePolicy(policy) = &mut object.definition {
+                    policy.body.clone_from(&body.text);
+                }
+                Ok(())
+            })?
+        }
         AlterAction::Numbering { step, ordered } => sequence::renumber(run.session, &alter.name, *step, *ordered)?,
         AlterAction::Constraint(change) => constraints::alter(run, &alter.name, change)?,
         AlterAction::RefreshPipe(options) => return pipes::refresh(run, object, options),
@@ -78,7 +90,6 @@ pub(super) fn run(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
         AlterAction::Set(options) => {
             let set = |object: &mut Object| {
                 properties::check_alterable(object, options)?;
-                integration::warn_of_principals(options, run.progress);
                 properties::set(run.session, object, options)
             };
             // A dry run comes first, so that the log does not change for a statement that is refused.
@@ -125,6 +136,11 @@ pub(super) fn run(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
     if may_change_retention && matches!(kind, Kind::Database | Kind::Schema | Kind::Table) {
         holds::publish_retention(run, object.id)?;
     }
+    if matches!(kind, Kind::Database | Kind::Schema | Kind::Table | Kind::Integration) && !object.temporary {
+        // The other of a swap changes too.
+        let is_swap = matches!(alter.action, AlterAction::SwapWith(_));
+        run.session.account.note_change(if is_swap { firn_catalog::ROOT } else { object.id }, false);
+    }
     if kind == Kind::Pipe {
         pipes::load_unless_served(run, object)?;
     }
@@ -145,6 +161,8 @@ pub(super) fn conform(run: &Execution, create: &Create, old: &Object, mut new: O
     tracking::set(run, old, tracking::chosen(&create.options)?)?;
     (new.id, new.created_on, new.owner) = (old.id, old.created_on, old.owner);
     constraints::declare(run, &mut new, &schema, &create.constraints)?;
+    let attached = create.governance.lifecycle.as_ref().map(|given| lifecycle::attaching(run, old, &schema, given));
+    lifecycle::set_attachment(&mut new, attached.transpose()?.or(lifecycle::attachment(old).cloned()));
     properties::change(run.session, Kind::Table, &create.name, |now| match now.id == old.id {
         true => {
             *now = Object { owner: now.owner, ..new };
@@ -186,6 +204,16 @@ fn rename(session: &mut Session, kind: Kind, name: &ObjectName, new_name: &Objec
             return Err(Error::unsupported("moving a database role to another database").at(new_name.span));
         }
         grants::before_move(catalog, &object, parent)?;
+        // The archive of a policy is known by its name.
+        let archive = catalog.find(object.parent, kind, &firn_syntax::archive_of(name).name)?;
+        if let Some(archive) =
+            archive.filter(|own| own.owner == object.owner && own.settings.get(settings::TIER).is_some())
+        {
+            let (wanted, old) = (firn_syntax::archive_of(new_name), archive.clone());
+            let archive = Object { parent, name: wanted.name.clone(), ..archive };
+            grants::before_move(catalog, &old, parent)?;
+            catalog.rival(&archive)?.map_or_else(|| catalog.update(&archive), |_| Err(already_exists(&wanted)))?;
+        }
         object.parent = parent;
         object.name = format!("{}{}", new_name.name, &object.name[function::plain_name(&object).len()..]);
         if kind == Kind::User {

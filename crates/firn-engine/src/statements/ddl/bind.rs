@@ -91,6 +91,12 @@ pub(crate) fn create<'s>(run: &Execution, create: &'s Create) -> Result<BoundSta
         }
         // What these run is bound when they run it, as their owner.
         Content::Procedure { .. } | Content::Task { .. } | Content::Pipe { .. } => creating(needs, Schema::default()),
+        Content::Policy { arguments, body } => {
+            let policy =
+                firn_catalog::Policy { arguments: arguments.clone(), body: body.text.clone(), ..Default::default() };
+            crate::objects::lifecycle::check_body(run, &policy).map_err(|error| error.at(body.span))?;
+            creating(needs, Schema::default())
+        }
         Content::Empty | Content::Sequence(_) | Content::Tag(_) => creating(needs, Schema::default()),
     })
 }

@@ -165,8 +165,12 @@ fn copy_of(run: &Execution, original: &Object, ids: &HashMap<Uuid, Uuid>, root: 
         comment: original.comment.clone(),
         transient,
         retention_days: original.retention_days,
+        settings: original.settings.clone(),
         ..blank
     };
+    // A copy that is made to try things on is neither published nor expired.
+    object.settings.remove(crate::state::settings::SYNC);
+    crate::objects::lifecycle::set_attachment(&mut object, None);
     new_id(&mut object.parent);
     constraints::set(&mut object, constraints::copied(original, |id| *ids.get(&id).unwrap_or(&id)));
     if let Definition::Table { defaults, .. } | Definition::Stage { defaults, .. } = &mut object.definition {

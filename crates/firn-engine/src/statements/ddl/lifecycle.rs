@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::new_table;
 use crate::objects::template::{self, DerivedColumn};
 use crate::objects::{
-    constraints, database, directory, dynamic, external, file_format, function, grants, holds, integration, overlap,
+    constraints, database, directory, dynamic, external, file_format, function, grants, holds, lifecycle, overlap,
     placement, properties, retention, role, schema, stage, streams, table, tag, tracking, view, volume,
 };
 use crate::state::activity::Touch;
@@ -20,6 +20,7 @@ use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::{already_exists, catalog_kind, check_is_a, label};
 use crate::state::privileges::class_of;
+use crate::state::settings::{AS_JSON, Settings};
 use crate::state::{Outcome, Session, monitor};
 use crate::statements::grants::ownership;
 use crate::statements::pipes;
@@ -129,7 +130,11 @@ pub(crate) fn create_filled<T>(
     fill: impl FnOnce(&Object, &mut Table) -> Result<T>,
 ) -> Result<Option<T>> {
     let object = blank_object(run.session, ObjectKind::Table, name, Persistence::Permanent)?;
-    let filled = fill(&object, &mut new_table::make_folder(run, &object, columns, &Default::default())?);
+    let mut design = firn_table::Design::default();
+    if Settings::of(&run.session.catalog, &object)?.is_on(AS_JSON) {
+        design.variant_storage = firn_types::VariantStorage::Json;
+    }
+    let filled = fill(&object, &mut new_table::make_folder(run, &object, columns, &design)?);
     let filled = filled.inspect_err(|_| std::mem::drop(placement::remove_data(run, &object)))?;
     Ok(remove_unless_named(run, &object, give_name(run, &object, None, |_| Ok(())))?.then_some(filled))
 }
@@ -146,6 +151,10 @@ pub(super) fn give_name(
         let (consumed, published) = (streams::take_consumed(run), publish(run.session, catalog, object, create)?);
         if published {
             run.touches(object, Touch::Defined)?;
+            let is_clone = create.is_some_and(|create| matches!(create.content, Content::Clone { .. }));
+            if !object.temporary && (object.kind() == Kind::Table || is_clone) {
+                run.session.account.note_change(object.id, false);
+            }
             overlap::check(run.session, object)?;
             streams::advance(catalog, &consumed)?;
             also(catalog)?;
@@ -181,7 +190,16 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
         | ObjectKind::EventTable => {
             let (constraints, evolves, storage, dynamic, suspends_recluster) = Default::default();
             let takes_events = kind == ObjectKind::EventTable;
-            Definition::Table { defaults, constraints, evolves, storage, dynamic, takes_events, suspends_recluster }
+            Definition::Table {
+                defaults,
+                constraints,
+                evolves,
+                storage,
+                dynamic,
+                takes_events,
+                suspends_recluster,
+                lifecycle: None,
+            }
         }
         ObjectKind::FileFormat => Definition::FileFormat { options },
         ObjectKind::Stage => Definition::Stage { url: None, defaults, access: options, directory: None },
@@ -198,6 +216,7 @@ fn blank_object(session: &Session, kind: ObjectKind, name: &ObjectName, persiste
         ObjectKind::Task => Definition::Task(Box::default()),
         ObjectKind::Pipe => Definition::Pipe(Default::default()),
         ObjectKind::Stream => Definition::Stream(Default::default()),
+        ObjectKind::LifecyclePolicy => Definition::LifecyclePolicy(Default::default()),
         ObjectKind::Role => Definition::Role,
         ObjectKind::DatabaseRole => Definition::DatabaseRole,
         ObjectKind::Tag => Definition::Tag { allowed_values: Vec::new() },
@@ -247,6 +266,10 @@ fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Re
         Content::Function { header, body } => {
             Definition::Function { header: header.clone(), body: body.clone(), is_secure }
         }
+        Content::Policy { arguments, body } => {
+            let (arguments, body) = (arguments.clone(), body.text.clone());
+            Definition::LifecyclePolicy(firn_catalog::Policy { arguments, body, ..Default::default() })
+        }
         Content::Pipe { copy, text } => {
             Definition::Pipe(pipes::define(run, &blank, (copy, text), &mut options, &mut files)?)
         }
@@ -256,7 +279,6 @@ fn new_object(run: &Execution, create: &Create, derived: &[DerivedColumn]) -> Re
         _ => object.definition,
     };
     properties::set(run.session, &mut object, &options)?;
-    integration::warn_of_principals(&options, run.progress);
     let files = directory::first_files(run, &object, &options)?.or(files);
     Ok((object, files))
 }
@@ -277,6 +299,7 @@ fn retire(session: &Session, catalog: &Transaction, object: &Object) -> Result<(
     if role::is_role(object) {
         ownership::inherit(session, catalog, object)?;
     }
+    lifecycle::check_unused(catalog, object)?;
     retention::drop_tree(session, catalog, object)
 }
 

@@ -21,13 +21,13 @@ pub(crate) use self::lifecycle::{authorise_replacing, create_filled};
 use super::{pipes, procedures, tasks};
 use crate::objects::template::DerivedColumn;
 use crate::objects::{
-    column, constraints, database, dynamic, file_format, function, integration, monitor, role, schema, scope, sequence,
-    stage, streams, table, tag, token, user, variant, view, volume,
+    column, constraints, database, dynamic, file_format, function, integration, monitor, retention, role, schema,
+    scope, sequence, stage, streams, table, tag, token, user, variant, view, volume,
 };
 use crate::state::execution::Execution;
 use crate::state::names::{catalog_kind, check_is_a, is_a, label};
 use crate::state::outcome::Listing;
-use crate::state::{Outcome, parameters};
+use crate::state::{Outcome, parameters, settings};
 
 /// What binding has found to make an object from.
 enum Material {
@@ -119,6 +119,9 @@ fn rows(run: &Execution, show: &Show) -> Result<Outcome> {
         Shown::PrimaryKeys | Shown::UniqueKeys | Shown::ImportedKeys | Shown::ExportedKeys => {
             return constraints::show(run, show.what, chosen(tables()?));
         }
+        Shown::Parameters if matches!(show.scope, Some(Scope::Table(_) | Scope::Schema(_) | Scope::Database(_))) => {
+            return settings_of(run, show.scope.as_ref(), &like);
+        }
         Shown::Parameters => {
             let user = match &show.scope {
                 None => return Ok(parameters::show(run.session, |name| like.matches(name))),
@@ -149,6 +152,26 @@ fn rows(run: &Execution, show: &Show) -> Result<Outcome> {
     dropped_on.into_iter().try_fold(rows, Outcome::beside)
 }
 
+fn settings_of(run: &Execution, holder: Option<&Scope>, like: &scope::Like) -> Result<Outcome> {
+    let session = &*run.session;
+    let object = match holder {
+        Some(Scope::Table(name)) => session.object(Kind::Table, name),
+        Some(Scope::Schema(Some(name))) => session.object(Kind::Schema, name),
+        Some(Scope::Database(Some(name))) => session.object(Kind::Database, name),
+        Some(Scope::Schema(None)) => session.schema_or_current(None, None),
+        _ => session.database_or_current(None),
+    }?;
+    let level = [(Kind::Table, "TABLE"), (Kind::Schema, "SCHEMA")].iter().find(|(kind, _)| *kind == object.kind());
+    let level = |is_own: bool| if is_own { level.map_or("DATABASE", |(_, word)| *word) } else { "" };
+    let days = parameters::parameter_from_client(retention::SETTING, &retention::days(session, &object)?.to_string());
+    let mut own = vec![(days, level(object.retention_days.is_some()))];
+    if let Some(table) = (object.kind() == Kind::Table).then(|| table::newest(run, &object)).transpose()?.flatten() {
+        let is_json = table.variant_storage() == firn_types::VariantStorage::Json;
+        own.push((parameters::parameter_from_client(settings::AS_JSON, &is_json.to_string()), level(is_json)));
+    }
+    Ok(parameters::show_settings(&settings::Settings::of(&session.catalog, &object)?, &own, |name| like.matches(name)))
+}
+
 fn listing(run: &Execution, kind: ObjectKind, found: Vec<scope::Found>) -> Result<Outcome> {
     match kind {
         ObjectKind::ResourceMonitor => monitor::show(run.session, &found),
@@ -156,6 +179,7 @@ fn listing(run: &Execution, kind: ObjectKind, found: Vec<scope::Found>) -> Resul
         ObjectKind::User => Ok(user::show(&found)),
         ObjectKind::Role | ObjectKind::DatabaseRole => role::show(run.session, &found),
         ObjectKind::Tag => Ok(tag::show(&found)),
+        ObjectKind::LifecyclePolicy => Ok(crate::objects::lifecycle::show(&found)),
         ObjectKind::Database => Ok(database::show(run.session, &found)),
         ObjectKind::Schema => Ok(schema::show(run.session, &found)),
         ObjectKind::View => Ok(view::show(&found)),
@@ -201,6 +225,7 @@ pub(crate) fn describe(run: &Execution, kind: ObjectKind, name: &ObjectName) -> 
         ObjectKind::Role | ObjectKind::DatabaseRole => {
             role::show(run.session, &[scope::found(run.session, object()?)?])
         }
+        ObjectKind::LifecyclePolicy => Ok(crate::objects::lifecycle::describe(&object()?)),
         ObjectKind::Tag => Ok(tag::show(&[scope::found(run.session, object()?)?])),
         ObjectKind::Sequence => sequence::show(run.session, &[scope::found(run.session, object()?)?]),
         ObjectKind::Database | ObjectKind::Schema => Ok(Listing::of(&visible_children(run, &object()?)?)

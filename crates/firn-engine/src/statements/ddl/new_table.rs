@@ -7,10 +7,11 @@ use firn_types::{Code, Error, Result, Schema, Setting};
 
 use crate::objects::template::{self, DerivedColumn};
 use crate::objects::{
-    clustering, column, constraints, counter, events, overlap, placement, policy, table, tracking, variant,
+    clustering, column, constraints, counter, events, lifecycle, overlap, placement, policy, table, tracking, variant,
 };
 use crate::state::execution::Execution;
 use crate::state::names::invalid_identifier;
+use crate::state::settings::{AS_JSON, Settings};
 use crate::statements::{query, refresh};
 
 /// Delta's properties that ask for what firn does anyway, or only tune another writer. `None` allows any value.
@@ -82,6 +83,11 @@ fn plan(run: &Execution, create: &Create, derived: &[DerivedColumn], object: &mu
         }
         _ => {}
     }
+    if !matches!(create.content, Content::Like(_)) && Settings::of(&run.session.catalog, object)?.is_on(AS_JSON) {
+        design.variant_storage = firn_types::VariantStorage::Json;
+    }
+    let attached = create.governance.lifecycle.as_ref().map(|given| lifecycle::attaching(run, object, &schema, given));
+    lifecycle::set_attachment(object, attached.transpose()?);
     design.variant_storage = variant::storage(design.variant_storage, &create.options)?;
     design.is_optimized = policy::chosen(&create.options)?.unwrap_or(design.is_optimized);
     design.change_tracking =

@@ -52,6 +52,8 @@ pub(super) struct Arrivals {
     pub source: Source,
     signals: Sender<Signal>,
     watcher: Option<RecommendedWatcher>,
+    /// Whether a bucket's queue is being read, which stands in for a watcher.
+    has_queue: bool,
     pending: HashMap<String, Pending>,
     /// The names that were deleted since the last turn.
     removed: Vec<String>,
@@ -64,6 +66,7 @@ impl Arrivals {
             source,
             signals,
             watcher: None,
+            has_queue: false,
             pending: HashMap::new(),
             removed: Vec::new(),
             next_listing: Instant::now(),
@@ -127,6 +130,19 @@ impl Arrivals {
         }
     }
 
+    /// An object in a bucket is whole once it is there.
+    pub fn note_object(&mut self, url: &str) {
+        if let Some(name) = self.source.stage.relative_of(url).filter(|name| self.source.finds(name)) {
+            self.pending.insert(name, Pending::Closed(Instant::now()));
+        }
+    }
+
+    pub fn count_on_queue(&mut self, works: bool) {
+        if std::mem::replace(&mut self.has_queue, works) && !works {
+            self.next_listing = Instant::now();
+        }
+    }
+
     /// Events were lost, so a file that was being written may have been closed.
     fn start_afresh(&mut self) {
         self.pending.retain(|_, pending| !matches!(pending, Pending::Writing(_)));
@@ -142,7 +158,7 @@ impl Arrivals {
         if now >= self.next_listing {
             self.next_listing = now + LISTING[1].0;
             ready = self.list_all(loader, progress)?;
-            let (least, factor) = LISTING[usize::from(self.watcher.is_none())];
+            let (least, factor) = LISTING[usize::from(self.watcher.is_none() && !self.has_queue)];
             self.next_listing = Instant::now() + least.max(now.elapsed() * factor);
         }
         let due: Vec<_> = self.pending.extract_if(|_, pending| pending.due() <= now).collect();

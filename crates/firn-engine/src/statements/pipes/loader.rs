@@ -203,21 +203,3 @@ fn put_off(catalog: &Transaction, pipe: Uuid, file: &Queued, state: PipeState) -
     catalog.postpone(pipe, &failed, TimeDelta::seconds(1 << file.failures.min(16)))?;
     catalog.set_pipe_state(pipe, &state)
 }
-
-/// Joins the small files of a pipe's table until there are few. It holds up no load.
-pub(super) fn compact(session: &mut Session, copy: &CopyInto, progress: &Arc<Progress>) -> Result<()> {
-    let join_some = |run: &mut Execution| {
-        let (_, mut table) = table::open(run, &copy.table, Writing::Optimize)?;
-        // Its rows would come back as variants, and not as the types that an archive has.
-        let is_plain = table.schema().columns.iter().all(|column| column.structure.is_none());
-        let Some(files) = firn_query::due_for_compaction(&table)?.filter(|_| is_plain) else { return Ok(false) };
-        firn_query::compact(&run.query_context(), &mut table, &files)
-    };
-    let subject = Access::named(session, Kind::Table, &copy.table, Privilege::Insert)?;
-    while session.run_with(
-        Invocation { takes_share: true, ..Invocation::of("", progress) },
-        subject.clone(),
-        join_some,
-    )? {}
-    Ok(())
-}

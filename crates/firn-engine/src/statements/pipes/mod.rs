@@ -3,9 +3,11 @@
 //! Files enter a pipe's queue in the catalog by `refresh`, by name, or as `arrivals` in its `source`. A `loader` empties
 //! the queue, a `batch` at a time: on a `worker` in a server, or else in the statement that filled it. Its `memory`
 //! says which files are new. A `listing` of the stage adds to that, and a `rebuild` of the table leaves it whole.
+//! A bucket's `events` tell of arrivals sooner than a listing would.
 
 mod arrivals;
 mod batch;
+mod events;
 mod listing;
 mod loader;
 mod memory;
@@ -29,7 +31,7 @@ pub(crate) use self::refresh::refresh;
 use self::source::{Source, copy_of, pipe_of};
 pub(crate) use self::worker::{Services, Worker};
 use crate::objects::scope::Found;
-use crate::objects::table;
+use crate::objects::{access, notification, table};
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
@@ -47,8 +49,16 @@ pub(crate) fn define(
     files: &mut Option<String>,
 ) -> Result<Pipe> {
     let auto_ingests = options.remove("AUTO_INGEST").map_or(Ok(false), |setting| setting.boolean())?;
-    // They say how a bucket's events travel, and firn lists the bucket.
-    ["AWS_SNS_TOPIC", "INTEGRATION"].into_iter().for_each(|name| drop(options.remove(name)));
+    // Of the ways in which a bucket's events travel, firn follows an SQS queue. It lists the bucket in any case.
+    options.remove("AWS_SNS_TOPIC");
+    let is_sqs = |own: &Object| matches!(&own.definition, Definition::NotificationIntegration { options } if notification::is_sqs(options));
+    let queue = options.remove("INTEGRATION").filter(|setting| {
+        let name = access::name_in(setting);
+        name.and_then(|name| run.session.stored_child(firn_catalog::ROOT, Kind::Integration, &name.name))
+            .is_ok_and(|own| is_sqs(&own))
+    });
+    let queue =
+        queue.map(|setting| access::named(run.session, Kind::Integration, &setting).map(|own| own.name)).transpose()?;
     let is_refused = |setting: &&firn_types::Setting| match setting.name.as_str() {
         "FORCE" | "PURGE" | "RETURN_FAILED_ONLY" => setting.boolean() != Ok(false),
         "ON_ERROR" => setting.keyword().as_deref() == Some("ABORT_STATEMENT"),
@@ -75,7 +85,7 @@ pub(crate) fn define(
     if auto_ingests {
         *files = Some(serde_json::to_string(&listing::preexisting(&source, run.progress)?).map_err(Error::internal)?);
     }
-    Ok(Pipe { author, copy: text.to_owned(), auto_ingests, ..Pipe::default() })
+    Ok(Pipe { author, copy: text.to_owned(), auto_ingests, queue, ..Pipe::default() })
 }
 
 /// The name of the table that it loads, as its own schema completes that.
@@ -105,13 +115,12 @@ fn drain_unless_served(run: &Execution, loader: impl FnOnce() -> Result<Loader>)
     if run.session.remote.is_some() || account.has_server() {
         return Ok(());
     }
-    let (mut loader, mut failed, mut has_loaded) = (loader()?, 0, false);
+    let (mut loader, mut failed) = (loader()?, 0);
     loader.session.locks.timeout = run.session.locks.timeout;
     loop {
         let batch = loader.load_next(run.progress)?;
         failed += batch.reports.iter().filter(|report| report.status != "LOADED").count()
             + usize::from(batch.error.is_some());
-        has_loaded |= !batch.reports.is_empty();
         if !batch.has_more {
             break;
         }
@@ -119,11 +128,7 @@ fn drain_unless_served(run: &Execution, loader: impl FnOnce() -> Result<Loader>)
     if failed > 0 {
         run.progress.warn(format!("{failed} file(s) had errors. COPY_HISTORY gives the first of each."));
     }
-    if has_loaded {
-        loader::compact(&mut loader.session, &loader.copy, run.progress).map_err(Error::unplaced)
-    } else {
-        Ok(())
-    }
+    Ok(())
 }
 
 /// SYSTEM$PIPE_STATUS.

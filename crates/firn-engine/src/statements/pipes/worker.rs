@@ -1,5 +1,6 @@
-//! A pipe's thread in a server, which queues what arrives, loads what is queued, and has small files joined.
+//! A pipe's thread in a server, which queues what arrives and loads what is queued.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::JoinHandle;
@@ -7,26 +8,31 @@ use std::time::{Duration, Instant};
 
 use firn_catalog::{Catalog, Object, PipeState};
 use firn_types::{Error, Progress, Result};
+use parking_lot::Mutex;
 
 use super::arrivals::{Arrivals, QUIET};
-use super::loader::{self, Loader};
+use super::loader::Loader;
 use super::source::pipe_of;
-use crate::state::{Account, Remote, Session};
+use crate::state::{Account, Remote};
 
 /// Between the starts of two batches, unless the first was full. What arrives meanwhile shares a commit.
 const BATCH_INTERVAL: Duration = Duration::from_millis(250);
 /// For files that were put off, and after an error.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
-const COMPACTION_INTERVAL: Duration = Duration::from_secs(2);
 const STACK_BYTES: usize = 16 << 20;
 
 /// What the pipes of a server share.
 pub(crate) struct Services {
     pub account: Arc<Account>,
     pub remote: Arc<Remote>,
+    /// The pipes that follow the queue of each integration.
+    pub queues: Mutex<HashMap<String, Vec<Sender<Signal>>>>,
 }
 
-pub(super) enum Signal {
+pub(crate) enum Signal {
+    /// A queue has told of the object with this URL.
+    Arrived(String),
+    QueueWorks(bool),
     Event(notify::Result<notify::Event>),
     Wake,
 }
@@ -44,8 +50,10 @@ impl Worker {
     pub fn start(services: &Arc<Services>, object: Object, name: String) -> Result<Worker> {
         let ((signals, received), progress) = (channel(), Arc::<Progress>::default());
         let (services, catalog) = (services.clone(), services.account.catalog()?);
-        let (loader, arrivals, compactor) = Default::default();
-        let (next_batch, compaction) = (Instant::now(), Some(Instant::now() + COMPACTION_INTERVAL));
+        let (loader, arrivals, next_batch) = (None, None, Instant::now());
+        if let Some(integration) = pipe_of(&object).queue.filter(|_| pipe_of(&object).auto_ingests) {
+            super::events::subscribe(&services, integration, signals.clone())?;
+        }
         let (own_name, own_signals, own_progress) = (name.clone(), signals.clone(), progress.clone());
         let state = Running {
             services,
@@ -57,8 +65,6 @@ impl Worker {
             loader,
             arrivals,
             next_batch,
-            compaction,
-            compactor,
         };
         Ok(Worker { signals, progress, thread: Some(spawn(move || state.run(&received))?), name })
     }
@@ -84,7 +90,7 @@ impl Drop for Worker {
     }
 }
 
-fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let thread = std::thread::Builder::new().name("firn-pipe".into()).stack_size(STACK_BYTES);
     thread.spawn(work).map_err(|cause| Error::storage("start a thread", cause))
 }
@@ -99,9 +105,6 @@ struct Running {
     loader: Option<Loader>,
     arrivals: Option<Arrivals>,
     next_batch: Instant,
-    /// When to look for small files, if any may have been written.
-    compaction: Option<Instant>,
-    compactor: Option<JoinHandle<()>>,
 }
 
 impl Running {
@@ -112,9 +115,14 @@ impl Running {
             let first = signals.recv_timeout(due.saturating_duration_since(Instant::now()));
             for signal in first.into_iter().chain(signals.try_iter()) {
                 let mut delay = Duration::ZERO;
-                if let (Signal::Event(event), Some(arrivals)) = (signal, &mut self.arrivals) {
-                    arrivals.note(event);
-                    delay = QUIET;
+                match (signal, &mut self.arrivals) {
+                    (Signal::Event(event), Some(arrivals)) => {
+                        arrivals.note(event);
+                        delay = QUIET;
+                    }
+                    (Signal::Arrived(url), Some(arrivals)) => arrivals.note_object(&url),
+                    (Signal::QueueWorks(works), Some(arrivals)) => arrivals.count_on_queue(works),
+                    _ => {}
                 }
                 due = due.min(Instant::now() + delay);
             }
@@ -124,12 +132,11 @@ impl Running {
                 due = self.report(turn);
             }
         }
-        self.compactor.into_iter().for_each(|thread| drop(thread.join()));
     }
 
     /// It gives the time of the next turn.
     fn turn(&mut self) -> Result<Instant> {
-        let (Services { account, remote }, began) = (&*self.services, Instant::now());
+        let (Services { account, remote, .. }, began) = (&*self.services, Instant::now());
         let loader = match &mut self.loader {
             Some(loader) => loader,
             none => none.insert(Loader::new(account, Some(remote.clone()), self.object.clone())?),
@@ -153,30 +160,11 @@ impl Running {
             let rows: u64 = batch.reports.iter().map(|report| report.rows_loaded).sum();
             let (files, error) = (batch.reports.len(), batch.error.as_ref().map(|error| error.code().number));
             tracing::info!(event = "pipe_batch", pipe = self.name, files, failed, rows, error);
-            self.compaction.get_or_insert(began + COMPACTION_INTERVAL);
             self.next_batch = if batch.has_more && batch.error.is_none() { began } else { began + BATCH_INTERVAL };
         }
         self.progress.take_warnings();
-        self.start_compaction()?;
         let due = self.arrivals.iter().map(Arrivals::next_due).chain(batch.has_more.then_some(began));
         Ok(due.fold(began + RETRY_INTERVAL, Instant::min))
-    }
-
-    fn start_compaction(&mut self) -> Result<()> {
-        let is_free = self.compactor.as_ref().is_none_or(JoinHandle::is_finished);
-        let (Some(loader), Some(_)) = (&self.loader, self.compaction.take_if(|due| is_free && *due <= Instant::now()))
-        else {
-            return Ok(());
-        };
-        let (name, progress) = (self.name.clone(), self.progress.clone());
-        let (mut session, copy): (Session, _) = (loader.session.fork()?, loader.copy.clone());
-        self.compactor = Some(spawn(move || {
-            if let (Err(error), Ok(())) = (loader::compact(&mut session, &copy, &progress), progress.check_cancelled())
-            {
-                tracing::warn!(event = "compaction_failed", pipe = name, message = error.message());
-            }
-        })?);
-        Ok(())
     }
 
     /// Keeps the pipe's status in step with how its turn went, and gives the time of the next.

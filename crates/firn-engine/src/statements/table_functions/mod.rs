@@ -11,7 +11,7 @@ use firn_syntax::ObjectName;
 use firn_types::{Error, Result};
 
 use super::grants::listing as grants;
-use super::{notifications, refresh, tasks};
+use super::{notifications, refresh, tasks, upkeep};
 use crate::objects::information_schema::Reading;
 use crate::objects::{events, tag};
 use crate::state::execution::Execution;
@@ -38,6 +38,9 @@ pub(crate) fn call(run: &Execution, call: &TableCall) -> Result<SuppliedRows> {
         }
         (Some(INFORMATION_SCHEMA), "ALERT_HISTORY") => tasks::alerts::history(run.session, call)?,
         (Some(INFORMATION_SCHEMA), "DYNAMIC_TABLE_REFRESH_HISTORY") => refresh::history::of_call(run.session, call)?,
+        (Some(INFORMATION_SCHEMA), "UPKEEP_HISTORY" | "STORAGE_LIFECYCLE_POLICY_HISTORY") => {
+            upkeep::history::of_call(run.session, call)?
+        }
         (Some(INFORMATION_SCHEMA), "NOTIFICATION_HISTORY") => notifications::history(run.session, call)?,
         (None | Some(INFORMATION_SCHEMA), "VALIDATE_PIPE_LOAD") => {
             crate::statements::copy::validate_pipe_load(run, call)?
@@ -78,6 +81,8 @@ pub(crate) fn view(run: &Execution, name: &ObjectName, narrowing: &Narrowing) ->
             "ACCESS_HISTORY" => audit::access_history(run)?,
             "GRANTS_TO_ROLES" | "GRANTS_TO_USERS" => grants::of_account(run.session, view == "GRANTS_TO_ROLES")?,
             "DYNAMIC_TABLE_REFRESH_HISTORY" => refresh::history::of_account(run.session)?,
+            "UPKEEP_HISTORY" => upkeep::history::of_account(run.session, false)?,
+            "STORAGE_LIFECYCLE_POLICY_HISTORY" => upkeep::history::of_account(run.session, true)?,
             "TAG_REFERENCES" => tag::references_in_account(run)?,
             "TASK_HISTORY" => {
                 tasks::history::runs(run.session, [Default::default(), run.started], usize::MAX, |_, _| true)?
