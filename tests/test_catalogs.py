@@ -125,6 +125,22 @@ def test_publishing_catches_up_after_an_outage_and_a_restart(firn, catalog):
     assert versions == sorted(set(versions))
 
 
+def test_vacuum_spares_the_version_that_an_entry_names(firn, catalog):
+    firn.sql("create table t catalog_sync = 'lake' as select 1 as id")
+    catalog.is_down = True
+    assert "for its CATALOG_SYNC" in firn.run("insert into t values (2); vacuum t retain 0 hours").errors
+    catalog.is_down = False
+    firn.command("upkeep")
+    assert catalog.tables == newest(firn)
+
+
+def test_the_only_entry_comes_back_with_its_schema(firn, catalog):
+    firn.sql("create schema s; create table s.t (id int) catalog_sync = 'lake'; drop schema s")
+    assert catalog.tables == {}
+    firn.sql("undrop schema s")
+    assert list(catalog.tables) == ["FIRN.S.T"]
+
+
 def test_the_entry_of_another_table_is_left_alone(firn, catalog):
     firn.sql("create table theirs (id int)")
     catalog.tables["FIRN.PUBLIC.T"] = theirs = newest(firn)["FIRN.PUBLIC.THEIRS"]
@@ -234,7 +250,7 @@ def test_the_catalog_vends_keys_that_read_one_table(firn, bucket, aws):
         second = server.request("POST", "/iceberg/v1/oauth/tokens", exchange + first["access_token"])[1]
         assert server.request("GET", route, Authorization=f"Bearer {second['access_token']}")[0] == 200
         assert server.request("POST", "/iceberg/v1/oauth/tokens", f"{exchange}forged")[0] == 401
-    [reads, lists] = json.loads([call for call in assumed(bucket) if "Policy" in call][0]["Policy"])["Statement"]
+    [reads, lists] = json.loads(next(call["Policy"] for call in assumed(bucket) if "Policy" in call))["Statement"]
     assert reads["Resource"] == f"arn:aws:s3:::{bucket.name}/lake/t/*"
     assert {*reads["Action"], lists["Action"]} == {"s3:GetObject", "s3:GetObjectVersion", "s3:ListBucket"}
 

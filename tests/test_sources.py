@@ -197,7 +197,7 @@ def test_a_table_that_cannot_be_followed_is_refused(firn):
     assert "deletion vectors" in firn.refusal("load", "lake", "t")
     assert "deletion" in firn.refusal("archive", "lake", "cold").lower()
     (log / f"{1:020}.json").unlink()
-    (folder / add["path"]).unlink()
+    next(folder.glob("*.parquet")).unlink()
     assert "does not exist" in firn.refusal("load", "lake", "t")
 
     firn.write("hudi/.hoodie/hoodie.properties", "hoodie.table.name=fees\n")

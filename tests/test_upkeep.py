@@ -1,5 +1,6 @@
 """What is done to tables with no command: joining, packing, expiry and lifecycle policies."""
 
+import itertools
 import json
 
 import pyarrow.parquet as pq
@@ -161,6 +162,44 @@ def test_a_policy_archives_rows_where_only_the_owner_reads_them(firn):
     assert [row["privilege"] for row in firn.sql("show grants on table u$archive")] == ["OWNERSHIP"]
 
 
+ARCHIVING = f"""{AT_ONCE}; alter account set lifecycle_interval_seconds = 0;
+    create storage lifecycle policy p as (x int) returns boolean -> x < 3 archive_tier = cool archive_for_days = 90"""
+
+
+def test_an_archive_follows_its_table(firn):
+    firn.sql(f"""{ARCHIVING}; create role heir; create table b as select 1 as id;
+        create table a (id int, x text, gone text, v variant) variant_as_json = true;
+        insert into a select 1, 'x1', 'g', null;
+        alter table a add storage lifecycle policy p on (id); alter table b add storage lifecycle policy p on (id)""")
+    firn.command("upkeep")
+    firn.sql("""alter table a swap with b; alter table b rename column x to y; alter table b drop column gone;
+        alter table b add column gone int; alter table b set variant_as_json = false;
+        insert into b select 2, 'x2', to_variant('2020-01-01'::date), 5""")
+    firn.command("upkeep")
+    assert firn.rows("select id from a$archive") == [(1,)]
+    rows = firn.rows("select id, y, gone, typeof(v) from b$archive order by 1")
+    assert rows == [(1, "x1", None, None), (2, "x2", 5, "DATE")]
+    firn.sql("grant ownership on table b to role heir")
+    assert [row["grantee_name"] for row in firn.sql("show grants on table b$archive")] == ["HEIR"]
+
+
+def test_a_policy_archives_while_rows_keep_coming(firn):
+    firn.sql(f"{ARCHIVING}; create table t (id int) with storage lifecycle policy p on (id)")
+    with Server(firn) as server:
+        session, inserts = server.session(), itertools.count()
+        session.rows("alter table t set lifecycle_interval_seconds = 1")
+        runs = "select state from table(information_schema.storage_lifecycle_policy_history(ref_entity_name => 't'))"
+
+        def has_run_thrice():
+            for _ in range(20):
+                session.rows(f"insert into t values ({next(inserts) % 3})")
+            return len(session.rows(runs)) >= 3
+
+        wait_for(has_run_thrice)
+        assert {row[0] for row in session.rows(runs)} == {"SUCCEEDED"}
+    assert firn.rows("select (select count(*) from t) + count(*) from t$archive") == [(next(inserts),)]
+
+
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
@@ -187,6 +226,15 @@ def test_archived_files_in_a_bucket_get_a_cheaper_class(firn, bucket):
     listed = bucket.client.list_objects_v2(Bucket=bucket.name)["Contents"]
     assert [entry["StorageClass"] for entry in listed].count("GLACIER_IR") == 1
     assert firn.rows("select id from t$archive") == [(1,)]
+
+
+@pytest.mark.parametrize("then", ["", "alter table t set variant_as_json = false"])
+def test_a_dynamic_table_follows_values_that_become_json(firn, then):
+    firn.sql(f"""create table t as select to_variant('2020-01-01'::date) as v;
+        create dynamic table d target_lag = downstream warehouse = compute_wh refresh_mode = incremental
+            as select typeof(v) as kind, count(*) as n from t group by 1;
+        alter table t set variant_as_json = true; {then}""")
+    assert firn.rows("alter dynamic table d refresh; select * from d") == [("VARCHAR", 1)]
 
 
 def test_variants_become_json_for_a_schema_or_for_a_table_that_exists(firn):

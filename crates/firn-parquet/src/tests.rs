@@ -54,6 +54,10 @@ fn round_trip(
         crcs.push(checksums::of_chunk(&bytes[start as usize..end]));
     }
     assert_eq!(checksums::in_footer(&metadata), Some(crcs));
+    if let Some((index, crc)) = checksums::of_index(&metadata) {
+        assert_eq!((index.start as usize, checksums::of_chunk(&bytes[end..index.end as usize])), (end, crc));
+        end = index.end as usize;
+    }
     assert_eq!(checksums::of_footer(&bytes[end..]), summary.checksum);
     let batches: Vec<RecordBatch> = reader.build().unwrap().map(Result::unwrap).collect();
     assert!(concat_batches(&read_schema, &batches).unwrap().column(0) == &array, "{sql_type} differs");

@@ -115,5 +115,9 @@ pub const ARCHIVE_DATE: &str = "ARCHIVE$DATE";
 
 /// The table to which a policy moves the rows of another.
 pub fn archive_of(table: &ObjectName) -> ObjectName {
-    ObjectName { name: format!("{}$ARCHIVE", table.name), span: None, ..table.clone() }
+    ObjectName { name: archive_name(&table.name), span: None, ..table.clone() }
+}
+
+pub fn archive_name(table: &str) -> String {
+    format!("{table}$ARCHIVE")
 }

@@ -101,7 +101,7 @@ struct Link {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Receipt {
+pub(crate) struct Receipt {
     /// It comes first, at [`SEALED_START`]. Format 1 has none.
     #[serde(default)]
     checksum: String,
@@ -129,7 +129,7 @@ impl Receipt {
         Ok(receipt)
     }
 
-    fn entries(&mut self) -> Result<Vec<LoadedFile>, Box<dyn std::error::Error>> {
+    pub fn entries(&mut self) -> Result<Vec<LoadedFile>, Box<dyn std::error::Error>> {
         let Some(packed) = &self.packed else { return Ok(std::mem::take(&mut self.files)) };
         Ok(serde_json::from_slice(&zstd::decode_all(&BASE64_STANDARD.decode(packed)?[..])?)?)
     }

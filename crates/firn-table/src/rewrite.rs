@@ -2,11 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
-use firn_types::{DataFile, Result, Schema};
+use firn_types::{DataFile, Result, Schema, VariantStorage};
 
 use crate::delta::actions::{Add, Commit, InsertedFile, Remove, decode_path};
 use crate::delta::{self, Head, kernel, log};
 use crate::{ChangeFile, CommitOutcome, Design, Operation, Snapshot, Table, alter};
+
+const CONVERTED_AT: &str = "firn.convertedToJsonAt";
+
+impl Snapshot {
+    /// The last version that turned documents into JSON text. That changes values, though no row counts as changed.
+    pub fn converted_at(&self) -> Option<u64> {
+        self.head.metadata.configuration.get(CONVERTED_AT)?.parse().ok()
+    }
+}
 
 /// Some files, and others that hold the same rows.
 pub struct Swap {
@@ -115,6 +124,9 @@ impl Table {
         delta::schema::keep_last_id(last_id, &mut metadata);
         design.write(&schema, &mut metadata)?;
         delta::schema::write(&schema, &mut metadata)?;
+        if design.variant_storage == VariantStorage::Json && self.variant_storage() != VariantStorage::Json {
+            metadata.configuration.insert(CONVERTED_AT.to_owned(), (self.head.version + 1).to_string());
+        }
         next.apply(next.version, &Commit { metadata: Some(metadata.clone()), ..Commit::default() })?;
 
         let (version, files) = (self.head.version, write(&mut self.showing(next))?);

@@ -7,7 +7,7 @@ use firn_functions::functions::{self, Volatility};
 use firn_syntax::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Value, visit_expressions, visit_expressions_mut,
 };
-use firn_syntax::{ObjectName, PolicyUse, parse_expression, parse_query, quote_identifier, type_family};
+use firn_syntax::{ObjectName, PolicyUse, archive_name, parse_expression, parse_query, quote_identifier, type_family};
 use firn_types::{Code, Error, Result, Schema, Setting, SqlType};
 
 use super::scope::Found;
@@ -37,6 +37,15 @@ pub(crate) fn set_attachment(table: &mut Object, attached: Option<Attachment>) {
     if let Definition::Table { lifecycle, .. } = &mut table.definition {
         *lifecycle = attached;
     }
+}
+
+/// A table's archive is known by its name. One that another role has put there is none.
+pub(crate) fn archive(catalog: &Catalog, table: &Object) -> Result<Option<Object>> {
+    if table.kind() != Kind::Table || table.temporary {
+        return Ok(None);
+    }
+    let found = catalog.find(table.parent, Kind::Table, &archive_name(&table.name))?;
+    Ok(found.filter(|own| own.owner == table.owner && own.settings.get(settings::TIER).is_some()))
 }
 
 pub(crate) fn set_property(policy: &mut Policy, setting: &Setting) -> Result<()> {

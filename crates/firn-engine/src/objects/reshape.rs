@@ -8,7 +8,7 @@ use firn_table::{Design, Table, VirtualColumn};
 use firn_types::{Code, Column, Error, Result, Schema, SqlType};
 
 use super::column::{set_default, stored_column, virtual_column};
-use super::{clustering, constraints, counter, properties, table};
+use super::{clustering, constraints, counter, lifecycle, properties, table};
 use crate::state::execution::Execution;
 use crate::state::locks::Writing;
 use crate::state::names::invalid_identifier;
@@ -152,8 +152,29 @@ impl<'a> Reshaping<'a> {
             })
         });
         table::pass_on_warnings(run, &mut table);
-        outcome.map(|()| table)
+        outcome.and_then(|()| reshape_archive(run, &object, old.schema(), table.schema())).map(|()| table)
     }
+}
+
+/// A column that is renamed or dropped is so in the table's archive too.
+fn reshape_archive(run: &Execution, object: &Object, old: &Schema, new: &Schema) -> Result<()> {
+    let now = |column: &Column| new.columns.iter().find(|own| own.id == column.id).map(|own| own.name.clone());
+    let changed: Vec<_> = old.columns.iter().filter(|column| now(column).as_ref() != Some(&column.name)).collect();
+    let archive = lifecycle::archive(&run.session.catalog, object)?.filter(|_| !changed.is_empty());
+    let Some(archive) = archive else { return Ok(()) };
+    let name = ObjectName::parse(&run.session.qualified(archive.parent, &archive.name)?, None)?;
+    let mut change = Reshaping::of(run, &name)?;
+    for column in changed {
+        let Some(place) = change.schema.position(&column.name) else { continue };
+        match now(column) {
+            Some(name) if change.schema.position(&name).is_some() => continue,
+            Some(name) => change.schema.columns[place].name = name,
+            None => drop(change.schema.columns.remove(place)),
+        }
+        change.rewrites = true;
+    }
+    let hint = || format!("The table has changed. Make the same change to its archive, {name}.");
+    change.commit().map(drop).map_err(|error| error.with_hint(hint()))
 }
 
 pub(crate) fn add(
@@ -254,7 +275,7 @@ pub(crate) fn drop_columns(run: &Execution, name: &ObjectName, columns: &[Identi
             return Err(Error::compilation(Code::new(2150, "42601"), message).at(column.span));
         }
         let id = change.schema.columns[position].id;
-        if super::lifecycle::attachment(&change.object).is_some_and(|attached| attached.columns.contains(&id)) {
+        if lifecycle::attachment(&change.object).is_some_and(|attached| attached.columns.contains(&id)) {
             let message =
                 format!("Cannot drop column '{}' which the table's storage lifecycle policy reads.", column.name);
             return Err(Error::compilation(Code::new(2150, "42601"), message).at(column.span));

@@ -68,6 +68,13 @@ pub(super) fn vacuum_table(
     let session = &*run.session;
     let Some(mut table) = table::open_object(run, object, Writing::Vacuum)? else { return Ok(Vec::new()) };
     let offset = holds::of_streams(session, object)?.iter().map(|hold| hold.version).min();
+    // An outside catalog may read the metadata that its entry names before it lets the entry move.
+    let published = session.catalog.publication(object.id)?.and_then(|entry| entry.version);
+    let published = published.filter(|version| *version < table.version());
+    if let Some(version) = published {
+        run.progress.warn(format!("{} keeps its versions from {version} on, for its CATALOG_SYNC.", object.name));
+    }
+    let offset = offset.into_iter().chain(published).min();
     let files = table.vacuum(retention(offset, session.catalog.lineage()?), || session.writers(), is_dry_run);
     table::pass_on_warnings(run, &mut table);
     let files = files?;

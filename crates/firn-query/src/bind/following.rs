@@ -79,7 +79,7 @@ impl Binder<'_> {
 
     pub(super) fn note_table(&self, rows: &Relation, table: Table) {
         let columns = table.schema().columns.iter().map(|column| (column.id, &column.name, column.sql_type));
-        self.note_definition(&format!("{:?} {:?}", table.id(), columns.collect::<Vec<_>>()));
+        self.note_definition(&format!("{:?} {:?} {:?}", table.id(), table.converted_at(), columns.collect::<Vec<_>>()));
         if let (Some(followed), Some(name)) = (&mut *self.followed.borrow_mut(), scan_below(&rows.plan)) {
             followed.tables.push((name.to_owned(), table));
         }

@@ -6,10 +6,10 @@ use firn_types::faults::NthStep;
 
 use super::*;
 use crate::delta::checkpoint::INTERVAL as CHECKPOINT_INTERVAL;
-use crate::iceberg::metadata::FILES_LISTED;
+use crate::iceberg::metadata::{FILES_LISTED, SNAPSHOTS_LISTED};
 use crate::iceberg::retention::{SHRUNK_ABOVE, SHRUNK_AFTER};
 use crate::iceberg::snapshot::MAX_MANIFESTS;
-use crate::receipts::MAX_DEPTH;
+use crate::receipts::{MAX_DEPTH, Receipt};
 
 const COMMITS: u64 = 260;
 
@@ -37,13 +37,13 @@ fn costs_stay_bounded_as_history_grows() {
 
     let metadata = place.iceberg();
     let lengths = ["snapshots", "snapshot-log", "metadata-log"].map(|list| metadata[list].as_array().unwrap().len());
-    assert_eq!(lengths, [COMMITS as usize, COMMITS as usize, FILES_LISTED]);
-    let total = &metadata["snapshots"][COMMITS as usize - 1]["summary"]["total-records"];
+    assert_eq!(lengths, [SNAPSHOTS_LISTED, SNAPSHOTS_LISTED, FILES_LISTED]);
+    let total = &metadata["snapshots"][SNAPSHOTS_LISTED - 1]["summary"]["total-records"];
     assert_eq!(*total, (1..=COMMITS).sum::<u64>().to_string());
     for version in 1..=COMMITS {
         let is_shrunk = version > SHRUNK_ABOVE as u64 && version + SHRUNK_AFTER <= COMMITS;
         let listed = place.iceberg_at(version)["snapshots"].as_array().unwrap().len() as u64;
-        assert_eq!(listed, if is_shrunk { 1 } else { version });
+        assert_eq!(listed, if is_shrunk { 1 } else { version.min(SNAPSHOTS_LISTED as u64) });
     }
     let count = |folder, suffix| place.names(folder).iter().filter(|name| name.ends_with(suffix)).count();
     assert_eq!([count("metadata", ".json"), count("_delta_log", ".parquet")], [COMMITS as usize + 1, 3]);
@@ -51,7 +51,7 @@ fn costs_stay_bounded_as_history_grows() {
     // Folding everything each time would write some nine entries per load by now, and ever more.
     let receipts = place.names("_receipts").into_iter().map(|name| fs::read(place.root.join("_receipts").join(name)));
     let entries =
-        receipts.map(|json| serde_json::from_slice::<Json>(&json.unwrap()).unwrap()["files"].as_array().unwrap().len());
+        receipts.map(|json| serde_json::from_slice::<Receipt>(&json.unwrap()).unwrap().entries().unwrap().len());
     assert!(entries.sum::<usize>() <= 4 * COMMITS as usize);
 
     // A slow writer can put the checkpoint hint back, even to a checkpoint that has gone since.

@@ -1,6 +1,6 @@
 //! ALTER, as far as it is alike for every kind of object.
 
-use firn_catalog::{Definition, Kind, Object, Storage, View};
+use firn_catalog::{Definition, Kind, Object, Storage, Transaction, View};
 use firn_syntax::{Alter, AlterAction, Create, ObjectKind, ObjectName};
 use firn_types::{Error, Result};
 use uuid::Uuid;
@@ -13,7 +13,7 @@ use crate::objects::{
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
 use crate::state::names::{already_exists, catalog_kind, check_is_a};
-use crate::state::{Outcome, Session, monitor, settings};
+use crate::state::{Outcome, Session, monitor};
 use crate::statements::{pipes, refresh};
 
 pub(super) fn run(run: &mut Execution, alter: &Alter) -> Result<Outcome> {
@@ -187,12 +187,25 @@ fn swap(run: &Execution, kind: ObjectKind, one: &ObjectName, other: &ObjectName)
             |object: &Object, like: &Object| Object { parent: like.parent, name: like.name.clone(), ..object.clone() };
         grants::before_move(catalog, &first, second.parent)?;
         grants::before_move(catalog, &second, first.parent)?;
+        let archives = [lifecycle::archive(catalog, &first)?, lifecycle::archive(catalog, &second)?];
         // No two may have one name even for a moment, and no real name is empty.
         catalog.update(&Object { name: String::new(), ..first.clone() })?;
         catalog.update(&renamed(&second, &first))?;
-        catalog.update(&renamed(&first, &second))
+        catalog.update(&renamed(&first, &second))?;
+        let [of_first, of_second] = archives;
+        of_first.iter().try_for_each(|own| catalog.update(&Object { name: String::new(), ..own.clone() }))?;
+        of_second.into_iter().try_for_each(|own| move_archive(catalog, own, first.parent, one))?;
+        of_first.into_iter().try_for_each(|own| move_archive(catalog, own, second.parent, other))
     })?;
     defaults.follow(run)
+}
+
+/// Puts an archive beside its table, which gets the name `table` in `parent`.
+fn move_archive(catalog: &Transaction, archive: Object, parent: Uuid, table: &ObjectName) -> Result<()> {
+    grants::before_move(catalog, &archive, parent)?;
+    let name = firn_syntax::archive_of(table);
+    let archive = Object { parent, name: name.name.clone(), ..archive };
+    catalog.rival(&archive)?.map_or_else(|| catalog.update(&archive), |_| Err(already_exists(&name)))
 }
 
 fn rename(session: &mut Session, kind: Kind, name: &ObjectName, new_name: &ObjectName) -> Result<()> {
@@ -204,15 +217,8 @@ fn rename(session: &mut Session, kind: Kind, name: &ObjectName, new_name: &Objec
             return Err(Error::unsupported("moving a database role to another database").at(new_name.span));
         }
         grants::before_move(catalog, &object, parent)?;
-        // The archive of a policy is known by its name.
-        let archive = catalog.find(object.parent, kind, &firn_syntax::archive_of(name).name)?;
-        if let Some(archive) =
-            archive.filter(|own| own.owner == object.owner && own.settings.get(settings::TIER).is_some())
-        {
-            let (wanted, old) = (firn_syntax::archive_of(new_name), archive.clone());
-            let archive = Object { parent, name: wanted.name.clone(), ..archive };
-            grants::before_move(catalog, &old, parent)?;
-            catalog.rival(&archive)?.map_or_else(|| catalog.update(&archive), |_| Err(already_exists(&wanted)))?;
+        if let Some(archive) = lifecycle::archive(catalog, &object)? {
+            move_archive(catalog, archive, parent, new_name)?;
         }
         object.parent = parent;
         object.name = format!("{}{}", new_name.name, &object.name[function::plain_name(&object).len()..]);

@@ -5,6 +5,7 @@ use firn_syntax::{GrantTarget, Transfer};
 use firn_types::Result;
 
 use super::{affected, check_may_receive, check_within, grantee, invalid, object, objects_inside};
+use crate::objects::lifecycle;
 use crate::state::activity::Touch;
 use crate::state::bound::{Access, Privilege};
 use crate::state::execution::Execution;
@@ -61,6 +62,9 @@ fn hand_over(run: &Execution, catalog: &Transaction, object: Object, heir: &Obje
             let grantor = if grant.grantor == object.owner { heir.id } else { grant.grantor };
             catalog.grant(&Grant { grantor, ..grant })?;
         }
+    }
+    if let Some(archive) = lifecycle::archive(catalog, &object)? {
+        hand_over(run, catalog, archive, heir, transfer)?;
     }
     run.touches(&object, Touch::Defined)?;
     let object = Object { owner: heir.id, ..object };

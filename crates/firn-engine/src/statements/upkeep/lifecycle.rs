@@ -1,7 +1,7 @@
 //! Runs a table's storage lifecycle policy, as statements of the table's owner.
 //!
 //! To archive is to INSERT into the archive and DELETE from the table, in one transaction. Both must mean the same rows. So
-//! they see one time and one version of every other table, no rival changes rows meanwhile, and their counts must agree.
+//! they see one time and one version of every table, no rival changes rows meanwhile, and their counts must agree.
 
 use std::time::Duration;
 
@@ -107,28 +107,31 @@ impl Visit<'_> {
         let Some((archive, days)) = archive.zip(policy.days) else {
             return self.sql(&delete).and_then(|count| self.sql("COMMIT").map(|_| count));
         };
-        self.fix_other_tables(&delete)?;
+        self.fix_tables(&delete)?;
         let columns: Vec<String> = table.schema().columns.iter().map(|column| quote_identifier(&column.name)).collect();
         let columns = columns.join(", ");
         let copied = self
             .sql(&format!("INSERT INTO {archive} ({columns}, {ARCHIVE_DATE}) SELECT {columns}, CURRENT_DATE {rows}"))?;
         if self.sql(&delete)? != copied {
-            return Err(refusal("Rows that meet the policy came while it ran, so it moved none.".into()));
+            return Err(refusal("The rows that meet the policy changed while it ran, so it moved none.".into()));
         }
+        self.session.moment.clear();
         self.sql("COMMIT")?;
         self.sql(&format!("DELETE FROM {archive} WHERE {ARCHIVE_DATE} < DATEADD(DAY, -{days}, CURRENT_DATE)"))
             .map(|_| copied)
     }
 
-    fn fix_other_tables(&mut self, sql: &str) -> Result<()> {
-        let (statement, own) = (parsed(sql)?, self.object.id);
+    /// Rows that are loaded from now on are left to the next run.
+    fn fix_tables(&mut self, sql: &str) -> Result<()> {
+        let statement = parsed(sql)?;
         self.session.moment = self.session.look(Invocation::of(sql, &self.crew.progress), |run| {
             bind(run, &statement.statement)?;
             let (met, mut fixed) = (run.met.borrow().clone(), std::collections::HashMap::new());
+            fixed.extend(table::newest(run, &self.object)?.map(|newest| (self.object.id, newest)));
             for access in met.into_iter().flatten() {
                 if let Securable::Object(object) = access.on
                     && object.kind() == Kind::Table
-                    && object.id != own
+                    && !fixed.contains_key(&object.id)
                 {
                     fixed.extend(table::newest(run, &object)?.map(|newest| (object.id, newest)));
                 }
@@ -144,6 +147,7 @@ impl Visit<'_> {
         let find = |visit: &Visit<'_>| visit.session.catalog.find(visit.object.parent, Kind::Table, &name.name);
         let (columns, tier) = (&table.schema().columns, policy.tier.as_deref().unwrap_or("COOL"));
         let typed = |column: &firn_types::Column| format!("{} {}", quote_identifier(&column.name), column.sql_type);
+        let as_json = table.variant_storage() == VariantStorage::Json;
         if find(self)?.is_none() {
             let (kind, place) = match table::storage(&self.object) {
                 Storage::Volume { volume, .. } => {
@@ -155,7 +159,6 @@ impl Visit<'_> {
                 _ => ("", String::new()),
             };
             let columns = columns.iter().map(typed).collect::<Vec<_>>().join(", ");
-            let as_json = table.variant_storage() == VariantStorage::Json;
             self.sql(&format!(
                 "CREATE {kind}TABLE {name} ({columns}, {ARCHIVE_DATE} DATE) {place} ARCHIVE_TIER = {tier} VARIANT_AS_JSON = {as_json}"
             ))?;
@@ -168,19 +171,23 @@ impl Visit<'_> {
                 })
             })?;
         }
-        let is_own =
-            |archive: &Object| archive.owner == self.object.owner && archive.settings.get(settings::TIER).is_some();
-        let archive = find(self)?.filter(is_own).ok_or_else(|| {
+        let archive = lifecycle::archive(&self.session.catalog, &self.object)?.ok_or_else(|| {
             refusal(format!("Table {name} is not this table's archive: it has another owner, or no ARCHIVE_TIER."))
         })?;
-        let stored = self.run(|run, _| table::columns(run, &archive))?.unwrap_or_default();
+        let archive = self.run(|run, _| table::newest(run, &archive))?.ok_or_else(firn_table::altered_meanwhile)?;
+        if !as_json && archive.variant_storage() == VariantStorage::Json {
+            self.sql(&format!("ALTER TABLE {name} SET VARIANT_AS_JSON = FALSE"))?;
+        }
+        let stored = archive.schema();
         for column in columns {
             match stored.position(&column.name).map(|place| stored.columns[place].sql_type) {
                 None => self.sql(&format!("ALTER TABLE {name} ADD COLUMN {}", typed(column)))?,
                 // This fails unless the type has only widened, so no value is changed on its way.
                 Some(old) if old != column.sql_type => {
                     let own = quote_identifier(&column.name);
-                    self.sql(&format!("ALTER TABLE {name} ALTER COLUMN {own} SET DATA TYPE {}", column.sql_type))?
+                    let hint = format!("The archive {name} has the old type. Rename that column, or the archive.");
+                    self.sql(&format!("ALTER TABLE {name} ALTER COLUMN {own} SET DATA TYPE {}", column.sql_type))
+                        .map_err(|error| error.with_hint(hint))?
                 }
                 Some(_) => 0,
             };

@@ -15,7 +15,7 @@ mod publish;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use firn_catalog::{Chore, Job, Kind, Object, Storage};
+use firn_catalog::{Chore, Job, Kind, Object, ROOT, Storage};
 use firn_table::Snapshot;
 use firn_types::{Code, Error, Progress, Result};
 use uuid::Uuid;
@@ -138,9 +138,16 @@ pub(crate) fn share_unless_served(session: &Session, progress: &Arc<Progress>) {
         return;
     }
     let mut changed = account.take_changes();
+    let tables = |id: Uuid| match session.catalog.get(id)? {
+        Some(object) if object.kind() == Kind::Table => Ok(vec![object]),
+        _ if session.catalog.children(ROOT)?.iter().all(|own| own.kind() != Kind::Integration) => Ok(Vec::new()),
+        _ => session.catalog.lasting_tables(),
+    };
     let is_synced = |id: Uuid| {
-        let settings = session.catalog.get(id)?.map(|object| Settings::of(&session.catalog, &object)).transpose()?;
-        Ok::<_, Error>(settings.is_some_and(|settings| settings.find(settings::SYNC).is_some()))
+        let has_setting = |own: &Object| {
+            Settings::of(&session.catalog, own).is_ok_and(|settings| settings.find(settings::SYNC).is_some())
+        };
+        tables(id).map(|all| all.iter().any(has_setting))
     };
     let publishes = !changed.is_empty()
         && (session.catalog.publishes() == Ok(true) || changed.keys().any(|id| is_synced(*id) == Ok(true)));
@@ -149,10 +156,6 @@ pub(crate) fn share_unless_served(session: &Session, progress: &Arc<Progress>) {
         return;
     }
     let crew = Crew { account: account.clone(), remote: None, progress: progress.clone() };
-    let tables = |id: Uuid| match session.catalog.get(id)? {
-        Some(object) if object.kind() == Kind::Table => Ok(vec![object]),
-        _ => session.catalog.lasting_tables(),
-    };
     let mut outcome = if publishes { crew.withdraw() } else { Ok(()) };
     for (id, is_due) in changed {
         for mut visit in tables(id).into_iter().flatten().filter_map(|object| crew.visit(object).ok().flatten()) {
