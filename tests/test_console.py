@@ -5,7 +5,7 @@ import shutil
 import zipfile
 
 import pytest
-from harness import literal, quoted
+from harness import literal, quoted, wait_for
 from playwright.sync_api import expect, sync_playwright
 from serving import PASSWORD, Server
 
@@ -17,7 +17,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
+    program = shutil.which("chromium") or pytest.fail("chromium is not on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET)
 
@@ -44,7 +44,8 @@ def run(page, script):
 @pytest.fixture
 def page(firn, browser, request):
     """Logged in. It fails the test if a script throws, markup becomes an element, or anything is asked of another host."""
-    with Server(firn, "--allow-location", f"file://{firn.inbox}/") as server, browser.new_context() as context:
+    flags = ["--allow-location", f"file://{firn.inbox}/", *getattr(request, "param", [])]
+    with Server(firn, *flags) as server, browser.new_context() as context:
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
@@ -152,12 +153,17 @@ def test_a_graph_shows_each_run(firn, page):
         create task last finalize = root as select 1""")
     follow(page, "Tasks")
     follow(page, "ROOT")
-    press(page, "Resume all")
+    firn.sql(f"alter task {quoted(MARKUP)} resume; alter task other resume; alter task joined resume")
+    page.locator(".task", has_text="LAST").click()
+    press(page, "Resume this task")
+    expect(page.locator(".notice")).to_have_count(0)
+    press(page, "Resume")
     expect(page.get_by_text("Next at")).to_be_visible()
     press(page, "Run now")
     expect(page.locator(".task.good")).to_have_count(3)
     expect(page.locator(".task.bad title")).to_have_text(MARKUP)
     expect(page.locator(".problem")).to_contain_text(MARKUP)
+    expect(page.get_by_role("button", name="Retry")).to_be_visible()
     firn.sql("insert into gate values (1)")
     press(page, "Run now")
     expect(page.locator(".task.good")).to_have_count(5)
@@ -185,3 +191,145 @@ def test_tables_show_what_optimize_would_save(firn, page):
     expect(page.locator(".saving")).to_contain_text("%")
     press(page, "Optimize")
     expect(page.locator("tbody tr")).not_to_contain_text("As loaded")
+
+
+def test_mending_a_selection_runs_no_more_than_it(firn, page):
+    firn.sql("create table orders as select 1 as id")
+    field, first = page.get_by_label("SQL"), "delete from orders;\n"
+    field.fill(f"{first}select idd from orders")
+    field.evaluate(f"field => field.setSelectionRange({len(first)}, field.value.length)")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean ID?\nLine 2")
+    field.evaluate(f"field => field.setSelectionRange({len(first) + 10}, {len(first) + 10})")
+    page.keyboard.press("Backspace")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("td")).to_have_text(["1"])
+    page.keyboard.press("Control+Home")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".notice")).to_contain_text("Nothing was run")
+    assert firn.rows("select id from orders") == [(1,)]
+
+
+def test_a_double_click_acts_once(firn, page):
+    firn.sql("create table t (id int)")
+    page.get_by_label("SQL").fill("insert into t values (1)")
+    trigger = page.get_by_role("button", name="Run", exact=True)
+    trigger.click()
+    expect(page.locator("td")).to_have_text(["1"])
+    trigger.dispatch_event("click", {"detail": 2})
+    run(page, "select count(*) + 10 from t")
+    expect(page.locator("td")).to_have_text(["11"])
+
+
+def test_a_script_that_fails_shows_what_it_has_done(page):
+    run(page, "create table t (id int);\nbegin;\ninsert into t select a::int from (values ('x')) v (a);\nselect 1")
+    expect(page.locator(".status").first).to_have_text("Table T successfully created.")
+    expect(page.get_by_role("alert")).to_contain_text("Line 3: insert")
+    expect(page.locator("header")).to_contain_text("ACCOUNTADMIN")
+    expect(page.locator("header")).to_contain_text("Transaction open")
+
+
+def test_a_statement_outlasts_its_connection(firn, page):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    firn.sql("create table t (id int)")
+    page.route("**/query-request?*", lose_the_answer, times=1)
+    run(page, "insert into t values (7)")
+    expect(page.locator("td")).to_have_text(["1"])
+    assert firn.rows("select id from t") == [(7,)]
+
+
+@pytest.mark.parametrize("page", [["--token-lifetime", "1s"]], indirect=True)
+def test_logging_out_with_an_expired_token_closes_the_sessions(firn, page):
+    run(page, "select 1")
+    expect(page.locator("td")).to_have_text(["1"])
+    page.wait_for_timeout(2100)
+    press(page, "Log out")
+    expect(page.get_by_label("User")).to_be_visible()
+    wait_for(lambda: firn.home.with_name("log").read_text().count("session_closed") == 3)
+
+
+def test_a_session_that_ends_leaves_nothing_in_the_tab(page):
+    page.get_by_label("SQL").fill("create user ann password = 'secret'")
+    page.evaluate("dispatchEvent(new Event('session-gone'))")
+    expect(page.get_by_role("alert")).to_contain_text("The session has ended")
+    assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_an_upload_stands_apart_from_the_worksheet(firn, page):
+    run(page, "create schema s; begin")
+    expect(page.locator("header")).to_contain_text("Transaction open")
+    follow(page, "Upload")
+    page.get_by_label("Table").fill("typed")
+    page.locator("[type=file]").set_input_files(firn.write("a.csv", "id,note\n1,x\n"))
+    press(page, "Load")
+    follow(page, "Tables")
+    follow(page, "Upload")
+    expect(page.get_by_text("Loaded 1 row into the new table TYPED")).to_be_visible()
+    assert firn.rows("select id from s.typed") == [(1,)]
+    page.locator("[type=file]").set_input_files(firn.write("next.csv", "id\n2\n"))
+    expect(page.get_by_label("Table")).to_have_value("NEXT")
+
+
+def test_an_aborted_copy_is_found_among_many_loads(firn, page):
+    firn.write("bad.csv", "1\nx\n")
+    firn.error("create table t (id int); copy into t from @inbox")
+    for number in range(210):
+        firn.write(f"more/{number:03}.csv", "1\n")
+    firn.sql("copy into t from @inbox/more")
+    history = "select file_name, status, first_error_line_number from snowflake.account_usage.copy_history"
+    assert firn.rows(f"{history} where error_count > 0") == [("bad.csv", "Load failed", 2)]
+    follow(page, "Loads")
+    page.get_by_label("Filter").fill("failed")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    follow(page, "bad.csv")
+    expect(page.locator("tbody tr")).to_contain_text("Numeric value 'x'")
+    follow(page, "Loads")
+    follow(page, "000.csv")
+    press(page, "Show more")
+    expect(page.locator("tbody tr")).to_have_count(210)
+    page.get_by_label("Filter").fill("209")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    polls = "select count(*) from table(information_schema.query_history()) where query_text like 'select table_cat%'"
+    assert firn.rows(polls) == [(0,)]
+
+
+def test_a_pipe_shows_a_file_that_failed(firn, page):
+    firn.write("bad.csv", "x\n")
+    firn.run("create table t (id int); create pipe p as copy into t from @inbox")
+    follow(page, "Pipes")
+    press(page, "Refresh")
+    expect(page.locator(".problem")).to_contain_text("bad.csv: Numeric value 'x'")
+
+
+def test_a_graph_is_not_green_without_its_children(firn, page):
+    firn.sql("create task root schedule = '60 minutes' as select 1; create task child after root as select 1")
+    follow(page, "Tasks")
+    follow(page, "ROOT")
+    press(page, "Resume")
+    press(page, "Run now")
+    expect(page.locator(".mark.warn")).to_have_count(1)
+    expect(page.locator(".notice")).to_contain_text("CHILD")
+
+
+def test_objects_are_browsed_down_to_rows_and_files(firn, page):
+    firn.write(f"{MARKUP}.csv", "1\n")
+    firn.sql(f"create view {quoted(MARKUP)} as select 42 as answer")
+    for name in ["Objects", "FIRN", "PUBLIC", MARKUP]:
+        page.get_by_role("link", name=name, exact=True).click()
+    press(page, "Preview")
+    expect(page.locator(".result td")).to_have_text(["42"])
+    follow(page, "PUBLIC")
+    follow(page, "INBOX")
+    expect(page.locator("tbody tr")).to_contain_text(f"{MARKUP}.csv")
+
+
+def test_the_history_cancels_a_statement(page):
+    run(page, "begin loop null; end loop; end")
+    follow(page, "Queries")
+    press(page, "Cancel")
+    page.get_by_label("Filter").fill("end loop")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("tbody tr")).to_contain_text("SQL execution canceled")

@@ -304,7 +304,7 @@ ROUTES = {
 OTHER_ROUTES = """/health /session/v1/login-request /session/token-request /session/heartbeat /telemetry/send /session
     /iceberg/v1/oauth/tokens /queries/v1/query-request /queries/v1/abort-request /queries/{id}/abort-request
     /queries/{id}/result /monitoring/queries/{*id} /chunks /api/v2/statements/ /api/v2/statements/{handle}
-    /api/v2/statements/{handle}/cancel /console/load"""
+    /api/v2/statements/{handle}/cancel /console/load /console/session"""
 
 
 class Trial:

@@ -11,6 +11,7 @@
 //! it. A drop only marks objects; their owner then removes the data and calls [`Catalog::forget`], and whatever a
 //! crash left marked shows up in [`Catalog::dropped`] again.
 
+mod aborted;
 mod automation;
 mod catalog;
 mod constraints;

@@ -75,6 +75,6 @@ impl RowError {
         let within = if *line == 0 { String::new() } else { format!(", line {line}, character {character}") };
         let place = format!("File '{file}'{within}\n  Row {row}{start}{column}");
         let placed = Error::data(error.code().clone(), format!("{}\n  {place}", error.message()));
-        error.hint().into_iter().fold(placed, Error::with_hint)
+        error.hint().into_iter().fold(placed.in_file(file, Some(*line).filter(|line| *line > 0)), Error::with_hint)
     }
 }

@@ -31,6 +31,14 @@ pub fn invalid_identifier(name: impl Display) -> Error {
     Error::compilation(INVALID_IDENTIFIER, format!("invalid identifier '{name}'"))
 }
 
+/// The closest of the `known` names, if it is no more than a slip or two away.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let (name, most_edits) = (name.to_uppercase(), (name.len() / 3).clamp(1, 2));
+    let alike = known.into_iter().filter(|known| known.len().abs_diff(name.len()) <= most_edits);
+    let (edits, known) = alike.map(|known| (strsim::osa_distance(&name, &known.to_uppercase()), known)).min()?;
+    (edits <= most_edits && edits < name.len()).then_some(known)
+}
+
 /// Refuses the first of these clauses that is present.
 pub fn refuse(clauses: &[(bool, &str)]) -> Result<()> {
     clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, name)| Err(Error::unsupported(name)))

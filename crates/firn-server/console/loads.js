@@ -1,21 +1,14 @@
 // The load history, and one load with its files, its rejected rows and its threads.
 
 import { identifier, literal } from "./session.js";
-import { address, badge, card, count, counted, duration, element, empty, figures, fill, filter, fullName, grid, heading, live, moment, problem, size, words } from "./view.js";
+import { address, badge, card, count, counted, duration, element, empty, figures, fill, fullName, grid, heading, moment, problem, searchable, size, words } from "./view.js";
 
-const MOST_ROWS = 200;
 const PARTS = ["reading", "converting", "writing"];
-
-const HISTORY = `
-  select table_catalog_name as "database", table_schema_name as "schema", table_name as "table", query_id, max(pipe_name) as pipe,
-    max(last_load_time) as loaded, min(file_name) as first_file, count(*) as files, sum(file_size) as bytes, sum(row_count) as "rows",
-    sum(error_count) as errors, min(status) as worst, max(status) as best, max(first_error_message) as error
-  from snowflake.account_usage.copy_history group by 1, 2, 3, 4 order by loaded desc limit ${MOST_ROWS}`;
 
 function history(rows) {
   if (!rows.length) return empty("Nothing has been loaded yet", "Run COPY INTO in the worksheet, or ", element("a", { href: address("upload") }, "upload a file"), ".");
   const link = (load) => element("a", { href: address("loads", load.database, load.schema, load.table, load.query_id ?? "") },
-    load.first_file, load.files > 1 && element("small", ` and ${count(load.files - 1)} more`));
+    load.first_file || "Files of a stage", load.files > 1 && element("small", ` and ${count(load.files - 1)} more`));
   return card(null, grid([
     ["Time", (load) => moment(load.loaded)],
     ["Files", link, "wraps"],
@@ -57,36 +50,42 @@ async function detail(session, database, schema, table, id) {
     select * from table(information_schema.copy_history(table_name => ${name}, start_time => '1970-01-01'::timestamp_ltz))
     where coalesce(query_id, '') = ${literal(id)} order by error_count desc, file_name`);
   const sum = (key) => files.reduce((total, file) => total + file[key], 0);
-  const rejected = id && sum("error_count") ? await session.rows(`select * from table(validate(${name}, job_id => ${literal(id)})) limit ${MOST_ROWS}`) : [];
+  const wasAborted = sum("row_parsed") === 0;
+  const hasRejected = Boolean(id) && sum("error_count") > 0 && !wasAborted;
+  const rejected = (text, limit) => session.rows(`select * from table(validate(${name}, job_id => ${literal(id)}))
+    where contains(upper(array_to_string([file, error, rejected_record], ' ')), upper(?)) order by file, line limit ${limit}`, [text]);
+  const matching = async (text, limit) => files.filter((file) => `${file.file_name} ${file.status} ${file.first_error_message ?? ""}`.toUpperCase().includes(text.toUpperCase())).slice(0, limit);
   const stints = await session.rows(`select * from table(information_schema.load_timeline(${literal(id)}))`).catch(() => []);
-  const upTo = (rows, total) => rows.length < total && element("p.muted", `The first ${count(rows.length)} of ${count(total)}.`);
-  const shown = files.slice(0, MOST_ROWS);
+  const listed = (title, read, columns) => {
+    const { field, place } = searchable(read, (rows) => grid(columns, rows));
+    return card(title, element("div.tools", field), place);
+  };
   return [
     card(null, figures(["Files", count(files.length)], ["Size", size(sum("file_size"))], ["Rows loaded", count(sum("row_count"))], ["Errors", count(sum("error_count"))], ["Ended", moment(files[0]?.last_load_time)])),
     card("Threads", stints.length ? timeline(stints) : element("p.muted", "There is no timeline. It is kept with the statement's history, for its own user and the admin.")),
-    rejected.length > 0 && card("Rejected rows", grid([
+    hasRejected && listed("Rejected rows", rejected, [
       ["File", (row) => element("span", { title: row.file }, row.file.split("/").at(-1)), "wraps"],
       ["Line", (row) => count(row.line), "numeric"],
       ["Column", (row) => row.column_name?.replace(/^.*\["(.*)":\d+\]$/s, "$1")],
       ["Error", (row) => row.error, "wraps"],
       ["Record", (row) => row.rejected_record?.trimEnd(), "value"],
-    ], rejected), upTo(rejected, sum("error_count"))),
-    card("Files", grid([
+    ]),
+    listed("Files", matching, [
       ["File", (file) => element("span", { title: file.stage_location }, file.file_name), "wraps"],
       ["Status", (file) => badge(file.status)],
       ["Size", (file) => size(file.file_size), "numeric"],
       ["Rows", (file) => count(file.row_count), "numeric"],
       ["First error", (file) => file.first_error_message, "wraps"],
-    ], shown), upTo(shown, files.length)),
+    ]),
   ];
 }
 
 export function loads({ pages }, ...load) {
-  const place = element("div.stack");
   if (load.length === 4) {
+    const place = element("div.stack");
     detail(pages, ...load).catch(problem).then((content) => fill(place, content));
     return [heading(["Load into ", fullName(...load.slice(0, 3))], element("code.muted", load[3])), place];
   }
-  live(place, () => pages.rows(HISTORY), history, 5000);
-  return [heading("Loads", filter(place)), place];
+  const { field, place } = searchable((text, limit) => pages.poll("loads", text, limit), history, 5000);
+  return [heading("Loads", field), place];
 }

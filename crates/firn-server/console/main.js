@@ -1,7 +1,9 @@
 // The login, the frame and the choice of page.
 
 import { loads } from "./loads.js";
+import { objects } from "./objects.js";
 import { pipes } from "./pipes.js";
+import { queries } from "./queries.js";
 import { Session } from "./session.js";
 import { tables } from "./tables.js";
 import { tasks } from "./tasks.js";
@@ -9,17 +11,19 @@ import { upload } from "./upload.js";
 import { address, button, element, fill, problem, words } from "./view.js";
 import { worksheet } from "./worksheet.js";
 
-const PAGES = { worksheet, upload, loads, tasks, pipes, tables };
+const PAGES = { worksheet, objects, upload, loads, tasks, pipes, tables, queries };
 const ICONS = {
   worksheet: "M3 5l5 5-5 5M10 15h7",
+  objects: "M4 3v12h5M4 8h5M11 6h6v4h-6zM11 13h6v4h-6z",
+  queries: "M10 3a7 7 0 100 14 7 7 0 000-14zM10 6v4l3 2",
   upload: "M10 13V3M6 7l4-4 4 4M3 13v4h14v-4",
   loads: "M3 5h9M6 10h11M3 15h7",
   tasks: "M2 10h5l4-6h7M7 10l4 6h7M7 10h11",
   pipes: "M2 6h8a4 4 0 014 4v7M11 14l3 3 3-3",
   tables: "M3 4h14v12H3zM3 8h14M8 8v8",
 };
-// The pages' own questions must not enter the worksheet's transaction, or become its last query.
-const PURPOSES = ["worksheet", "pages"];
+// Nothing else may enter the worksheet's transaction or become its last query, and long work must not hold up the pages.
+const PURPOSES = ["worksheet", "pages", "work"];
 
 const brand = () => element("div.brand", element("img", { src: "/console/icon.svg", alt: "" }), "firn");
 let sessions = PURPOSES.map(Session.resume);
@@ -30,6 +34,7 @@ function showLogin(reason) {
   const password = element("input", { name: "password", type: "password", autocomplete: "current-password", required: "" });
   async function onsubmit(event) {
     event.preventDefault();
+    sessionStorage.clear();
     try {
       const opened = [];
       for (const purpose of PURPOSES) opened.push(await Session.open(purpose, name.value, password.value));
@@ -48,7 +53,10 @@ async function logOut(reason) {
   const open = sessions.filter(Boolean);
   if (!open.length) return;
   sessions = [null];
-  await Promise.all(open.map((session) => session.close()));
+  const closing = open.map((session) => session.close());
+  sessionStorage.clear();
+  fill(document.body);
+  await Promise.all(closing);
   showLogin(reason);
 }
 
@@ -60,13 +68,10 @@ function show() {
     const icon = element("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, element("path", { d: ICONS[name] }));
     return element("a", { href: address(name), "aria-current": name === page && "page" }, icon, words(name));
   };
-  const [own, pages] = sessions;
-  const user = element("footer", element("span", own.login.user), button("Log out", () => {
-    sessionStorage.clear();
-    logOut();
-  }));
+  const [own, pages, work] = sessions;
+  const user = element("footer", element("span", own.login.user), button("Log out", () => logOut()));
   document.title = `${words(page)} · firn`;
-  fill(document.body, element("nav", brand(), Object.keys(PAGES).map(link), user), element(`main.${page}`, PAGES[page]({ own, pages }, ...parts)));
+  fill(document.body, element("nav", brand(), Object.keys(PAGES).map(link), user), element(`main.${page}`, PAGES[page]({ own, pages, work }, ...parts)));
 }
 
 addEventListener("hashchange", show);

@@ -4,10 +4,16 @@ const RUNNING = ["333333", "333334"];
 const TOKEN_EXPIRED = "390112";
 const SESSION_GONE = ["390104", "390111", "390114"];
 
+const RETRY_PAUSE_MS = 1000;
+
+/** The questions that pages repeat. The server knows them, and keeps them out of the query history. */
+const POLLS = await (await fetch("/console/polls.json")).json();
+
 export class Refusal extends Error {
   constructor(answer) {
     super(answer.message);
     this.span = answer.data?.firnError?.span;
+    this.reached = answer.data?.firnReached;
   }
 }
 
@@ -19,11 +25,14 @@ export const identifier = (...parts) => parts.map((part) => `"${part.replaceAll(
 
 async function send(path, token, body) {
   const headers = token ? { Authorization: `Snowflake Token="${token}"` } : {};
-  const reply = await fetch(path, { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body) }).catch(() => {
+  try {
+    return await (await fetch(path, { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body) })).json();
+  } catch {
     throw new Error("The server does not answer.");
-  });
-  return reply.json();
+  }
 }
+
+const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 export class Session {
   constructor(purpose, login) {
@@ -32,10 +41,10 @@ export class Session {
   }
 
   static async open(purpose, name, password) {
-    const answer = await send("/session/v1/login-request", null, { data: { LOGIN_NAME: name, PASSWORD: password } });
+    const answer = await send("/session/v1/login-request", null, { data: { LOGIN_NAME: name, PASSWORD: password, CLIENT_APP_ID: "firn-console" } });
     if (!answer.success) throw new Refusal(answer);
-    const { token, masterToken, displayUserName: user, sessionInfo: info } = answer.data;
-    return new Session(purpose, { token, masterToken, user, place: [info.databaseName, info.schemaName, info.warehouseName] });
+    const { token, masterToken, displayUserName: user } = answer.data;
+    return new Session(purpose, { token, masterToken, user });
   }
 
   static resume(purpose) {
@@ -44,43 +53,73 @@ export class Session {
   }
 
   keep() {
-    sessionStorage.setItem(this.purpose, JSON.stringify(this.login));
+    this.store(this.purpose, JSON.stringify(this.login));
+  }
+
+  /** A statement may end after its user has left, and must then leave nothing in the tab. */
+  store(key, text) {
+    if (!this.isClosed) sessionStorage.setItem(key, text);
   }
 
   async close() {
-    sessionStorage.removeItem(this.purpose);
-    await send("/session?delete=true", this.login.token, {}).catch(() => {});
+    this.isClosed = true;
+    await this.ask("/session?delete=true", {}).catch(() => {});
   }
 
-  async call(path, body) {
-    let answer = await send(path, this.login.token, body);
-    if (answer.code === TOKEN_EXPIRED) {
-      answer = await send("/session/token-request", this.login.masterToken, { requestType: "RENEW" });
-      if (answer.success) {
-        Object.assign(this.login, { token: answer.data.sessionToken, masterToken: answer.data.masterToken });
-        this.keep();
-        answer = await send(path, this.login.token, body);
-      }
-    }
-    while (RUNNING.includes(answer.code)) answer = await send(answer.data.getResultUrl, this.login.token);
-    if (SESSION_GONE.includes(answer.code)) dispatchEvent(new Event("session-gone"));
+  /** One request, with a new token if the old one has expired. */
+  async ask(path, body) {
+    const answer = await send(path, this.login.token, body);
+    if (answer.code !== TOKEN_EXPIRED) return answer;
+    const renewal = await send("/session/token-request", this.login.masterToken, { requestType: "RENEW" });
+    if (!renewal.success) return renewal;
+    Object.assign(this.login, { token: renewal.data.sessionToken, masterToken: renewal.data.masterToken });
+    this.keep();
+    return send(path, this.login.token, body);
+  }
+
+  /** With `onSilence`, it asks again until the server answers, since a statement runs on without its connection. */
+  async call(path, body, onSilence) {
+    const insist = (path, body) => this.ask(path, body).catch(async (error) => {
+      if (!onSilence || this.isClosed) throw error;
+      onSilence();
+      await new Promise((resolve) => setTimeout(resolve, RETRY_PAUSE_MS));
+      return insist(path, body);
+    });
+    let answer = await insist(path, body);
+    while (RUNNING.includes(answer.code)) answer = await insist(answer.data.getResultUrl);
+    if (SESSION_GONE.includes(answer.code) && !this.isClosed) dispatchEvent(new Event("session-gone"));
     if (!answer.success) throw new Refusal(answer);
     return answer.data;
   }
 
-  /** The result of each statement in `sqlText`. `signal` cancels them on the server. */
-  async script(sqlText, signal) {
-    const requestId = crypto.getRandomValues(new Uint32Array(4)).join("-");
-    signal?.addEventListener("abort", () => this.call("/queries/v1/abort-request", { requestId }).catch(() => {}));
-    const data = await this.call(`/queries/v1/query-request?requestId=${requestId}`, { sqlText, parameters: { MULTI_STATEMENT_COUNT: 0 } });
-    this.login.place = [data.finalDatabaseName, data.finalSchemaName, data.finalWarehouseName];
-    this.keep();
-    return data.resultIds ? Promise.all(data.resultIds.split(",").map((id) => this.call(`/queries/${id}/result`))) : [data];
+  /** The results of the statements in `sqlText` that succeeded, and the error of the one that did not. `signal` cancels them. */
+  async script(sqlText, signal, onSilence) {
+    // The server runs a request once, however often its id comes.
+    const requestId = newId();
+    signal.addEventListener("abort", () => this.call("/queries/v1/abort-request", { requestId }, onSilence).catch(() => {}));
+    const resultsOf = (ids) => Promise.all(ids.map((id) => this.call(`/queries/${id}/result`, undefined, onSilence)));
+    let data;
+    try {
+      data = await this.call(`/queries/v1/query-request?requestId=${requestId}`, { sqlText, parameters: { MULTI_STATEMENT_COUNT: 0 } }, onSilence);
+    } catch (error) {
+      return { results: await resultsOf(error.reached?.done ?? []), error };
+    }
+    return { results: data.resultIds ? await resultsOf(data.resultIds.split(",")) : [data] };
+  }
+
+  /** A statement that changes something. Its outcome is waited for, also over a lost connection. */
+  perform(sqlText) {
+    return this.call(`/queries/v1/query-request?requestId=${newId()}`, { sqlText }, () => {});
+  }
+
+  poll(name, ...values) {
+    return this.rows(POLLS[name], values);
   }
 
   /** All the rows of one statement, as objects with lower-case keys. Instants become milliseconds. */
-  async rows(sqlText) {
-    const { rowtype, rowset, chunks = [] } = await this.call("/queries/v1/query-request", { sqlText });
+  async rows(sqlText, values = []) {
+    const bindings = Object.fromEntries(values.map((value, at) => [at + 1, { type: typeof value === "number" ? "FIXED" : "TEXT", value: String(value) }]));
+    const { rowtype, rowset, chunks = [] } = await this.call("/queries/v1/query-request", { sqlText, bindings });
     const more = await Promise.all(chunks.map(async ({ url }) => JSON.parse(`[${await (await fetch(`/chunks${new URL(url).search}`)).text()}]`)));
     const read = ({ type }, text) => {
       if (text === null) return null;

@@ -6,18 +6,18 @@ import { openInWorksheet } from "./worksheet.js";
 
 const pathOf = (table) => [table.database_name, table.schema_name, table.name];
 
-export function tables({ own, pages }) {
+export function tables({ own, pages, work }) {
   const [place, trouble, forecasts] = [element("div.stack"), element("div"), new Map()];
 
   // A forecast compresses a sample several times over, so it is made only when asked for.
   function saving(table) {
     const [name, cell] = [identifier(...pathOf(table)), element("div.tools")];
     async function forecast() {
-      forecasts.set(name, (await pages.rows(`optimize table ${name} dry run`))[0]);
+      forecasts.set(name, (await work.rows(`optimize table ${name} dry run`))[0]);
       show();
     }
     async function optimize() {
-      await pages.rows(`optimize table ${name}`);
+      await work.perform(`optimize table ${name}`);
       forecasts.delete(name);
       await update();
     }
@@ -49,6 +49,6 @@ export function tables({ own, pages }) {
     ];
   }
 
-  const update = live(place, () => pages.rows("show tables in account"), draw, 10_000);
+  const update = live(place, () => pages.poll("tables"), draw, 10_000);
   return [heading("Tables", filter(place)), trouble, place];
 }

@@ -1,6 +1,6 @@
 // Task graphs, each drawn with the states of one of its runs.
 
-import { identifier, literal } from "./session.js";
+import { identifier } from "./session.js";
 import { action, address, badge, button, card, counted, duration, element, empty, fill, filter, fullName, grid, heading, live, moment, tone, words } from "./view.js";
 
 const MOST_RUNS = 40;
@@ -12,7 +12,7 @@ const pathOf = (task) => [task.database_name, task.schema_name, task.name];
 const took = (run) => run?.completed_time != null && run.query_start_time != null && duration(run.completed_time - run.query_start_time);
 
 async function allTasks(session) {
-  return (await session.rows("show tasks in account")).map((task) => {
+  return (await session.poll("tasks")).map((task) => {
     const { Predecessors: after, FinalizedRootTask: finalized } = JSON.parse(task.task_relations);
     return { ...task, after: after.map(ownName), finalizes: finalized && ownName(finalized) };
   });
@@ -33,9 +33,9 @@ function graphOf(root, all) {
   return members.map((task) => ({ ...task, depth: depths.get(task.name) ?? last })).sort((a, b) => a.depth - b.depth);
 }
 
-/** The runs of a root's graph, newest first, each with the latest attempt of each task. */
-async function runsOf(session, root, limit) {
-  const rows = await session.rows(`select * from table(information_schema.task_history(root_task_id => ${literal(root.id)}, result_limit => ${limit}))`);
+/** The runs of a graph, newest first, each with the latest attempt of each task. */
+async function runsOf(session, graph, limit) {
+  const rows = await session.poll("runs", graph[0].id, limit);
   const groups = new Map();
   for (const row of rows.sort((a, b) => a.attempt_number - b.attempt_number)) {
     groups.set(row.graph_run_group_id, (groups.get(row.graph_run_group_id) ?? new Map()).set(row.name, row));
@@ -43,7 +43,9 @@ async function runsOf(session, root, limit) {
   const runs = [...groups].map(([id, latest]) => {
     const tasks = [...latest.values()];
     const state = ["EXECUTING", "FAILED", "CANCELLED", "SUCCEEDED", "SKIPPED"].find((state) => tasks.some((task) => task.state.startsWith(state)));
-    return { id, tasks, state: state ?? "SCHEDULED", time: tasks[0].run_id };
+    const time = tasks[0].run_id;
+    const lacksTasks = graph.some((task) => task.created_on <= time && !latest.has(task.name));
+    return { id, tasks, state: state === "SUCCEEDED" && lacksTasks ? "INCOMPLETE" : (state ?? "SCHEDULED"), time };
   }).sort((a, b) => b.time - a.time);
   // The limit may have cut the oldest in two.
   return rows.length === limit && runs.length > 1 ? runs.slice(0, -1) : runs;
@@ -68,7 +70,7 @@ function drawing(tasks, runOf, chosen, choose) {
   const box = (task) => {
     const [{ x, y }, run] = [places.get(task.name), runOf(task)];
     const state = run?.state ?? (task.state === "suspended" ? "SUSPENDED" : "NOT_RUN");
-    const events = { onclick: () => choose(task.name), onkeydown: ({ key }) => key === "Enter" && choose(task.name) };
+    const events = { onclick: () => choose(task.name), onkeydown: ({ key }) => ["Enter", " "].includes(key) && choose(task.name) };
     return element(`g.task.${tone(state)}`, { transform: `translate(${x} ${y})`, tabindex: 0, role: "button", "aria-pressed": String(task.name === chosen), ...events },
       element("title", task.name),
       element("rect", { width: BOX.width, height: BOX.height, rx: 9 }),
@@ -80,21 +82,22 @@ function drawing(tasks, runOf, chosen, choose) {
   return element("div.graph", element("svg", frame, tasks.map(edges), tasks.map(box)));
 }
 
-function taskCard(task, run) {
+function taskCard(task, run, switcher) {
   const facts = [["Started", run?.query_start_time && moment(run.query_start_time)], ["Took", took(run)], ["Attempt", run?.attempt_number > 1 && run.attempt_number],
     ["Warehouse", task.warehouse], ["When", task.condition], ["Returned", run?.return_value], ["Query", run?.query_id]];
   return card([task.name, " ", run && badge(run.state)],
+    switcher && element("div.tools", switcher),
     run?.error_message && element("pre.problem", run.error_message),
     element("dl.facts", facts.filter(([, value]) => value).map(([name, value]) => [element("dt", name), element("dd", value)])),
     element("pre.code", run?.query_text ?? task.definition));
 }
 
-function graphPage(session, path) {
+function graphPage({ pages: session, work }, path) {
   const [place, trouble, name] = [element("div.stack"), element("div"), identifier(...path)];
   const choice = { run: null, task: null };
   const perform = (label, statement, kind) => action(label, trouble, async () => {
-    await session.rows(statement);
-    choice.run = null;
+    await work.perform(statement);
+    Object.assign(choice, { run: null, task: null });
     await update();
   }, kind);
 
@@ -103,7 +106,7 @@ function graphPage(session, path) {
     const root = all.find((task) => identifier(...pathOf(task)) === name);
     if (!root) throw new Error(`There is no task ${name}.`);
     const tasks = graphOf(root, all);
-    return { tasks, runs: await runsOf(session, root, Math.min(tasks.length * MOST_RUNS, 5000)) };
+    return { tasks, runs: await runsOf(session, tasks, Math.min(tasks.length * MOST_RUNS, 5000)) };
   }
   function draw(data) {
     const [{ tasks, runs }, [root]] = [data, data.tasks];
@@ -116,14 +119,18 @@ function graphPage(session, path) {
       const node = button("", () => choose({ run: own.id }), `mark.${tone(own.state)}`);
       return Object.assign(node, { title: `${words(own.state)}, ${new Date(own.time).toLocaleString()}`, ariaPressed: String(own === run) });
     };
-    const switcher = root.state === "started" ? perform("Suspend", `alter task ${name} suspend`) : perform("Resume all", `select system$task_dependents_enable(${literal(name)})`);
+    const switcher = root.state === "started" ? perform("Suspend", `alter task ${name} suspend`) : perform("Resume", `alter task ${name} resume`);
+    const verb = task.state === "started" ? "suspend" : "resume";
+    const own = task !== root && perform(`${words(verb)} this task`, `alter task ${identifier(...pathOf(task))} ${verb}`);
+    const suspended = tasks.filter((task) => task !== root && task.state !== "started").map((task) => task.name);
     return [
       card(null,
         element("div.tools", badge(root.state), element("span", root.schedule ?? root.condition ?? "No schedule"), next && element("span.muted", "Next at ", moment(next.time)),
-          element("span.spacer"), past[0]?.state === "FAILED" && perform("Retry", `execute task ${name} retry last`), switcher, perform("Run now", `execute task ${name}`, "primary")),
+          element("span.spacer"), run === past[0] && run?.state === "FAILED" && perform("Retry", `execute task ${name} retry last`), switcher, perform("Run now", `execute task ${name}`, "primary")),
+        suspended.length > 0 && element("p.notice", `Runs leave out the suspended tasks: ${suspended.join(", ")}. Choose one to resume it.`),
         run && element("div.tools", element("span.marks", past.slice(0, MOST_RUNS).reverse().map(mark)), element("span.muted", "Run of ", moment(run.time))),
         drawing(tasks, runOf, task.name, (name) => choose({ task: name }))),
-      taskCard(task, runOf(task)),
+      taskCard(task, runOf(task), own),
     ];
   }
   const update = live(place, read, draw, 1000);
@@ -134,9 +141,9 @@ async function roots(session) {
   const all = await allTasks(session);
   const found = [];
   for (const root of all.filter((task) => !task.after.length && !task.finalizes)) {
-    const { length: tasks } = graphOf(root, all);
-    const runs = await runsOf(session, root, Math.min(tasks * 12, 5000));
-    found.push({ ...root, tasks, runs: runs.map(({ state, time }) => ({ state, time })) });
+    const graph = graphOf(root, all);
+    const runs = await runsOf(session, graph, Math.min(graph.length * 12, 5000));
+    found.push({ ...root, tasks: graph.length, runs: runs.map(({ state, time }) => ({ state, time })) });
   }
   return found;
 }
@@ -155,9 +162,9 @@ function list(found) {
   ], found));
 }
 
-export function tasks({ pages }, ...path) {
-  if (path.length === 3) return graphPage(pages, path);
+export function tasks(sessions, ...path) {
+  if (path.length === 3) return graphPage(sessions, path);
   const place = element("div");
-  live(place, () => roots(pages), list, 5000);
+  live(place, () => roots(sessions.pages), list, 5000);
   return [heading("Tasks", filter(place)), place];
 }

@@ -37,30 +37,47 @@ function report(session, { table, hasTable, isNew, columns, files, notes }) {
   );
 }
 
-export function upload({ own }) {
+/** One for each login, so that an upload goes on, and its outcome stays, while other pages are open. */
+const forms = new WeakMap();
+
+export const upload = (sessions) => forms.get(sessions.work) ?? forms.set(sessions.work, form(sessions)).get(sessions.work);
+
+/** The files go where the worksheet stands, with its role, but never into its transaction. */
+async function standWith(own, work) {
+  const { role, warehouse, database, schema } = await own.call("/console/session");
+  for (const [kind, ...name] of [["role", role], ["warehouse", warehouse], ["database", database], ["schema", database, schema]]) {
+    if (name.every(Boolean)) await work.perform(`use ${kind} ${identifier(...name)}`);
+  }
+}
+
+function form({ own, work }) {
   const [chosen, outcome, bar] = [element("span.muted", "CSV, JSON, Parquet, Avro, ORC, XML or .xlsx, compressed, zipped or not"), element("div"), element("progress", { hidden: "" })];
   const table = element("input", { required: "", spellcheck: "false" });
-  let suggested = "";
+  // A name that was typed is for one upload.
+  let isTyped = false;
+  table.addEventListener("input", () => (isTyped = true));
   const picker = element("input", { type: "file", multiple: "", onchange() {
     const files = [...picker.files];
     if (!files.length) return;
     fill(chosen, files.length === 1 ? files[0].name : counted(files.length, "file"), " · ", size(files.reduce((sum, file) => sum + file.size, 0)));
-    if (table.value === suggested) table.value = suggested = tableFor(files[0].name);
+    if (!isTyped) table.value = tableFor(files[0].name);
   } });
 
   async function load() {
-    const files = [...picker.files];
-    if (!files.length || !table.value.trim()) throw new Error("Choose a file, and name its table.");
+    const [files, name] = [[...picker.files], table.value];
+    if (!files.length || !name.trim()) throw new Error("Choose a file, and name its table.");
     let sent = 0;
     Object.assign(bar, { hidden: false, value: 0, max: files.reduce((sum, file) => sum + file.size, 1) });
     try {
+      await standWith(own, work);
       for (const file of files) {
-        const [{ stageInfo }] = await own.script(`put file://upload @~/${FOLDER} overwrite = true auto_compress = false`);
+        const { stageInfo } = await work.perform(`put file://upload @~/${FOLDER} overwrite = true auto_compress = false`);
         await put(file, stageInfo.creds.GCS_ACCESS_TOKEN, (bytes) => (bar.value = sent + bytes));
         sent += file.size;
       }
       bar.removeAttribute("value");
-      fill(outcome, report(own, await own.call("/console/load", { files: files.map((file) => FOLDER + file.name), table: table.value })));
+      fill(outcome, report(own, await work.call("/console/load", { files: files.map((file) => FOLDER + file.name), table: name })));
+      isTyped = false;
     } finally {
       bar.hidden = true;
     }

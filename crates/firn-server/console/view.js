@@ -1,5 +1,6 @@
 // The parts that every page is made of. Strings only ever become text nodes and attribute values.
 
+const PAGE_ROWS = 200;
 const SVG_TAGS = new Set(["svg", "g", "rect", "path", "text", "title", "line", "circle"]);
 
 /** `element("a.link.big", { href }, "text")`. The attributes may be left out, and so may any child that is false or null. */
@@ -42,13 +43,12 @@ export function moment(ms) {
   return element("time", { datetime: time.toISOString(), title: time.toString() }, time.toLocaleString([], { ...day, timeStyle: "medium" }));
 }
 
-const TONES = [["bad", /FAIL|STALLED|STOPPED/], ["warn", /PARTIAL|PAUSED|CANCELLED/], ["good", /SUCCEEDED|LOADED|RUNNING|STARTED/], ["busy", /EXECUTING/]];
+const TONES = [["bad", /FAIL|STALLED|STOPPED/], ["warn", /PARTIAL|PAUSED|CANCELLED|INCOMPLETE|ERRORS/], ["good", /SUCCE|LOADED|RUNNING|STARTED/], ["busy", /EXECUTING/]];
 
 export const tone = (state) => TONES.find(([, pattern]) => pattern.test(state.toUpperCase()))?.[0] ?? "idle";
 export const words = (state) => state[0].toUpperCase() + state.slice(1).toLowerCase().replaceAll("_", " ");
 export const badge = (state) => element(`span.badge.${tone(state)}`, words(state));
 export const problem = (error) => element("pre.problem", { role: "alert" }, error.message ?? error);
-export const button = (label, onclick, kind = "") => element(`button.${kind}`, { type: "button", onclick }, label);
 export const heading = (title, ...tools) => element("header", element("h1", title), tools);
 export const card = (title, ...content) => element("section.card", title && element("h2", title), content);
 export const empty = (title, ...advice) => element("div.empty", element("h2", title), advice);
@@ -56,6 +56,9 @@ export const fullName = (...parts) => element("span.name", element("small", `${p
 
 /** A link to a page, with the parts of its address. */
 export const address = (...parts) => `#${parts.map(encodeURIComponent).join("/")}`;
+
+/** It ignores the second click of a double click, which may land on what the first has turned it into. */
+export const button = (label, onclick, kind = "") => element(`button.${kind}`, { type: "button", onclick: (event) => event.detail < 2 && onclick() }, label);
 
 /** A button that runs `work`, and shows in `place` why it failed. */
 export function action(label, place, work, kind) {
@@ -77,15 +80,17 @@ export function grid(columns, rows) {
 
 export const figures = (...pairs) => element("dl.figures", pairs.map(([name, value]) => element("div", element("dt", name), element("dd", value))));
 
-/** Keeps `place` showing `draw(await read())` while it is on the screen. It gives a function that does so at once. */
-export function live(place, read, draw, everyMs = 2000) {
-  let shown, timer;
+/** Keeps `place` showing `draw(await read())` while it is on the screen, or once without `everyMs`. It gives a function that does so at once. */
+export function live(place, read, draw, everyMs) {
+  let shown, timer, latest;
   async function update() {
-    const data = await read().catch((error) => ({ failure: error.message }));
+    const reading = (latest = read().catch((error) => ({ failure: error.message })));
+    const data = await reading;
+    if (reading !== latest) return;
     // Drawing again would drop the reader's selection and scrolling.
     if (shown !== (shown = JSON.stringify(data))) fill(place, data.failure ? problem(data.failure) : draw(data));
     clearTimeout(timer);
-    timer = setTimeout(again, everyMs);
+    if (everyMs) timer = setTimeout(again, everyMs);
   }
   function again() {
     if (document.hidden) timer = setTimeout(again, everyMs);
@@ -93,6 +98,24 @@ export function live(place, read, draw, everyMs = 2000) {
   }
   update();
   return update;
+}
+
+/** A list that the server searches and cuts. `read` gets the text to look for and how many rows to give. */
+export function searchable(read, draw, everyMs) {
+  const [place, field] = [element("div.stack"), element("input", { type: "search", placeholder: "Filter", "aria-label": "Filter" })];
+  let limit = PAGE_ROWS;
+  const more = () => {
+    limit *= 2;
+    update();
+  };
+  const page = ({ rows, hasMore, text }) => (text && !rows.length ? empty("Nothing matches") : [draw(rows), hasMore && button("Show more", more)]);
+  const update = live(place, async () => {
+    const [text, wanted] = [field.value, limit];
+    const rows = await read(text, wanted + 1);
+    return { rows: rows.slice(0, wanted), hasMore: rows.length > wanted, text };
+  }, page, everyMs);
+  field.addEventListener("input", update);
+  return { field, place, update };
 }
 
 /** A field that hides the rows of `place` that lack its text. */

@@ -57,7 +57,7 @@ function cell(type, text) {
   return SPELLINGS[type]?.(text) ?? (text.length > MOST_CELL_CHARACTERS ? `${text.slice(0, MOST_CELL_CHARACTERS)}…` : text);
 }
 
-function result({ command, rowtype, rowset, total, isStatus, firnWarnings }) {
+export function result({ command, rowtype, rowset, total, isStatus, firnWarnings }) {
   if (command) return problem("PUT and GET move files on a client's disk. Use the Upload page, a driver or firn sql.");
   const warnings = firnWarnings.map((warning) => element("p.notice", warning));
   if (isStatus) return [element("p.status", rowset[0][0]), warnings];
@@ -76,47 +76,71 @@ function sheet(session) {
   const text = element("textarea", { "aria-label": "SQL", spellcheck: "false", placeholder: "select * from ...", oninput: edited, onkeydown, onscroll });
   const output = element("div.output", empty("Results appear here", "Ctrl+Enter runs the sheet, or the part that you have selected."));
   const trigger = button("Run", () => (running ? running.abort() : run()), "primary");
-  let running;
+  // `mended` is the text around the selection that ran last.
+  let running, mended;
 
   function onscroll() {
     backdrop.scrollTo(text.scrollLeft, text.scrollTop);
   }
   function edited() {
     fill(backdrop, coloured(text.value));
-    fill(place, session.login.place.filter(Boolean).join(" · "));
-    sessionStorage.setItem("draft", text.value);
+    session.store("draft", text.value);
     onscroll();
   }
   function onkeydown(event) {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !running) run();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !running && !event.repeat) run();
+  }
+  async function showPlace() {
+    const { role, warehouse, database, schema, inTransaction } = await session.call("/console/session").catch(() => ({}));
+    fill(place, [role, warehouse, [database, schema].filter(Boolean).join(".")].filter(Boolean).join(" · "), " ",
+      inTransaction && element("span.badge.warn", "Transaction open"));
+  }
+  /** A selection stays as it is, and mending it does not widen the next run to the whole sheet. */
+  function chosen() {
+    const { selectionStart: from, selectionEnd: to, value } = text;
+    if (from < to) return [from, to];
+    if (!mended) return [0, value.length];
+    const isKept = value.startsWith(mended.before) && value.endsWith(mended.after);
+    const [start, end] = [mended.before.length, value.length - mended.after.length];
+    return isKept && start <= from && from <= end ? [start, end] : null;
+  }
+  function failure(error, sheet, from, script) {
+    const span = error.span ?? error.reached?.span;
+    if (!span) return problem(error);
+    // The server counts bytes.
+    const offset = from + new TextDecoder().decode(new TextEncoder().encode(script).slice(0, span.start)).length;
+    if (text.value === sheet && script === sheet) text.setSelectionRange(offset, offset);
+    const line = sheet.slice(0, offset).split("\n").length;
+    return problem(`${error.message}\nLine ${line}: ${sheet.split("\n")[line - 1].slice(0, MOST_CELL_CHARACTERS)}`);
   }
   async function run() {
-    const [from, to] = text.selectionStart === text.selectionEnd ? [0, text.value.length] : [text.selectionStart, text.selectionEnd];
-    const [script, began] = [text.value.slice(from, to), performance.now()];
+    const [range, sheet, began] = [chosen(), text.value, performance.now()];
+    mended = null;
+    if (!range) return fill(output, element("p.notice", "Nothing was run, as the last run was of a selection. Select a part, or run again for the whole sheet."));
+    const [from, to] = range;
+    const script = sheet.slice(from, to);
     if (!script.trim()) return;
+    if (script !== sheet) text.setSelectionRange(from, to);
     running = new AbortController();
     fill(trigger, "Cancel");
     output.setAttribute("aria-busy", "true");
     const ticking = setInterval(() => fill(took, duration(performance.now() - began)), 100);
-    try {
-      fill(output, (await session.script(script, running.signal)).map(result));
-    } catch (error) {
-      fill(output, problem(error));
-      // The server counts bytes.
-      const offset = (bytes) => from + new TextDecoder().decode(new TextEncoder().encode(script).slice(0, bytes)).length;
-      if (error.span) text.setSelectionRange(offset(error.span.start), offset(error.span.start));
-    }
+    const onSilence = () => fill(output, element("p.notice", "The server does not answer. The statement may still be running."));
+    const { results = [], error } = await session.script(script, running.signal, onSilence).catch((error) => ({ error }));
+    fill(output, results.map(result), error && failure(error, sheet, from, script));
+    if (script !== sheet) mended = { before: sheet.slice(0, from), after: sheet.slice(to) };
     clearInterval(ticking);
     running = null;
     output.removeAttribute("aria-busy");
     fill(took, duration(performance.now() - began));
     fill(trigger, "Run");
-    edited();
+    showPlace();
     text.focus();
   }
 
   text.value = sessionStorage.getItem("draft") ?? "";
   edited();
+  showPlace();
   return { nodes: [heading("Worksheet", place, took, trigger), element("div.editor.card", backdrop, text), output], text, edited };
 }
 

@@ -1,16 +1,17 @@
-//! The console: its files, and the one call that it needs beyond the drivers' protocol.
+//! The console: its files, and the two calls that it needs beyond the drivers' protocol.
 //!
 //! The files are the same for everyone and hold no data, so they need no login. All that the page shows, it asks for in
 //! SQL, in a session like any driver's.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::routing::{get, post};
-use firn_engine::{Loaded, type_name};
+use firn_engine::{Loaded, Place, type_name};
 use firn_syntax::ObjectName;
 use firn_types::{Error, Progress};
 use serde_json::{Value, json};
@@ -27,16 +28,26 @@ macro_rules! files {
 }
 
 #[rustfmt::skip]
-const FILES: [(&str, &str); 12] = files![
-    "index.html", "console.css", "icon.svg", "main.js", "session.js", "view.js",
-    "worksheet.js", "upload.js", "loads.js", "tasks.js", "pipes.js", "tables.js"
+const FILES: [(&str, &str); 15] = files![
+    "index.html", "console.css", "icon.svg", "polls.json", "main.js", "session.js", "view.js",
+    "worksheet.js", "upload.js", "loads.js", "tasks.js", "pipes.js", "tables.js", "objects.js", "queries.js"
 ];
 
+/// Whether it is one of the questions that open pages repeat. They would drown the history. They change nothing and read no
+/// table's rows, so nobody can hide anything there by sending one.
+pub(crate) fn is_poll(text: &str) -> bool {
+    static POLLS: LazyLock<HashMap<String, String>> =
+        LazyLock::new(|| serde_json::from_str(include_str!("../console/polls.json")).unwrap_or_default());
+    POLLS.values().any(|poll| poll == text)
+}
+
 pub(crate) fn routes() -> Router<Arc<App>> {
-    FILES.into_iter().fold(Router::new().route("/console/load", post(load)), |router, (name, text)| {
+    let calls = Router::new().route("/console/load", post(load)).route("/console/session", get(describe));
+    FILES.into_iter().fold(calls, |router, (name, text)| {
         let (path, kind) = match name.rsplit('.').next() {
             Some("html") => ("/".to_owned(), "text/html; charset=utf-8"),
             Some("css") => (format!("/console/{name}"), "text/css"),
+            Some("json") => (format!("/console/{name}"), "application/json"),
             Some("svg") => (format!("/console/{name}"), "image/svg+xml"),
             _ => (format!("/console/{name}"), "text/javascript"),
         };
@@ -49,6 +60,19 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         ];
         router.route(&path, get(async move || (headers, text)))
     })
+}
+
+/// To ask this in SQL would change the session's last query.
+async fn describe(Driver(login): Driver) -> Reply {
+    let session = login.session.clone().lock_owned().await;
+    let work = move || {
+        let Place { database, schema, warehouse, role } = session.place();
+        let is_open = session.is_in_transaction();
+        Ok::<_, Error>(
+            json!({ "role": role, "warehouse": warehouse, "database": database, "schema": schema, "inTransaction": is_open }),
+        )
+    };
+    blocking(work).await.map(http::success)
 }
 
 #[derive(serde::Deserialize)]

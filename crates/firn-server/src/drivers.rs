@@ -35,7 +35,7 @@ impl Abilities {
                 "GO" => with_arrow("GO_"),
                 "JDBC" => with_arrow("JDBC_"),
                 "ODBC" => with_arrow("ODBC_"),
-                "JAVASCRIPT" => Abilities { takes_http_endpoint: true, ..Abilities::default() },
+                "JAVASCRIPT" | "FIRN-CONSOLE" => Abilities { takes_http_endpoint: true, ..Abilities::default() },
                 _ if name == crate::client::PROGRAM => {
                     Abilities { is_native: true, takes_http_endpoint: true, ..Abilities::default() }
                 }

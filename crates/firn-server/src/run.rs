@@ -20,6 +20,7 @@ const STACK_BYTES: usize = 16 << 20;
 const MOST_STATEMENTS: usize = 5000;
 const COUNT: &str = "MULTI_STATEMENT_COUNT";
 
+#[derive(Default)]
 pub(crate) struct Job {
     pub text: String,
     pub binds: Binds,
@@ -29,6 +30,7 @@ pub(crate) struct Job {
     pub describes: bool,
     pub is_async: bool,
     pub may_move_files: bool,
+    pub is_poll: bool,
 }
 
 struct Run {
@@ -76,6 +78,9 @@ impl Run {
     }
 
     fn end(&self, ending: Ending) {
+        if self.job.is_poll {
+            return self.app.statements.end(&self.statement, ending);
+        }
         let took = (Utc::now() - self.statement.created).to_std().unwrap_or_default();
         let loaded = match ending.as_deref() {
             Ok(Answer { content: Content::Rows { counts, .. }, .. }) => {
@@ -119,6 +124,7 @@ impl Run {
                 format!("Actual statement count {} did not match the desired statement count {wanted}.", all.len()),
             ),
             [outline] => {
+                self.statement.reached.lock().span = Some(outline.span);
                 let request = self.request(&self.statement, text, outline, &binds);
                 match if self.job.is_async { session.fork_for(&request)? } else { None } {
                     Some(mut fork) => {
@@ -149,11 +155,13 @@ impl Run {
             let child = Statement::new(&self.login.user, self.login.id, None, false);
             let own = if outline.marks > 0 { &binds.part(marks, outline.marks) } else { binds };
             marks += outline.marks;
+            self.statement.reached.lock().span = Some(outline.span);
             let request = self.request(&child, &self.job.text[outline.span.start..outline.span.end], outline, own);
             let answer = self.one(&mut *session, &request).map_err(|error| error.moved_by(outline.span.start))?;
             if answer.spool().is_none() {
                 return Err(Error::unsupported("PUT or GET in a request with several statements"));
             }
+            self.statement.reached.lock().done.push(child.id);
             children.push((child.id, answer.kind.clone()));
             warnings.extend(answer.warnings.iter().cloned());
             self.app.statements.add_child(child, Ok(answer));
@@ -170,7 +178,10 @@ impl Run {
     /// A session that is owned is let go before the rows are read, so that its next statement need not wait for them.
     fn one(&self, mut session: impl DerefMut<Target = Session>, request: &Request<'_>) -> Ending {
         let progress: Arc<Progress> = self.statement.go_on()?;
-        let (kind, zone, reply) = session.serve(request, &progress)?;
+        session.is_polling = self.job.is_poll;
+        let served = session.serve(request, &progress);
+        session.is_polling = false;
+        let (kind, zone, reply) = served?;
         let (place, parameters, output) = (session.place(), self.parameters(&session), session.own_output_formats()?);
         drop(session);
         let content = match reply {

@@ -61,9 +61,7 @@ async fn start(
         let mut session =
             own.start_session(user.clone(), &Place { database, schema, warehouse, role: role.or(of_caller) })?;
         session.set_parameters(&binds::parameters(parameters))?;
-        let (binds, parameters) = (binds::binds(bindings)?, Default::default());
-        let job =
-            Job { text, binds, bind_stage: None, parameters, describes: false, is_async: false, may_move_files: false };
+        let job = Job { text, binds: binds::binds(bindings)?, ..Job::default() };
         Ok::<_, Error>((Arc::new(Login::new(session, user, Default::default())), job))
     };
     let (login, job) = blocking(prepare).await?;

@@ -79,6 +79,15 @@ pub(crate) type Ending = Result<Arc<Answer>>;
 /// A session's id, or 0 for the SQL API; a user; and the id that the client gave its request.
 pub(crate) type RequestKey = (i64, Uuid, String);
 
+/// How far a request has got, for the console to show when it fails.
+#[derive(Clone, Default, serde::Serialize)]
+pub(crate) struct Reached {
+    /// Its statements that have succeeded.
+    pub done: Vec<Uuid>,
+    /// The latest to begin.
+    pub span: Option<firn_types::Span>,
+}
+
 pub(crate) struct Statement {
     pub id: Uuid,
     pub user: Uuid,
@@ -86,6 +95,7 @@ pub(crate) struct Statement {
     pub session: i64,
     pub is_async: bool,
     pub created: DateTime<Utc>,
+    pub reached: Mutex<Reached>,
     request: Option<RequestKey>,
     /// Whether it is cancelled, and the part of it that runs.
     control: Mutex<(bool, Arc<Progress>)>,
@@ -103,6 +113,7 @@ impl Statement {
             session,
             is_async,
             created: Utc::now(),
+            reached: Mutex::default(),
             request,
             control,
             ending,

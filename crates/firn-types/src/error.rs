@@ -95,11 +95,14 @@ struct Details {
     message: String,
     hint: Option<String>,
     span: Option<Span>,
+    /// The data file that is at fault, and the line.
+    #[serde(skip)]
+    file: Option<(String, Option<u64>)>,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, code: Code, message: impl Into<String>) -> Error {
-        Error(Box::new(Details { kind, code, message: message.into(), hint: None, span: None }))
+        Error(Box::new(Details { kind, code, message: message.into(), hint: None, span: None, file: None }))
     }
 
     /// A fault found before the statement runs, with Snowflake's opening line.
@@ -155,6 +158,15 @@ impl Error {
     pub fn moved_by(mut self, offset: usize) -> Error {
         self.0.span = self.0.span.map(|Span { start, end }| Span { start: start + offset, end: end + offset });
         self
+    }
+
+    pub fn in_file(mut self, name: &str, line: Option<u64>) -> Error {
+        self.0.file = Some((name.to_owned(), line));
+        self
+    }
+
+    pub fn file(&self) -> Option<(&str, Option<u64>)> {
+        self.0.file.as_ref().map(|(name, line)| (name.as_str(), *line))
     }
 
     pub fn kind(&self) -> ErrorKind {

@@ -27,6 +27,7 @@ mod serve;
 mod shell;
 mod sql;
 mod upkeep;
+mod usage;
 mod verify;
 
 use std::process::ExitCode;
@@ -36,7 +37,7 @@ use clap::{CommandFactory, Parser};
 use crate::arguments::{Arguments, Command};
 
 fn main() -> ExitCode {
-    let Arguments { command, shared } = Arguments::parse();
+    let Arguments { command, shared } = Arguments::try_parse().unwrap_or_else(|error| usage::explained(error).exit());
     let outcome = match command {
         Command::Sql(arguments) => sql::run(&shared, &arguments),
         Command::Check(arguments) => check::run(&shared, &arguments),

@@ -259,3 +259,19 @@ fn a_moved_home_still_knows_which_staged_files_it_loaded() {
     let sql = "copy into t from @s; select count(*) as n from t";
     assert_eq!(sandbox.run(&["sql", "--home", "moved", "--format", "json", "-q", sql]).last_line(), r#"[{"N":1}]"#);
 }
+
+#[test]
+fn a_slip_is_answered_with_what_was_meant() {
+    let sandbox = Sandbox::new();
+    printed(&sandbox, "csv", "create table orders (id int)");
+    let slips: [(&[&str], &str); 4] = [
+        (&["sql", "select 1"], "firn sql -q \"select 1\""),
+        (&["load", "a.csv"], "not provided:\n  <TABLE>"),
+        (&["sql", "-q", "select id from order_s"], "Did you mean ORDERS?"),
+        (&["sql", "-q", "select idd from orders"], "Did you mean ID?"),
+    ];
+    for (arguments, wanted) in slips {
+        let said = sandbox.run(arguments).stderr;
+        assert!(said.contains(wanted), "{said}");
+    }
+}

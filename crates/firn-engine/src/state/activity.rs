@@ -77,6 +77,7 @@ pub(crate) struct Activity {
     pub warehouse: RefCell<Option<Warehouse>>,
     rows: u64,
     error: Option<Error>,
+    is_recorded: bool,
 }
 
 /// QUERY_TYPE in the history.
@@ -161,7 +162,8 @@ impl Activity {
             .account
             .running()
             .insert(id, Running { record, progress: progress.clone(), warehouse: None, ticket: None });
-        Activity { account: session.account.clone(), id, warehouse: RefCell::default(), rows: 0, error: None }
+        let (account, is_recorded) = (session.account.clone(), !session.is_polling);
+        Activity { account, id, warehouse: RefCell::default(), rows: 0, error: None, is_recorded }
     }
 
     pub fn note(&self, touched: Touched) {
@@ -210,6 +212,9 @@ impl Drop for Activity {
         record.profile = Some(progress.profile().clone()).filter(|profile| !profile.threads.is_empty());
         let written = self.account.with_history(|history| {
             self.warehouse.borrow().iter().try_for_each(|warehouse| warehouse.note_use(history))?;
+            if !self.is_recorded {
+                return Ok(());
+            }
             let details = serde_json::to_string(&record).map_err(Error::internal)?;
             history.add_statement(record.id, (record.user.id, record.session), record.warehouse.as_deref(), &details)
         });

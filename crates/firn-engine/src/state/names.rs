@@ -1,6 +1,7 @@
 //! From the names in a statement to objects in the catalog. One that the session's roles may not see is missing.
 
 use firn_catalog::{Catalog, Definition, Kind, Object, ROOT, Storage};
+use firn_functions::error::nearest;
 use firn_syntax::{ObjectKind, ObjectName, quote_identifier};
 use firn_types::{Code, Error, ErrorKind, Reason, Result, Span, SqlType};
 use uuid::Uuid;
@@ -204,12 +205,14 @@ impl Session {
         let code = if kind == Kind::Table { Code::TABLE_NOT_FOUND } else { Code::NOT_FOUND };
         let message = format!("{} '{}' does not exist or not authorized.", label(kind), self.qualified(parent, name)?);
         let error = Error::compilation(code, message);
-        let is_meant = |other: &str| other != name && other.to_uppercase() == name.to_uppercase();
-        Ok(match self.visible(self.catalog.choose(parent, kind, is_meant)?)?.first() {
-            Some(other) => error.with_hint(format!(
+        let is_near = |other: &str| other != name && nearest(name, [other]).is_some();
+        let near = self.visible(self.catalog.choose(parent, kind, is_near)?)?;
+        Ok(match nearest(name, near.iter().map(|other| other.name.as_str())) {
+            Some(other) if other.to_uppercase() == name.to_uppercase() => error.with_hint(format!(
                 "Did you mean {}? A name is read in upper case unless it is in double quotes.",
-                quote_identifier(&other.name)
+                quote_identifier(other)
             )),
+            Some(other) => error.with_hint(format!("Did you mean {}?", quote_identifier(other))),
             None => error,
         })
     }

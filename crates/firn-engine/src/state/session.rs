@@ -74,6 +74,8 @@ pub struct Session {
     pub(crate) is_borrowed: bool,
     /// Inside the procedure of a role that is not the caller's, that role.
     pub(crate) hidden_by: Option<Uuid>,
+    /// While it runs one of the console's fixed questions, which leave no record.
+    pub is_polling: bool,
     /// Whether it needs no privilege on its warehouse, as a pipe and a serverless task.
     pub(crate) is_serverless: bool,
     pub(crate) task: Option<TaskContext>,
@@ -178,6 +180,7 @@ impl Session {
             is_delegated: false,
             is_borrowed: false,
             hidden_by: None,
+            is_polling: false,
             is_serverless: false,
             task: None,
             moment: HashMap::new(),

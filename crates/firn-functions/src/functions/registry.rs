@@ -142,19 +142,12 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
 /// The function with this name, which is in upper case unless it was quoted.
 pub fn find(name: &str) -> Result<&'static Function> {
     BY_NAME.get(name).copied().ok_or_else(|| {
-        let suggestion = nearest(name).map(|known| format!("Did you mean {known}? ")).unwrap_or_default();
+        let names = all().flat_map(|function| function.names).copied();
+        let suggestion =
+            crate::error::nearest(name, names).map(|known| format!("Did you mean {known}? ")).unwrap_or_default();
         Error::compilation(UNKNOWN_FUNCTION, format!("Unknown function {name}"))
-            .with_hint(format!("{suggestion}firn has only some of Snowflake's functions: see docs/functions.md."))
+            .with_hint(format!("{suggestion}firn has only some of Snowflake's functions. SHOW FUNCTIONS lists them."))
     })
-}
-
-/// The closest name, if it is no more than a slip or two away.
-fn nearest(name: &str) -> Option<&'static str> {
-    let (name, most_edits) = (name.to_uppercase(), (name.len() / 3).clamp(1, 2));
-    let names =
-        all().flat_map(|function| function.names).filter(|known| known.len().abs_diff(name.len()) <= most_edits);
-    let (edits, known) = names.map(|known| (strsim::osa_distance(&name, known), *known)).min()?;
-    (edits <= most_edits).then_some(known)
 }
 
 impl Family {

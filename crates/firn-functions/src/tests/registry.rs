@@ -35,7 +35,7 @@ fn a_near_miss_gets_a_suggestion() {
     assert!(hint("LENGHT").starts_with("Did you mean LENGTH?"));
     assert!(hint("upper").starts_with("Did you mean UPPER?"));
     assert!(!hint("FROBNICATE").contains("Did you mean"));
-    assert!(hint("FROBNICATE").contains("docs/functions.md"));
+    assert!(hint("FROBNICATE").contains("SHOW FUNCTIONS"));
 }
 
 #[test]

@@ -209,7 +209,13 @@ impl<'a> Scope<'a> {
                     "There is a column {}. A name is read as upper case unless it is in double quotes.",
                     quote_identifier(&field.name)
                 )),
-                None => error,
+                None => {
+                    let others = self.levels().flat_map(|scope| scope.fields).map(|field| field.name.as_str());
+                    match firn_functions::error::nearest(&name.value, others.filter(|other| *other != name.value)) {
+                        Some(near) => error.with_hint(format!("Did you mean {}?", quote_identifier(near))),
+                        None => error,
+                    }
+                }
             },
         )
     }

@@ -3,14 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
-use axum::http::StatusCode;
-use axum::response::Response;
-use firn_types::{Code, Error, ErrorKind, Result};
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use uuid::Uuid;
-
 use super::results;
 use crate::app::App;
 use crate::binds::{self, Binding};
@@ -19,6 +11,12 @@ use crate::http::{self, Body, LARGE, Origin, Parameters, Reply, SMALL, blocking,
 use crate::logins::Login;
 use crate::run::{self, Job};
 use crate::statements::Statement;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use firn_types::{Code, Error, ErrorKind, Result};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +33,7 @@ impl QueryRequest {
     fn job(self) -> Result<Job> {
         let is_async = self.async_exec == Some(true);
         Ok(Job {
+            is_poll: crate::console::is_poll(&self.sql_text),
             text: self.sql_text,
             binds: binds::binds(self.bindings)?,
             bind_stage: self.bind_stage.filter(|location| !location.is_empty()),
@@ -46,9 +45,15 @@ impl QueryRequest {
     }
 }
 
-fn failure(error: &Error, id: Option<Uuid>) -> Response {
+fn failure(error: &Error, statement: Option<&Statement>) -> Response {
     let code = format!("{:06}", error.code().number);
-    let data = json!({ "errorCode": code, "sqlState": error.code().sqlstate, "queryId": id, "firnError": error });
+    let data = json!({
+        "errorCode": code,
+        "sqlState": error.code().sqlstate,
+        "queryId": statement.map(|own| own.id),
+        "firnError": error,
+        "firnReached": statement.map(|own| own.reached.lock().clone()),
+    });
     http::json(
         StatusCode::OK,
         &json!({ "success": false, "code": code, "message": error.with_its_hint(), "data": data }),
@@ -100,7 +105,7 @@ async fn answer(app: Arc<App>, login: Arc<Login>, origin: Origin, statement: Arc
             body["data"] = results::data(&app, &login, &origin, statement.id, &answer)?;
             Ok(http::json(StatusCode::OK, &body))
         });
-        Ok::<_, Error>(reply.unwrap_or_else(|error| failure(&error, Some(statement.id))))
+        Ok::<_, Error>(reply.unwrap_or_else(|error| failure(&error, Some(&statement))))
     })
     .await
 }

@@ -6,7 +6,7 @@ mod validation;
 use firn_catalog::{Kind, LoadDefaults, Object};
 use firn_load::{CopyOptions, CopyRequest, FileReport, Stage};
 use firn_syntax::{CopyInto, CopySource, quote_identifier};
-use firn_table::Table;
+use firn_table::{FirstError, LoadStatus, LoadedFile, Table};
 use firn_types::{Code, Error, Options, Reason, Result};
 
 use self::columns::Choice;
@@ -45,7 +45,7 @@ fn load(run: &mut Execution, copy: &CopyInto, target: &Object, request: &CopyReq
     let mut reports = match reports {
         // Loads that add columns at the same time get in each other's way, but one of them always gets through.
         Err(error) if request.evolves && error.is(Reason::ColumnsChanged) => return Ok(None),
-        reports => reports?,
+        reports => reports.inspect_err(|error| note_abort(run, target, request, error))?,
     };
     if reports.is_empty() {
         return Ok(Some(Outcome::Status("Copy executed with 0 files processed.".into())));
@@ -60,6 +60,24 @@ fn load(run: &mut Execution, copy: &CopyInto, target: &Object, request: &CopyReq
         reports.retain(|report| report.status != "LOADED");
     }
     Ok(Some(result(&reports)))
+}
+
+/// For COPY_HISTORY alone: no COPY skips a file because of it.
+fn note_abort(run: &Execution, target: &Object, request: &CopyRequest, error: &Error) {
+    let (name, line) = error.file().unwrap_or((&request.prefix, None));
+    let load = LoadedFile {
+        name: if name.contains("://") { name.to_owned() } else { request.stage.url_of(name) },
+        job: request.job.clone(),
+        loaded_at: run.session.account.now(),
+        status: LoadStatus::LoadFailed,
+        errors_seen: 1,
+        error_limit: 1,
+        first_error: Some(FirstError { message: error.message().to_owned(), line, character: None, column: None }),
+        ..LoadedFile::default()
+    };
+    let details = serde_json::to_string(&load).map_err(Error::internal);
+    let added = run.session.account.with_history(|history| history.add_aborted_load(target.id, &details?));
+    added.unwrap_or_else(|error| run.progress.warn(error.message()));
 }
 
 pub(crate) fn request(run: &Execution, copy: &CopyInto, target: &Object, table: &Table) -> Result<CopyRequest> {

@@ -1,4 +1,4 @@
-//! COPY_HISTORY and LOAD_HISTORY, which show tables' load receipts.
+//! COPY_HISTORY and LOAD_HISTORY, which show tables' load receipts. COPY_HISTORY also has the COPYs that were aborted.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -26,7 +26,9 @@ struct Load {
 /// By COPY and by every pipe, oldest first.
 fn loads_of(run: &Execution, found: Found, table: &Table) -> Result<Vec<Load>> {
     let (found, mut pipes, mut loads) = (Rc::new(found), HashMap::from([(None, None)]), Vec::new());
-    for file in table.load_history()?.files() {
+    let aborted = run.session.account.with_history(|history| history.aborted_loads(found.object.id))?;
+    let aborted: Vec<LoadedFile> = aborted.iter().filter_map(|details| serde_json::from_str(details).ok()).collect();
+    for file in table.load_history()?.files().iter().chain(&aborted) {
         if let (Entry::Vacant(unknown), Some(id)) = (pipes.entry(file.pipe), file.pipe) {
             let rights = run.session.rights()?;
             let pipe = run.session.catalog.get(id)?.filter(|pipe| rights.reaches(pipe) == Ok(true));

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use firn_catalog::{GraphRun, Origin, State, Transaction};
-use firn_syntax::ExecuteTask;
+use firn_catalog::{GraphRun, Object, Origin, State, Transaction};
+use firn_syntax::{ExecuteTask, quote_identifier};
 use firn_types::{Error, OptionValue, Result, Setting};
 use serde_json::Value;
 use uuid::Uuid;
@@ -62,6 +62,7 @@ fn plan(
         if catalog.last_attempt(last.group)?.is_some_and(|newest| newest.id != last.id) {
             return Err(invalid(format!("The last run of task {} is being retried already.", name.name)));
         }
+        check_none_is_left_out(catalog, &graph, &last)?;
         let finalizer = graph.iter().find(|node| node.task.finalizes.is_some());
         retry_of(catalog, &last, Origin::ManualRetry, finalizer.map(|node| node.object.id))?
     } else {
@@ -75,6 +76,24 @@ fn plan(
         new_run(&root, Origin::ExecuteTask, session.account.now(), merged.map(|config| config.to_string()))
     };
     catalog.put_graph_run(&planned).map(|()| planned)
+}
+
+/// A run passes over suspended tasks, and CREATE OR REPLACE leaves one so. A retry without a task of its run would start
+/// that one's dependents, or leave out the failed ones, and call it a success.
+fn check_none_is_left_out(catalog: &Transaction, graph: &[&Node], last: &GraphRun) -> Result<()> {
+    let begun = catalog.task_runs(last.id)?;
+    let was_in_it = |task: &Object| {
+        task.created_on > last.scheduled
+            || begun.iter().any(|run| run.name[2] == task.name)
+            || last.inherited.iter().any(|(id, _)| *id == task.id)
+    };
+    let Some(node) = graph.iter().find(|node| !node.is_root() && !node.task.is_started && was_in_it(&node.object))
+    else {
+        return Ok(());
+    };
+    let name = quote_identifier(&node.object.name);
+    Err(invalid(format!("The run cannot be retried while its task {name} is suspended."))
+        .with_hint(format!("A task that was replaced starts suspended. Run ALTER TASK {name} RESUME first.")))
 }
 
 fn merge(base: &mut Value, over: Value) {
