@@ -66,7 +66,8 @@ def test_manifest(folder):
     [data] = (folder / "data").iterdir()
     file = entry["data_file"]
     assert (file["file_path"], file["file_size_in_bytes"]) == (f"file://{data}", data.stat().st_size)
-    assert [file[name] for name in ("key_metadata", "split_offsets", "equality_ids", "sort_order_id")] == [None] * 4
+    assert [file[name] for name in ("key_metadata", "equality_ids", "sort_order_id")] == [None] * 3
+    assert file["split_offsets"] == [len(b"PAR1")]
 
     def by_id(name):
         return {pair["key"]: pair["value"] for pair in file[name]}

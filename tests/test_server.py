@@ -118,7 +118,7 @@ def test_a_client_that_loses_its_url_still_turns_to_firn(firn):
 
 def test_urls_are_signed_scoped_and_short_lived(firn):
     with Server(firn, "--token-lifetime", "3s") as server:
-        session = server.session()
+        session = server.session(CLIENT_APP_ID="JavaScript")
         session.rows("create stage s", "copy into @s/old/x from (select 1) single = true")
         chunk = session.data(MANY_ROWS)["chunks"][0]["url"]
         put, get = (
@@ -225,7 +225,7 @@ def test_bad_requests_harm_nobody(server, admin):
     )
     assert "nested" in admin.error("select " + "(" * 100_000)
 
-    token = admin.data("put file:///a @~")["stageInfo"]["creds"]["GCS_ACCESS_TOKEN"]
+    token = server.session(CLIENT_APP_ID="JavaScript").data("put file:///a @~")["stageInfo"]["creds"]["GCS_ACCESS_TOKEN"]
     with socket.create_connection(("127.0.0.1", server.port)) as leaver:
         leaver.sendall(
             f"PUT /stages/files/a?token={token} HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nhalf".encode()

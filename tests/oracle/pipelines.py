@@ -87,6 +87,15 @@ def changes(random):
                 yield statement.sql()
 
 
+def change(firn, statement):
+    try:
+        firn.execute(statement)
+    except StatementError as error:
+        # A generated join counts on distinct ids, and the inserts here repeat some.
+        if "Duplicate row detected" not in str(error):
+            raise
+
+
 def kill_in_mid_refresh(firn, random, followers):
     for follower in followers:
         firn.server.session().start(f"alter dynamic table d{follower.name} refresh")
@@ -106,7 +115,7 @@ def follow(firn, first, counts, longest):
     random, done = Random(f"changes {first}"), []
     for number in range(ROUNDS + 1):
         for statement in changes(random) if number else ():
-            firn.execute(statement)
+            change(firn, statement)
             done.append(statement)
         if number and random.random() < 0.15:
             kill_in_mid_refresh(firn, random, followers)
