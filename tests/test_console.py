@@ -87,7 +87,7 @@ def test_the_worksheet(page):
     press(page, "Cancel")
     expect(page.get_by_role("alert")).to_contain_text("cancel")
     run(page, "select seq4() from table(generator(rowcount => 5000))")
-    expect(page.locator(".result footer")).to_have_text("The first 1,000 of 5,000 rows")
+    expect(page.locator(".result footer span")).to_have_text("The first 1,000 of 5,000 rows")
     values = {
         "12345678901234567890.12": "12345678901234567890.12",
         "'1969-12-31 23:59:59.25'::timestamp_ntz": "1969-12-31 23:59:59.25",
@@ -333,3 +333,21 @@ def test_the_history_cancels_a_statement(page):
     page.get_by_label("Filter").fill("end loop")
     expect(page.locator("tbody tr")).to_have_count(1)
     expect(page.locator("tbody tr")).to_contain_text("SQL execution canceled")
+
+
+def test_a_whole_result_is_saved_as_text(page):
+    run(page, "select seq4() - 1 as n, '=1+1,\"' as t, null as x from table(generator(rowcount => 200000)) order by 1")
+    with page.expect_download() as saved:
+        press(page, "Save as CSV")
+    lines = saved.value.path().read_text().splitlines()
+    assert (len(lines), lines[:2]) == (200_001, ['"N","T","X"', '-1,"\'=1+1,""",'])
+
+
+def test_roles_show_their_grants(firn, page):
+    firn.sql(f"create role {quoted(MARKUP)}; grant usage on database firn to role {quoted(MARKUP)}")
+    follow(page, "Access")
+    follow(page, MARKUP)
+    expect(page.locator("td")).to_contain_text(["USAGE", "DATABASE", "FIRN"])
+    follow(page, "Access")
+    page.get_by_role("link", name="ADMIN", exact=True).click()
+    expect(page.locator("tbody")).to_contain_text("ACCOUNTADMIN")

@@ -1,5 +1,6 @@
 // The login, the frame and the choice of page.
 
+import { access } from "./access.js";
 import { loads } from "./loads.js";
 import { objects } from "./objects.js";
 import { pipes } from "./pipes.js";
@@ -11,11 +12,12 @@ import { upload } from "./upload.js";
 import { address, button, element, fill, problem, words } from "./view.js";
 import { worksheet } from "./worksheet.js";
 
-const PAGES = { worksheet, objects, upload, loads, tasks, pipes, tables, queries };
+const PAGES = { worksheet, objects, upload, loads, tasks, pipes, tables, queries, access };
 const ICONS = {
   worksheet: "M3 5l5 5-5 5M10 15h7",
   objects: "M4 3v12h5M4 8h5M11 6h6v4h-6zM11 13h6v4h-6z",
   queries: "M10 3a7 7 0 100 14 7 7 0 000-14zM10 6v4l3 2",
+  access: "M10 3a3 3 0 100 6 3 3 0 000-6zM4 17a6 6 0 0112 0",
   upload: "M10 13V3M6 7l4-4 4 4M3 13v4h14v-4",
   loads: "M3 5h9M6 10h11M3 15h7",
   tasks: "M2 10h5l4-6h7M7 10l4 6h7M7 10h11",
@@ -31,7 +33,12 @@ let sessions = PURPOSES.map(Session.resume);
 function showLogin(reason) {
   const place = element("div", reason && problem(reason));
   const name = element("input", { name: "user", autocomplete: "username", required: "", autocapitalize: "none" });
-  const password = element("input", { name: "password", type: "password", autocomplete: "current-password", required: "" });
+  const password = element("input", {
+    name: "password",
+    type: "password",
+    autocomplete: "current-password",
+    required: "",
+  });
   async function onsubmit(event) {
     event.preventDefault();
     sessionStorage.clear();
@@ -44,7 +51,11 @@ function showLogin(reason) {
       fill(place, problem(error));
     }
   }
-  const fields = [element("label", "User", name), element("label", "Password", password), element("button.primary", "Log in")];
+  const fields = [
+    element("label", "User", name),
+    element("label", "Password", password),
+    element("button.primary", "Log in"),
+  ];
   fill(document.body, element("form.login.card", { onsubmit }, brand(), fields, place));
   name.focus();
 }
@@ -69,9 +80,17 @@ function show() {
     return element("a", { href: address(name), "aria-current": name === page && "page" }, icon, words(name));
   };
   const [own, pages, work] = sessions;
-  const user = element("footer", element("span", own.login.user), button("Log out", () => logOut()));
+  const user = element(
+    "footer",
+    element("span", own.login.user),
+    button("Log out", () => logOut()),
+  );
   document.title = `${words(page)} · firn`;
-  fill(document.body, element("nav", brand(), Object.keys(PAGES).map(link), user), element(`main.${page}`, PAGES[page]({ own, pages, work }, ...parts)));
+  fill(
+    document.body,
+    element("nav", brand(), Object.keys(PAGES).map(link), user),
+    element(`main.${page}`, PAGES[page]({ own, pages, work }, ...parts)),
+  );
 }
 
 addEventListener("hashchange", show);

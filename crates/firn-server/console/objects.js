@@ -1,29 +1,65 @@
 // Databases, their schemas, and the tables, views and stages in those.
 
+import { result } from "./result.js";
 import { identifier, literal } from "./session.js";
 import { action, address, card, count, element, empty, fill, filter, grid, heading, problem, size } from "./view.js";
-import { openInWorksheet, result } from "./worksheet.js";
+import { openInWorksheet } from "./worksheet.js";
 
 const PREVIEW_ROWS = 100;
 
-const link = (...path) => (found) => element("a", { href: address("objects", ...path, found.name) }, found.name);
-const listing = (title, columns, rows) => rows.length > 0 && card(title, grid([...columns, ["Comment", (found) => found.comment, "wraps"]], rows));
+const link =
+  (...path) =>
+  (found) =>
+    element("a", { href: address("objects", ...path, found.name) }, found.name);
+const listing = (title, columns, rows) =>
+  rows.length > 0 && card(title, grid([...columns, ["Comment", (found) => found.comment, "wraps"]], rows));
 
 async function account({ pages }) {
-  return listing("Databases", [["Name", link()], ["Owner", (found) => found.owner]], await pages.rows("show databases"));
+  return listing(
+    "Databases",
+    [
+      ["Name", link()],
+      ["Owner", (found) => found.owner],
+    ],
+    await pages.rows("show databases"),
+  );
 }
 
 async function database({ pages }, name) {
-  return listing("Schemas", [["Name", link(name)], ["Owner", (found) => found.owner]], await pages.rows(`show schemas in database ${identifier(name)}`));
+  return listing(
+    "Schemas",
+    [
+      ["Name", link(name)],
+      ["Owner", (found) => found.owner],
+    ],
+    await pages.rows(`show schemas in database ${identifier(name)}`),
+  );
 }
 
 async function schema({ pages }, ...path) {
-  const [tables, views, stages] = await Promise.all(["tables", "views", "stages"].map((kind) => pages.rows(`show ${kind} in schema ${identifier(...path)}`)));
+  const [tables, views, stages] = await Promise.all(
+    ["tables", "views", "stages"].map((kind) => pages.rows(`show ${kind} in schema ${identifier(...path)}`)),
+  );
   if (!tables.length && !views.length && !stages.length) return empty("There are no tables, views or stages here");
   return [
-    listing("Tables", [["Name", link(...path, "table")], ["Rows", (table) => count(table.rows), "numeric"], ["Size", (table) => size(table.bytes), "numeric"]], tables),
+    listing(
+      "Tables",
+      [
+        ["Name", link(...path, "table")],
+        ["Rows", (table) => count(table.rows), "numeric"],
+        ["Size", (table) => size(table.bytes), "numeric"],
+      ],
+      tables,
+    ),
     listing("Views", [["Name", link(...path, "view")]], views),
-    listing("Stages", [["Name", link(...path, "stage")], ["URL", (stage) => stage.url, "wraps"]], stages),
+    listing(
+      "Stages",
+      [
+        ["Name", link(...path, "stage")],
+        ["URL", (stage) => stage.url, "wraps"],
+      ],
+      stages,
+    ),
   ];
 }
 
@@ -31,8 +67,19 @@ async function relation({ own, pages, work }, kind, name) {
   const [preview, query] = [element("div"), `select * from ${name} limit ${PREVIEW_ROWS}`];
   const columns = await pages.rows(`describe ${kind === "view" ? "view" : "table"} ${name}`);
   return [
-    listing("Columns", [["Name", (column) => column.name], ["Type", (column) => column.type, "value"]], columns),
-    element("div.tools", action("Preview", preview, async () => fill(preview, result(await work.perform(query)))), openInWorksheet("Query", own, query)),
+    listing(
+      "Columns",
+      [
+        ["Name", (column) => column.name],
+        ["Type", (column) => column.type, "value"],
+      ],
+      columns,
+    ),
+    element(
+      "div.tools",
+      action("Preview", preview, async () => fill(preview, result(await work.perform(query)))),
+      openInWorksheet("Query", own, query),
+    ),
     preview,
   ];
 }
@@ -40,7 +87,17 @@ async function relation({ own, pages, work }, kind, name) {
 async function stage({ work }, name) {
   const files = await work.rows(`list ${literal(`@${name}`)}`);
   if (!files.length) return empty("The stage has no files");
-  return card("Files", grid([["Name", (file) => file.name, "wraps"], ["Size", (file) => size(file.size), "numeric"], ["Changed", (file) => file.last_modified]], files));
+  return card(
+    "Files",
+    grid(
+      [
+        ["Name", (file) => file.name, "wraps"],
+        ["Size", (file) => size(file.size), "numeric"],
+        ["Changed", (file) => file.last_modified],
+      ],
+      files,
+    ),
+  );
 }
 
 function content(sessions, path) {
@@ -51,8 +108,14 @@ function content(sessions, path) {
 
 export function objects(sessions, ...path) {
   const place = element("div.stack");
-  content(sessions, path).catch(problem).then((nodes) => fill(place, nodes));
-  const above = path.slice(0, Math.min(path.length - 1, 2)).map((name, at) => [" / ", element("a", { href: address("objects", ...path.slice(0, at + 1)) }, name)]);
-  const title = path.length ? [element("a", { href: address("objects") }, "Objects"), above, " / ", path.at(-1)] : "Objects";
+  content(sessions, path)
+    .catch(problem)
+    .then((nodes) => fill(place, nodes));
+  const above = path
+    .slice(0, Math.min(path.length - 1, 2))
+    .map((name, at) => [" / ", element("a", { href: address("objects", ...path.slice(0, at + 1)) }, name)]);
+  const title = path.length
+    ? [element("a", { href: address("objects") }, "Objects"), above, " / ", path.at(-1)]
+    : "Objects";
   return [heading(title, filter(place)), place];
 }

@@ -26,7 +26,9 @@ export const identifier = (...parts) => parts.map((part) => `"${part.replaceAll(
 async function send(path, token, body) {
   const headers = token ? { Authorization: `Snowflake Token="${token}"` } : {};
   try {
-    return await (await fetch(path, { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body) })).json();
+    return await (
+      await fetch(path, { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body) })
+    ).json();
   } catch {
     throw new Error("The server does not answer.");
   }
@@ -34,14 +36,28 @@ async function send(path, token, body) {
 
 const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
+/** Those of a result, also the ones that did not come with it. */
+export async function allRows({ rowset, chunks = [] }) {
+  async function read({ url }) {
+    const reply = await fetch(`/chunks${new URL(url).search}`);
+    if (!reply.ok) throw new Error("The server no longer has this result. Run the statement again.");
+    return JSON.parse(`[${await reply.text()}]`);
+  }
+  return rowset.concat(...(await Promise.all(chunks.map(read))));
+}
+
 export class Session {
   constructor(purpose, login) {
-    Object.assign(this, { purpose, login });
+    this.purpose = purpose;
+    this.login = login;
+    this.isClosed = false;
     this.keep();
   }
 
   static async open(purpose, name, password) {
-    const answer = await send("/session/v1/login-request", null, { data: { LOGIN_NAME: name, PASSWORD: password, CLIENT_APP_ID: "firn-console" } });
+    const answer = await send("/session/v1/login-request", null, {
+      data: { LOGIN_NAME: name, PASSWORD: password, CLIENT_APP_ID: "firn-console" },
+    });
     if (!answer.success) throw new Refusal(answer);
     const { token, masterToken, displayUserName: user } = answer.data;
     return new Session(purpose, { token, masterToken, user });
@@ -79,12 +95,13 @@ export class Session {
 
   /** With `onSilence`, it asks again until the server answers, since a statement runs on without its connection. */
   async call(path, body, onSilence) {
-    const insist = (path, body) => this.ask(path, body).catch(async (error) => {
-      if (!onSilence || this.isClosed) throw error;
-      onSilence();
-      await new Promise((resolve) => setTimeout(resolve, RETRY_PAUSE_MS));
-      return insist(path, body);
-    });
+    const insist = (path, body) =>
+      this.ask(path, body).catch(async (error) => {
+        if (!onSilence || this.isClosed) throw error;
+        onSilence();
+        await new Promise((resolve) => setTimeout(resolve, RETRY_PAUSE_MS));
+        return insist(path, body);
+      });
     let answer = await insist(path, body);
     while (RUNNING.includes(answer.code)) answer = await insist(answer.data.getResultUrl);
     if (SESSION_GONE.includes(answer.code) && !this.isClosed) dispatchEvent(new Event("session-gone"));
@@ -96,11 +113,17 @@ export class Session {
   async script(sqlText, signal, onSilence) {
     // The server runs a request once, however often its id comes.
     const requestId = newId();
-    signal.addEventListener("abort", () => this.call("/queries/v1/abort-request", { requestId }, onSilence).catch(() => {}));
+    signal.addEventListener("abort", () =>
+      this.call("/queries/v1/abort-request", { requestId }, onSilence).catch(() => {}),
+    );
     const resultsOf = (ids) => Promise.all(ids.map((id) => this.call(`/queries/${id}/result`, undefined, onSilence)));
     let data;
     try {
-      data = await this.call(`/queries/v1/query-request?requestId=${requestId}`, { sqlText, parameters: { MULTI_STATEMENT_COUNT: 0 } }, onSilence);
+      data = await this.call(
+        `/queries/v1/query-request?requestId=${requestId}`,
+        { sqlText, parameters: { MULTI_STATEMENT_COUNT: 0 } },
+        onSilence,
+      );
     } catch (error) {
       return { results: await resultsOf(error.reached?.done ?? []), error };
     }
@@ -118,15 +141,18 @@ export class Session {
 
   /** All the rows of one statement, as objects with lower-case keys. Instants become milliseconds. */
   async rows(sqlText, values = []) {
-    const bindings = Object.fromEntries(values.map((value, at) => [at + 1, { type: typeof value === "number" ? "FIXED" : "TEXT", value: String(value) }]));
-    const { rowtype, rowset, chunks = [] } = await this.call("/queries/v1/query-request", { sqlText, bindings });
-    const more = await Promise.all(chunks.map(async ({ url }) => JSON.parse(`[${await (await fetch(`/chunks${new URL(url).search}`)).text()}]`)));
+    const bindings = Object.fromEntries(
+      values.map((value, at) => [at + 1, { type: typeof value === "number" ? "FIXED" : "TEXT", value: String(value) }]),
+    );
+    const data = await this.call("/queries/v1/query-request", { sqlText, bindings });
     const read = ({ type }, text) => {
       if (text === null) return null;
       if (type.startsWith("timestamp")) return parseFloat(text) * 1000;
       if (type === "boolean") return text === "1";
       return type === "fixed" || type === "real" ? Number(text) : text;
     };
-    return rowset.concat(...more).map((row) => Object.fromEntries(rowtype.map((column, at) => [column.name.toLowerCase(), read(column, row[at])])));
+    return (await allRows(data)).map((row) =>
+      Object.fromEntries(data.rowtype.map((column, at) => [column.name.toLowerCase(), read(column, row[at])])),
+    );
   }
 }

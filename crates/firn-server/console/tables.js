@@ -1,7 +1,21 @@
 // Tables, with their size, their order and what OPTIMIZE would save.
 
 import { identifier } from "./session.js";
-import { action, card, count, element, empty, figures, fill, filter, fullName, grid, heading, live, size } from "./view.js";
+import {
+  action,
+  card,
+  count,
+  element,
+  empty,
+  figures,
+  fill,
+  filter,
+  fullName,
+  grid,
+  heading,
+  live,
+  size,
+} from "./view.js";
 import { openInWorksheet } from "./worksheet.js";
 
 const pathOf = (table) => [table.database_name, table.schema_name, table.name];
@@ -27,7 +41,11 @@ export function tables({ own, pages, work }) {
       const saved = guess.bytes_before - guess.bytes_after;
       if (saved <= 0) return fill(cell, element("span.muted", "Nothing"));
       const title = guess.order && `By sorting on ${guess.order}`;
-      return fill(cell, element("strong.saving", { title }, `${size(saved)} (${Math.round((100 * saved) / table.bytes)}%)`), action("Optimize", trouble, optimize));
+      return fill(
+        cell,
+        element("strong.saving", { title }, `${size(saved)} (${Math.round((100 * saved) / table.bytes)}%)`),
+        action("Optimize", trouble, optimize),
+      );
     }
     return table.rows > 0 && show();
   }
@@ -38,14 +56,28 @@ export function tables({ own, pages, work }) {
     const largest = found.reduce((most, table) => Math.max(most, table.bytes), 1);
     return [
       card(null, figures(["Tables", count(found.length)], ["Rows", count(sum("rows"))], ["Size", size(sum("bytes"))])),
-      card(null, grid([
-        ["Table", (table) => fullName(...pathOf(table))],
-        ["Rows", (table) => count(table.rows), "numeric"],
-        ["Size", (table) => [size(table.bytes), element("meter", { value: table.bytes ?? 0, max: largest })], "numeric"],
-        ["Order", (table) => table.cluster_by || table.sorted_by || element("span.muted", "As loaded"), "wraps"],
-        ["OPTIMIZE would save", saving],
-        ["", (table) => openInWorksheet("Query", own, `select * from ${identifier(...pathOf(table))} limit 100`), "numeric"],
-      ], found.sort((a, b) => b.bytes - a.bytes))),
+      card(
+        null,
+        grid(
+          [
+            ["Table", (table) => fullName(...pathOf(table))],
+            ["Rows", (table) => count(table.rows), "numeric"],
+            [
+              "Size",
+              (table) => [size(table.bytes), element("meter", { value: table.bytes ?? 0, max: largest })],
+              "numeric",
+            ],
+            ["Order", (table) => table.cluster_by || table.sorted_by || element("span.muted", "As loaded"), "wraps"],
+            ["OPTIMIZE would save", saving],
+            [
+              "",
+              (table) => openInWorksheet("Query", own, `select * from ${identifier(...pathOf(table))} limit 100`),
+              "numeric",
+            ],
+          ],
+          found.sort((a, b) => b.bytes - a.bytes),
+        ),
+      ),
     ];
   }
 

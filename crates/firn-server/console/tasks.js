@@ -1,15 +1,36 @@
 // Task graphs, each drawn with the states of one of its runs.
 
 import { identifier } from "./session.js";
-import { action, address, badge, button, card, counted, duration, element, empty, fill, filter, fullName, grid, heading, live, moment, tone, words } from "./view.js";
+import {
+  action,
+  address,
+  badge,
+  button,
+  card,
+  counted,
+  duration,
+  element,
+  empty,
+  fill,
+  filter,
+  fullName,
+  grid,
+  heading,
+  live,
+  moment,
+  tone,
+  words,
+} from "./view.js";
 
 const MOST_RUNS = 40;
 const BOX = { width: 176, height: 50, across: 236, down: 66, letters: 21 };
 
 /** The last part of a name such as `DB.S."a.b"`. */
-const ownName = (full) => full.match(/"((?:[^"]|"")*)"$|[^.]*$/).reduce((plain, quoted) => quoted?.replaceAll('""', '"') ?? plain);
+const ownName = (full) =>
+  full.match(/"((?:[^"]|"")*)"$|[^.]*$/).reduce((plain, quoted) => quoted?.replaceAll('""', '"') ?? plain);
 const pathOf = (task) => [task.database_name, task.schema_name, task.name];
-const took = (run) => run?.completed_time != null && run.query_start_time != null && duration(run.completed_time - run.query_start_time);
+const took = (run) =>
+  run?.completed_time != null && run.query_start_time != null && duration(run.completed_time - run.query_start_time);
 
 async function allTasks(session) {
   return (await session.poll("tasks")).map((task) => {
@@ -20,7 +41,9 @@ async function allTasks(session) {
 
 /** A root and its descendants, each with its `depth` and after all its predecessors, and then its finalizer. */
 function graphOf(root, all) {
-  const others = all.filter((task) => task.database_name === root.database_name && task.schema_name === root.schema_name);
+  const others = all.filter(
+    (task) => task.database_name === root.database_name && task.schema_name === root.schema_name,
+  );
   const depths = new Map([[root.name, 0]]);
   for (const [name, depth] of depths) {
     for (const child of others.filter((task) => task.after.includes(name) && !(depths.get(task.name) > depth))) {
@@ -40,66 +63,116 @@ async function runsOf(session, graph, limit) {
   for (const row of rows.sort((a, b) => a.attempt_number - b.attempt_number)) {
     groups.set(row.graph_run_group_id, (groups.get(row.graph_run_group_id) ?? new Map()).set(row.name, row));
   }
-  const runs = [...groups].map(([id, latest]) => {
-    const tasks = [...latest.values()];
-    const state = ["EXECUTING", "FAILED", "CANCELLED", "SUCCEEDED", "SKIPPED"].find((state) => tasks.some((task) => task.state.startsWith(state)));
-    const time = tasks[0].run_id;
-    const lacksTasks = graph.some((task) => task.created_on <= time && !latest.has(task.name));
-    return { id, tasks, state: state === "SUCCEEDED" && lacksTasks ? "INCOMPLETE" : (state ?? "SCHEDULED"), time };
-  }).sort((a, b) => b.time - a.time);
+  const runs = [...groups]
+    .map(([id, latest]) => {
+      const tasks = [...latest.values()];
+      const state = ["EXECUTING", "FAILED", "CANCELLED", "SUCCEEDED", "SKIPPED"].find((state) =>
+        tasks.some((task) => task.state.startsWith(state)),
+      );
+      const time = tasks[0].run_id;
+      const lacksTasks = graph.some((task) => task.created_on <= time && !latest.has(task.name));
+      return { id, tasks, state: state === "SUCCEEDED" && lacksTasks ? "INCOMPLETE" : (state ?? "SCHEDULED"), time };
+    })
+    .sort((a, b) => b.time - a.time);
   // The limit may have cut the oldest in two.
   return rows.length === limit && runs.length > 1 ? runs.slice(0, -1) : runs;
 }
 
 function drawing(tasks, runOf, chosen, choose) {
-  const [columns, places] = [[], new Map()];
-  for (const task of tasks) (columns[task.depth] ??= []).push(task);
+  const places = new Map();
+  const columns = Array.from({ length: tasks.at(-1).depth + 1 }, (_, depth) =>
+    tasks.filter((task) => task.depth === depth),
+  );
   const rows = Math.max(...columns.map((column) => column.length));
   for (const [depth, column] of columns.entries()) {
-    const pull = (task) => task.after.reduce((sum, name) => sum + (places.get(name)?.y ?? 0), 0) / (task.after.length || 1);
+    const pull = (task) =>
+      task.after.reduce((sum, name) => sum + (places.get(name)?.y ?? 0), 0) / (task.after.length || 1);
     column.sort((a, b) => pull(a) - pull(b));
-    column.forEach((task, at) => places.set(task.name, { x: 2 + depth * BOX.across, y: 2 + (at + (rows - column.length) / 2) * BOX.down }));
+    for (const [at, task] of column.entries())
+      places.set(task.name, { x: 2 + depth * BOX.across, y: 2 + (at + (rows - column.length) / 2) * BOX.down });
   }
-  const leaves = tasks.filter((task) => !task.finalizes && !tasks.some((other) => other.after.includes(task.name))).map((task) => task.name);
-  const edges = (task) => (task.finalizes ? leaves : task.after).filter((name) => places.has(name)).map((name) => {
-    const [from, to, middle] = [places.get(name), places.get(task.name), BOX.height / 2];
-    const bend = to.x - (BOX.across - BOX.width) / 2;
-    const d = `M${from.x + BOX.width} ${from.y + middle}H${to.x - BOX.across + BOX.width}C${bend} ${from.y + middle} ${bend} ${to.y + middle} ${to.x} ${to.y + middle}`;
-    return element(`path.edge.${task.finalizes ? "final" : ""}`, { d });
-  });
+  const leaves = tasks
+    .filter((task) => !task.finalizes && !tasks.some((other) => other.after.includes(task.name)))
+    .map((task) => task.name);
+  const edges = (task) =>
+    (task.finalizes ? leaves : task.after)
+      .filter((name) => places.has(name))
+      .map((name) => {
+        const [from, to, middle] = [places.get(name), places.get(task.name), BOX.height / 2];
+        const bend = to.x - (BOX.across - BOX.width) / 2;
+        const d = `M${from.x + BOX.width} ${from.y + middle}H${to.x - BOX.across + BOX.width}C${bend} ${from.y + middle} ${bend} ${to.y + middle} ${to.x} ${to.y + middle}`;
+        return element(`path.edge.${task.finalizes ? "final" : ""}`, { d });
+      });
   const box = (task) => {
     const [{ x, y }, run] = [places.get(task.name), runOf(task)];
     const state = run?.state ?? (task.state === "suspended" ? "SUSPENDED" : "NOT_RUN");
-    const events = { onclick: () => choose(task.name), onkeydown: ({ key }) => ["Enter", " "].includes(key) && choose(task.name) };
-    return element(`g.task.${tone(state)}`, { transform: `translate(${x} ${y})`, tabindex: 0, role: "button", "aria-pressed": String(task.name === chosen), ...events },
+    const events = {
+      onclick: () => choose(task.name),
+      onkeydown: ({ key }) => ["Enter", " "].includes(key) && choose(task.name),
+    };
+    return element(
+      `g.task.${tone(state)}`,
+      {
+        transform: `translate(${x} ${y})`,
+        tabindex: 0,
+        role: "button",
+        "aria-pressed": String(task.name === chosen),
+        ...events,
+      },
       element("title", task.name),
       element("rect", { width: BOX.width, height: BOX.height, rx: 9 }),
-      element("text.label", { x: 12, y: 21 }, task.name.length > BOX.letters ? `${task.name.slice(0, BOX.letters - 1)}…` : task.name),
+      element(
+        "text.label",
+        { x: 12, y: 21 },
+        task.name.length > BOX.letters ? `${task.name.slice(0, BOX.letters - 1)}…` : task.name,
+      ),
       element("circle", { cx: 16, cy: 35, r: 4 }),
-      element("text", { x: 26, y: 39 }, [words(state.split("_AND_")[0]), took(run)].filter(Boolean).join(" · ")));
+      element("text", { x: 26, y: 39 }, [words(state.split("_AND_")[0]), took(run)].filter(Boolean).join(" · ")),
+    );
   };
-  const frame = { width: (columns.length - 1) * BOX.across + BOX.width + 4, height: (rows - 1) * BOX.down + BOX.height + 4 };
+  const frame = {
+    width: (columns.length - 1) * BOX.across + BOX.width + 4,
+    height: (rows - 1) * BOX.down + BOX.height + 4,
+  };
   return element("div.graph", element("svg", frame, tasks.map(edges), tasks.map(box)));
 }
 
 function taskCard(task, run, switcher) {
-  const facts = [["Started", run?.query_start_time && moment(run.query_start_time)], ["Took", took(run)], ["Attempt", run?.attempt_number > 1 && run.attempt_number],
-    ["Warehouse", task.warehouse], ["When", task.condition], ["Returned", run?.return_value], ["Query", run?.query_id]];
-  return card([task.name, " ", run && badge(run.state)],
+  const facts = [
+    ["Started", run?.query_start_time && moment(run.query_start_time)],
+    ["Took", took(run)],
+    ["Attempt", run?.attempt_number > 1 && run.attempt_number],
+    ["Warehouse", task.warehouse],
+    ["When", task.condition],
+    ["Returned", run?.return_value],
+    ["Query", run?.query_id],
+  ];
+  return card(
+    [task.name, " ", run && badge(run.state)],
     switcher && element("div.tools", switcher),
     run?.error_message && element("pre.problem", run.error_message),
-    element("dl.facts", facts.filter(([, value]) => value).map(([name, value]) => [element("dt", name), element("dd", value)])),
-    element("pre.code", run?.query_text ?? task.definition));
+    element(
+      "dl.facts",
+      facts.filter(([, value]) => value).map(([name, value]) => [element("dt", name), element("dd", value)]),
+    ),
+    element("pre.code", run?.query_text ?? task.definition),
+  );
 }
 
 function graphPage({ pages: session, work }, path) {
   const [place, trouble, name] = [element("div.stack"), element("div"), identifier(...path)];
   const choice = { run: null, task: null };
-  const perform = (label, statement, kind) => action(label, trouble, async () => {
-    await work.perform(statement);
-    Object.assign(choice, { run: null, task: null });
-    await update();
-  }, kind);
+  const perform = (label, statement, kind) =>
+    action(
+      label,
+      trouble,
+      async () => {
+        await work.perform(statement);
+        Object.assign(choice, { run: null, task: null });
+        await update();
+      },
+      kind,
+    );
 
   async function read() {
     const all = await allTasks(session);
@@ -111,25 +184,52 @@ function graphPage({ pages: session, work }, path) {
   function draw(data) {
     const [{ tasks, runs }, [root]] = [data, data.tasks];
     const choose = (change) => Object.assign(choice, change) && fill(place, draw(data));
-    const [past, next] = [runs.filter((run) => run.state !== "SCHEDULED"), runs.find((run) => run.state === "SCHEDULED")];
+    const [past, next] = [
+      runs.filter((run) => run.state !== "SCHEDULED"),
+      runs.find((run) => run.state === "SCHEDULED"),
+    ];
     const run = past.find((run) => run.id === choice.run) ?? past[0];
     const runOf = (task) => run?.tasks.find((own) => own.name === task.name);
-    const task = tasks.find((task) => task.name === choice.task) ?? tasks.find((task) => runOf(task)?.error_message) ?? root;
+    const task =
+      tasks.find((task) => task.name === choice.task) ?? tasks.find((task) => runOf(task)?.error_message) ?? root;
     const mark = (own) => {
       const node = button("", () => choose({ run: own.id }), `mark.${tone(own.state)}`);
-      return Object.assign(node, { title: `${words(own.state)}, ${new Date(own.time).toLocaleString()}`, ariaPressed: String(own === run) });
+      return Object.assign(node, {
+        title: `${words(own.state)}, ${new Date(own.time).toLocaleString()}`,
+        ariaPressed: String(own === run),
+      });
     };
-    const switcher = root.state === "started" ? perform("Suspend", `alter task ${name} suspend`) : perform("Resume", `alter task ${name} resume`);
+    const switcher =
+      root.state === "started"
+        ? perform("Suspend", `alter task ${name} suspend`)
+        : perform("Resume", `alter task ${name} resume`);
     const verb = task.state === "started" ? "suspend" : "resume";
-    const own = task !== root && perform(`${words(verb)} this task`, `alter task ${identifier(...pathOf(task))} ${verb}`);
+    const own =
+      task !== root && perform(`${words(verb)} this task`, `alter task ${identifier(...pathOf(task))} ${verb}`);
     const suspended = tasks.filter((task) => task !== root && task.state !== "started").map((task) => task.name);
     return [
-      card(null,
-        element("div.tools", badge(root.state), element("span", root.schedule ?? root.condition ?? "No schedule"), next && element("span.muted", "Next at ", moment(next.time)),
-          element("span.spacer"), run === past[0] && run?.state === "FAILED" && perform("Retry", `execute task ${name} retry last`), switcher, perform("Run now", `execute task ${name}`, "primary")),
-        suspended.length > 0 && element("p.notice", `Runs leave out the suspended tasks: ${suspended.join(", ")}. Choose one to resume it.`),
-        run && element("div.tools", element("span.marks", past.slice(0, MOST_RUNS).reverse().map(mark)), element("span.muted", "Run of ", moment(run.time))),
-        drawing(tasks, runOf, task.name, (name) => choose({ task: name }))),
+      card(
+        null,
+        element(
+          "div.tools",
+          badge(root.state),
+          element("span", root.schedule ?? root.condition ?? "No schedule"),
+          next && element("span.muted", "Next at ", moment(next.time)),
+          element("span.spacer"),
+          run === past[0] && run?.state === "FAILED" && perform("Retry", `execute task ${name} retry last`),
+          switcher,
+          perform("Run now", `execute task ${name}`, "primary"),
+        ),
+        suspended.length > 0 &&
+          element("p.notice", `Runs leave out the suspended tasks: ${suspended.join(", ")}. Choose one to resume it.`),
+        run &&
+          element(
+            "div.tools",
+            element("span.marks", past.slice(0, MOST_RUNS).reverse().map(mark)),
+            element("span.muted", "Run of ", moment(run.time)),
+          ),
+        drawing(tasks, runOf, task.name, (name) => choose({ task: name })),
+      ),
       taskCard(task, runOf(task), own),
     ];
   }
@@ -149,17 +249,36 @@ async function roots(session) {
 }
 
 function list(found) {
-  if (!found.length) return empty("There are no tasks", element("code", "create task nightly schedule = 'USING CRON 0 2 * * * UTC' as copy into t from @s"));
+  if (!found.length)
+    return empty(
+      "There are no tasks",
+      element("code", "create task nightly schedule = 'USING CRON 0 2 * * * UTC' as copy into t from @s"),
+    );
   const past = (root) => root.runs.filter((run) => run.state !== "SCHEDULED").slice(0, 10);
-  return card(null, grid([
-    ["Graph", (root) => element("a", { href: address("tasks", ...pathOf(root)) }, fullName(...pathOf(root)))],
-    ["Size", (root) => counted(root.tasks, "task")],
-    ["State", (root) => badge(root.state)],
-    ["Schedule", (root) => root.schedule ?? root.condition],
-    ["Recent runs", (root) => element("span.marks", past(root).reverse().map((run) => element(`span.mark.${tone(run.state)}`, { title: words(run.state) })))],
-    ["Last", (root) => moment(past(root)[0]?.time)],
-    ["Next", (root) => moment(root.runs.find((run) => run.state === "SCHEDULED")?.time)],
-  ], found));
+  return card(
+    null,
+    grid(
+      [
+        ["Graph", (root) => element("a", { href: address("tasks", ...pathOf(root)) }, fullName(...pathOf(root)))],
+        ["Size", (root) => counted(root.tasks, "task")],
+        ["State", (root) => badge(root.state)],
+        ["Schedule", (root) => root.schedule ?? root.condition],
+        [
+          "Recent runs",
+          (root) =>
+            element(
+              "span.marks",
+              past(root)
+                .reverse()
+                .map((run) => element(`span.mark.${tone(run.state)}`, { title: words(run.state) })),
+            ),
+        ],
+        ["Last", (root) => moment(past(root)[0]?.time)],
+        ["Next", (root) => moment(root.runs.find((run) => run.state === "SCHEDULED")?.time)],
+      ],
+      found,
+    ),
+  );
 }
 
 export function tasks(sessions, ...path) {

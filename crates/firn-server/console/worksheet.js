@@ -1,11 +1,12 @@
 // The SQL worksheet.
 
-import { button, count, counted, duration, element, empty, fill, grid, heading, problem } from "./view.js";
+import { result } from "./result.js";
+import { button, duration, element, empty, fill, heading, problem } from "./view.js";
 
-const MOST_ROWS = 1000;
-const MOST_CELL_CHARACTERS = 2000;
+const MOST_QUOTED_CHARACTERS = 300;
 const MOST_COLOURED_CHARACTERS = 100_000;
-const KEYWORDS = `after all alter and as begin between by call case commit copy create declare delete desc describe distinct drop else end
+const KEYWORDS =
+  `after all alter and as begin between by call case commit copy create declare delete desc describe distinct drop else end
   execute exists false file format from group having if in insert into is join left like limit list merge not null on optimize or order
   pipe procedure replace return rollback schema select set show stage stream table task then true union update use using values when
   where with`.split(/\s+/);
@@ -29,52 +30,24 @@ function coloured(text) {
   return [parts, text.slice(end), "\n"];
 }
 
-/** Seconds since 1970, with nine decimals, as a time on a clock that is `minutesEast` of UTC. */
-function clock(text, minutesEast = 0) {
-  const nanos = BigInt(text.replace(".", ""));
-  const fraction = ((nanos % 10n ** 9n) + 10n ** 9n) % 10n ** 9n;
-  const whole = new Date(Number((nanos - fraction) / 10n ** 6n) + minutesEast * 60e3).toISOString().slice(0, -5).replace("T", " ");
-  return whole + `.${String(fraction).padStart(9, "0")}`.replace(/\.?0*$/, "");
-}
-
-function zoned(text) {
-  const [seconds, biased = 1440] = text.split(" ");
-  const [east, pad] = [biased - 1440, (number) => String(Math.floor(number)).padStart(2, "0")];
-  return `${clock(seconds, east)} ${east < 0 ? "-" : "+"}${pad(Math.abs(east) / 60)}:${pad(Math.abs(east) % 60)}`;
-}
-
-const SPELLINGS = {
-  boolean: (text) => String(text === "1"),
-  date: (days) => new Date(days * 86400e3).toISOString().split("T")[0],
-  time: (text) => clock(text).split(" ")[1],
-  timestamp_ntz: clock,
-  timestamp_ltz: zoned,
-  timestamp_tz: zoned,
-};
-
-function cell(type, text) {
-  if (text === null) return element("span.null", "NULL");
-  return SPELLINGS[type]?.(text) ?? (text.length > MOST_CELL_CHARACTERS ? `${text.slice(0, MOST_CELL_CHARACTERS)}…` : text);
-}
-
-export function result({ command, rowtype, rowset, total, isStatus, firnWarnings }) {
-  if (command) return problem("PUT and GET move files on a client's disk. Use the Upload page, a driver or firn sql.");
-  const warnings = firnWarnings.map((warning) => element("p.notice", warning));
-  if (isStatus) return [element("p.status", rowset[0][0]), warnings];
-  const column = ({ name, type }, at) => [
-    [name, element("small", type === "fixed" ? "number" : type)],
-    (row) => cell(type, row[at]),
-    type === "fixed" || type === "real" ? "numeric" : "value",
-  ];
-  const rows = rowset.slice(0, MOST_ROWS);
-  const tally = rows.length < total ? `The first ${count(rows.length)} of ${counted(total, "row")}` : counted(total, "row");
-  return element("section.card.result", grid(rowtype.map(column), rows), element("footer", tally), warnings);
-}
-
 function sheet(session) {
-  const [backdrop, place, took] = [element("pre", { "aria-hidden": "true" }), element("span.muted"), element("span.muted")];
-  const text = element("textarea", { "aria-label": "SQL", spellcheck: "false", placeholder: "select * from ...", oninput: edited, onkeydown, onscroll });
-  const output = element("div.output", empty("Results appear here", "Ctrl+Enter runs the sheet, or the part that you have selected."));
+  const [backdrop, place, took] = [
+    element("pre", { "aria-hidden": "true" }),
+    element("span.muted"),
+    element("span.muted"),
+  ];
+  const text = element("textarea", {
+    "aria-label": "SQL",
+    spellcheck: "false",
+    placeholder: "select * from ...",
+    oninput: edited,
+    onkeydown,
+    onscroll,
+  });
+  const output = element(
+    "div.output",
+    empty("Results appear here", "Ctrl+Enter runs the sheet, or the part that you have selected."),
+  );
   const trigger = button("Run", () => (running ? running.abort() : run()), "primary");
   // `mended` is the text around the selection that ran last.
   let running, mended;
@@ -91,9 +64,15 @@ function sheet(session) {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !running && !event.repeat) run();
   }
   async function showPlace() {
-    const { role, warehouse, database, schema, inTransaction } = await session.call("/console/session").catch(() => ({}));
-    fill(place, [role, warehouse, [database, schema].filter(Boolean).join(".")].filter(Boolean).join(" · "), " ",
-      inTransaction && element("span.badge.warn", "Transaction open"));
+    const { role, warehouse, database, schema, inTransaction } = await session
+      .call("/console/session")
+      .catch(() => ({}));
+    fill(
+      place,
+      [role, warehouse, [database, schema].filter(Boolean).join(".")].filter(Boolean).join(" · "),
+      " ",
+      inTransaction && element("span.badge.warn", "Transaction open"),
+    );
   }
   /** A selection stays as it is, and mending it does not widen the next run to the whole sheet. */
   function chosen() {
@@ -111,12 +90,19 @@ function sheet(session) {
     const offset = from + new TextDecoder().decode(new TextEncoder().encode(script).slice(0, span.start)).length;
     if (text.value === sheet && script === sheet) text.setSelectionRange(offset, offset);
     const line = sheet.slice(0, offset).split("\n").length;
-    return problem(`${error.message}\nLine ${line}: ${sheet.split("\n")[line - 1].slice(0, MOST_CELL_CHARACTERS)}`);
+    return problem(`${error.message}\nLine ${line}: ${sheet.split("\n")[line - 1].slice(0, MOST_QUOTED_CHARACTERS)}`);
   }
   async function run() {
     const [range, sheet, began] = [chosen(), text.value, performance.now()];
     mended = null;
-    if (!range) return fill(output, element("p.notice", "Nothing was run, as the last run was of a selection. Select a part, or run again for the whole sheet."));
+    if (!range)
+      return fill(
+        output,
+        element(
+          "p.notice",
+          "Nothing was run, as the last run was of a selection. Select a part, or run again for the whole sheet.",
+        ),
+      );
     const [from, to] = range;
     const script = sheet.slice(from, to);
     if (!script.trim()) return;
@@ -125,8 +111,11 @@ function sheet(session) {
     fill(trigger, "Cancel");
     output.setAttribute("aria-busy", "true");
     const ticking = setInterval(() => fill(took, duration(performance.now() - began)), 100);
-    const onSilence = () => fill(output, element("p.notice", "The server does not answer. The statement may still be running."));
-    const { results = [], error } = await session.script(script, running.signal, onSilence).catch((error) => ({ error }));
+    const onSilence = () =>
+      fill(output, element("p.notice", "The server does not answer. The statement may still be running."));
+    const { results = [], error } = await session
+      .script(script, running.signal, onSilence)
+      .catch((error) => ({ error }));
     fill(output, results.map(result), error && failure(error, sheet, from, script));
     if (script !== sheet) mended = { before: sheet.slice(0, from), after: sheet.slice(to) };
     clearInterval(ticking);
@@ -141,7 +130,11 @@ function sheet(session) {
   text.value = sessionStorage.getItem("draft") ?? "";
   edited();
   showPlace();
-  return { nodes: [heading("Worksheet", place, took, trigger), element("div.editor.card", backdrop, text), output], text, edited };
+  return {
+    nodes: [heading("Worksheet", place, took, trigger), element("div.editor.card", backdrop, text), output],
+    text,
+    edited,
+  };
 }
 
 /** A button that adds `statement` to the sheet and selects it. A link cannot do that, so none can suggest SQL. */

@@ -28,9 +28,10 @@ macro_rules! files {
 }
 
 #[rustfmt::skip]
-const FILES: [(&str, &str); 15] = files![
+const FILES: [(&str, &str); 17] = files![
     "index.html", "console.css", "icon.svg", "polls.json", "main.js", "session.js", "view.js",
-    "worksheet.js", "upload.js", "loads.js", "tasks.js", "pipes.js", "tables.js", "objects.js", "queries.js"
+    "worksheet.js", "upload.js", "loads.js", "tasks.js", "pipes.js", "tables.js", "objects.js", "queries.js",
+    "access.js", "result.js"
 ];
 
 /// Whether it is one of the questions that open pages repeat. They would drown the history. They change nothing and read no
