@@ -225,7 +225,9 @@ def test_bad_requests_harm_nobody(server, admin):
     )
     assert "nested" in admin.error("select " + "(" * 100_000)
 
-    token = server.session(CLIENT_APP_ID="JavaScript").data("put file:///a @~")["stageInfo"]["creds"]["GCS_ACCESS_TOKEN"]
+    token = server.session(CLIENT_APP_ID="JavaScript").data("put file:///a @~")["stageInfo"]["creds"][
+        "GCS_ACCESS_TOKEN"
+    ]
     with socket.create_connection(("127.0.0.1", server.port)) as leaver:
         leaver.sendall(
             f"PUT /stages/files/a?token={token} HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nhalf".encode()
