@@ -110,7 +110,7 @@ def test_an_upload_becomes_a_table(firn, page):
         firn.write(f"trips.{MARKUP}.csv", f"id;note\n1;{quoted(MARKUP)}\n2;b\n")
     )
     press(page, "Load")
-    expect(page.get_by_text("Loaded 2 rows into the new table TRIPS")).to_be_visible()
+    expect(page.get_by_text("Loaded 2 rows into the new table FIRN.PUBLIC.TRIPS")).to_be_visible()
     press(page, "Load")
     expect(page.locator(".notice")).to_contain_text(MARKUP)
     press(page, "Query it")
@@ -131,7 +131,7 @@ def test_an_upload_may_be_zipped_or_empty(firn, page):
         archive.writestr("day=1/a.csv", "id,note\n7,b\n")
     page.locator("[type=file]").set_input_files(firn.inbox / "trips.zip")
     press(page, "Load")
-    expect(page.get_by_text("Loaded 1 row into the new table TRIPS")).to_be_visible()
+    expect(page.get_by_text("Loaded 1 row into the new table FIRN.PUBLIC.TRIPS")).to_be_visible()
     assert firn.rows("select * from trips") == [(7, "b", 1)]
 
 
@@ -241,11 +241,11 @@ def test_a_statement_outlasts_its_connection(firn, page):
     assert firn.rows("select id from t") == [(7,)]
 
 
-@pytest.mark.parametrize("page", [["--token-lifetime", "1s"]], indirect=True)
+@pytest.mark.parametrize("page", [["--token-lifetime", "4s"]], indirect=True)
 def test_logging_out_with_an_expired_token_closes_the_sessions(firn, page):
     run(page, "select 1")
     expect(page.locator("td")).to_have_text(["1"])
-    page.wait_for_timeout(2100)
+    page.wait_for_timeout(5100)
     press(page, "Log out")
     expect(page.get_by_label("User")).to_be_visible()
     wait_for(lambda: firn.home.with_name("log").read_text().count("session_closed") == 3)
@@ -267,7 +267,7 @@ def test_an_upload_stands_apart_from_the_worksheet(firn, page):
     press(page, "Load")
     follow(page, "Tables")
     follow(page, "Upload")
-    expect(page.get_by_text("Loaded 1 row into the new table TYPED")).to_be_visible()
+    expect(page.get_by_text("Loaded 1 row into the new table FIRN.S.TYPED")).to_be_visible()
     assert firn.rows("select id from s.typed") == [(1,)]
     page.locator("[type=file]").set_input_files(firn.write("next.csv", "id\n2\n"))
     expect(page.get_by_label("Table")).to_have_value("NEXT")
@@ -323,7 +323,7 @@ def test_objects_are_browsed_down_to_rows_and_files(firn, page):
     expect(page.locator(".result td")).to_have_text(["42"])
     follow(page, "PUBLIC")
     follow(page, "INBOX")
-    expect(page.locator("tbody tr")).to_contain_text(f"{MARKUP}.csv")
+    expect(page.get_by_role("cell", name=f"{MARKUP}.csv")).to_be_visible()
 
 
 def test_the_history_cancels_a_statement(page):
@@ -350,4 +350,29 @@ def test_roles_show_their_grants(firn, page):
     expect(page.locator("td")).to_contain_text(["USAGE", "DATABASE", "FIRN"])
     follow(page, "Access")
     page.get_by_role("link", name="ADMIN", exact=True).click()
+    expect(page.get_by_role("heading", name="Grants to ADMIN")).to_be_visible()
     expect(page.locator("tbody")).to_contain_text("ACCOUNTADMIN")
+
+
+def test_part_of_a_statement_runs_only_while_it_is_selected(firn, page):
+    firn.sql("create table t as select 2 as id")
+    field = page.get_by_label("SQL")
+    field.fill("select * from t\nwhere id = 1;")
+    field.evaluate("field => field.setSelectionRange(0, 15)")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("td")).to_have_text(["2"])
+    page.reload()
+    field.evaluate("field => field.setSelectionRange(0, 8)")
+    field.press_sequentially("delete")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".notice")).to_contain_text("Nothing was run")
+    assert firn.rows("select id from t") == [(2,)]
+
+
+def test_a_reload_tells_of_a_script_that_goes_on(page):
+    run(page, "begin loop null; end loop; end")
+    expect(page.get_by_role("button", name="Cancel")).to_be_visible()
+    page.reload()
+    expect(page.locator(".notice")).to_contain_text("A script was running")
+    press(page, "Log out")
+    expect(page.get_by_label("User")).to_be_visible()

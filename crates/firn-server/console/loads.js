@@ -48,7 +48,7 @@ function history(rows) {
         ["Table", (load) => fullName(load.database, load.schema, load.table)],
         ["By", (load) => load.pipe ?? "COPY"],
         ["Status", (load) => badge(load.worst === load.best ? load.best : "Partially loaded")],
-        ["Size", (load) => size(load.bytes), "numeric"],
+        ["Size", (load) => size(load.bytes || null), "numeric"],
         ["Rows", (load) => count(load.rows), "numeric"],
         [
           "Errors",
@@ -116,6 +116,7 @@ async function detail(session, database, schema, table, id) {
   const files = await session.rows(`
     select * from table(information_schema.copy_history(table_name => ${name}, start_time => '1970-01-01'::timestamp_ltz))
     where coalesce(query_id, '') = ${literal(id)} order by error_count desc, file_name`);
+  if (!files.length) return empty("There is no such load");
   const sum = (key) => files.reduce((total, file) => total + file[key], 0);
   const wasAborted = sum("row_parsed") === 0;
   const hasRejected = Boolean(id) && sum("error_count") > 0 && !wasAborted;
@@ -143,7 +144,7 @@ async function detail(session, database, schema, table, id) {
       null,
       figures(
         ["Files", count(files.length)],
-        ["Size", size(sum("file_size"))],
+        ["Size", size(sum("file_size") || null)],
         ["Rows loaded", count(sum("row_count"))],
         ["Errors", count(sum("error_count"))],
         ["Ended", moment(files[0]?.last_load_time)],
@@ -169,7 +170,7 @@ async function detail(session, database, schema, table, id) {
     listed("Files", matching, [
       ["File", (file) => element("span", { title: file.stage_location }, file.file_name), "wraps"],
       ["Status", (file) => badge(file.status)],
-      ["Size", (file) => size(file.file_size), "numeric"],
+      ["Size", (file) => size(file.file_size || null), "numeric"],
       ["Rows", (file) => count(file.row_count), "numeric"],
       ["First error", (file) => file.first_error_message, "wraps"],
     ]),

@@ -71,9 +71,17 @@ async function logOut(reason) {
   showLogin(reason);
 }
 
+function partsOfAddress() {
+  try {
+    return location.hash.slice(1).split("/").map(decodeURIComponent);
+  } catch {
+    return [];
+  }
+}
+
 function show() {
   if (!sessions.every(Boolean)) return showLogin();
-  const [wanted, ...parts] = location.hash.slice(1).split("/").map(decodeURIComponent);
+  const [wanted, ...parts] = partsOfAddress();
   const page = Object.hasOwn(PAGES, wanted) ? wanted : "worksheet";
   const link = (name) => {
     const icon = element("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, element("path", { d: ICONS[name] }));

@@ -110,7 +110,7 @@ export function objects(sessions, ...path) {
   const place = element("div.stack");
   content(sessions, path)
     .catch(problem)
-    .then((nodes) => fill(place, nodes));
+    .then((nodes) => fill(place, nodes || empty("There is nothing here that your role may see")));
   const above = path
     .slice(0, Math.min(path.length - 1, 2))
     .map((name, at) => [" / ", element("a", { href: address("objects", ...path.slice(0, at + 1)) }, name)]);

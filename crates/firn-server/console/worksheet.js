@@ -1,7 +1,7 @@
 // The SQL worksheet.
 
 import { result } from "./result.js";
-import { button, duration, element, empty, fill, heading, problem } from "./view.js";
+import { address, button, duration, element, empty, fill, heading, problem } from "./view.js";
 
 const MOST_QUOTED_CHARACTERS = 300;
 const MOST_COLOURED_CHARACTERS = 100_000;
@@ -50,7 +50,9 @@ function sheet(session) {
   );
   const trigger = button("Run", () => (running ? running.abort() : run()), "primary");
   // `mended` is the text around the selection that ran last.
-  let running, mended;
+  let mended = JSON.parse(sessionStorage.getItem("mended"));
+  let running;
+  const notify = (...words) => fill(output, element("p.notice", words));
 
   function onscroll() {
     backdrop.scrollTo(text.scrollLeft, text.scrollTop);
@@ -81,7 +83,15 @@ function sheet(session) {
     if (!mended) return [0, value.length];
     const isKept = value.startsWith(mended.before) && value.endsWith(mended.after);
     const [start, end] = [mended.before.length, value.length - mended.after.length];
-    return isKept && start <= from && from <= end ? [start, end] : null;
+    // Part of a statement, such as a DELETE without its WHERE, runs only while it is plainly selected.
+    const isWhole =
+      /(^|;)$/.test(mended.before.trim()) &&
+      (value.slice(start, end).trim().endsWith(";") || /^(;|$)/.test(mended.after.trim()));
+    return isKept && isWhole && start <= from && from <= end ? [start, end] : null;
+  }
+  function remember(around) {
+    mended = around;
+    session.store("mended", JSON.stringify(around));
   }
   function failure(error, sheet, from, script) {
     const span = error.span ?? error.reached?.span;
@@ -94,30 +104,28 @@ function sheet(session) {
   }
   async function run() {
     const [range, sheet, began] = [chosen(), text.value, performance.now()];
-    mended = null;
-    if (!range)
-      return fill(
-        output,
-        element(
-          "p.notice",
-          "Nothing was run, as the last run was of a selection. Select a part, or run again for the whole sheet.",
-        ),
+    if (!range) {
+      remember(null);
+      return notify(
+        "Nothing was run, as the last run was of a selection. Select a part, or run again for the whole sheet.",
       );
+    }
     const [from, to] = range;
     const script = sheet.slice(from, to);
-    if (!script.trim()) return;
+    if (!script.trim()) return notify("There is nothing to run.");
+    remember(script === sheet ? null : { before: sheet.slice(0, from), after: sheet.slice(to) });
+    session.store("running", "true");
     if (script !== sheet) text.setSelectionRange(from, to);
     running = new AbortController();
     fill(trigger, "Cancel");
     output.setAttribute("aria-busy", "true");
     const ticking = setInterval(() => fill(took, duration(performance.now() - began)), 100);
-    const onSilence = () =>
-      fill(output, element("p.notice", "The server does not answer. The statement may still be running."));
+    const onSilence = () => notify("The server does not answer. The statement may still be running.");
     const { results = [], error } = await session
       .script(script, running.signal, onSilence)
       .catch((error) => ({ error }));
     fill(output, results.map(result), error && failure(error, sheet, from, script));
-    if (script !== sheet) mended = { before: sheet.slice(0, from), after: sheet.slice(to) };
+    session.store("running", "");
     clearInterval(ticking);
     running = null;
     output.removeAttribute("aria-busy");
@@ -127,6 +135,14 @@ function sheet(session) {
     text.focus();
   }
 
+  if (sessionStorage.getItem("running")) {
+    const history = element("a", { href: address("queries") }, "Queries");
+    notify(
+      "A script was running when this page was reloaded, and has gone on. See ",
+      history,
+      " for its outcome before you run it again.",
+    );
+  }
   text.value = sessionStorage.getItem("draft") ?? "";
   edited();
   showPlace();

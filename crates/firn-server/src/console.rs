@@ -87,7 +87,11 @@ struct Load {
 async fn load(Driver(login): Driver, Body(request): Body<Load, SMALL>) -> Reply {
     let (mut session, progress) = (login.session.clone().lock_owned().await, Arc::<Progress>::default());
     let work = move || {
-        let table = ObjectName::parse(&request.table, None)?;
+        // In full, since the page offers it to a worksheet that may have moved on.
+        let (mut table, place) = (ObjectName::parse(&request.table, None)?, session.place());
+        if table.database.is_none() && place.schema.is_some() {
+            (table.database, table.schema) = (place.database, table.schema.or(place.schema));
+        }
         let loaded = session.load_staged(&request.files, &table, &progress)?;
         let (has_table, Loaded { plan, known_columns, files }) = (loaded.has_table(), loaded);
         let column = |column: &firn_types::Column| json!({ "name": column.name, "type": type_name(column.sql_type) });
