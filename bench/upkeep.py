@@ -41,7 +41,8 @@ def fill(firn: str, folder: Path, commits: int) -> None:
 def history(firn: str, folders: list[Path]) -> dict[str, list[float]]:
     """Median milliseconds of a whole process, in each of the folders by turns."""
     seen: dict[str, list[list[float]]] = {}
-    for number in range(10**9, 10**9 + REPEATS):
+    first = int(time.time())
+    for number in range(first, first + REPEATS):
         for place, folder in enumerate(folders):
             one = range(number, number + 1)
             scripts = {
@@ -77,7 +78,7 @@ def load_beside_upkeep(firn: str, folder: Path) -> dict[str, float]:
     rows = "select seq8() as id, md5(seq8()) as note, random() as noise from table(generator(rowcount => 12000000))"
     sql(firn, folder / "home", f"create table t {COLUMNS}; create stage s url = 'file://{folder}/in/'")
     sql(firn, folder / "home", f"create table cold as {rows}")
-    server, seconds = Server(firn, folder, "--allow-location", str(folder / "in")), {}
+    server, seconds = Server(firn, folder, "--allow-location", f"file://{folder}/in/"), {}
     try:
         cursor = server.cursor()
         for name, delay in [("alone", 3600), ("beside", 0)]:
