@@ -1,11 +1,11 @@
 //! INSERT, and the DEFAULT expressions of columns.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use firn_load::Counter;
 use firn_syntax::sqlparser::ast::{self, SetExpr};
+use firn_syntax::walk::{any_expression, each_expression};
 use firn_syntax::{Insert, IntoClause, MultiInsert, byte_span, parse_expression, quote_identifier};
 use firn_table::{CommitOutcome, Operation, Table};
 use firn_types::{Column, DataFile, Error, Result, Schema, SqlType};
@@ -152,13 +152,12 @@ fn outputs(rows: &Relation) -> Vec<Output> {
 /// The names of the columns that a column's default uses.
 pub fn default_inputs(column: &Column, schema: &Schema) -> Vec<String> {
     let (default, mut names) = (column.default.as_deref().and_then(|text| parse_expression(text).ok()), Vec::new());
-    let _ = ast::visit_expressions(&default, |expr| {
+    each_expression(&default, |expr| {
         if let ast::Expr::Identifier(name) = expr
             && schema.position(&name.value).is_some_and(|place| Some(place) < schema.position(&column.name))
         {
             names.push(name.value.clone());
         }
-        ControlFlow::<()>::Continue(())
     });
     names
 }
@@ -229,11 +228,10 @@ pub(crate) fn default_failure(column: &Column) -> String {
 }
 
 pub(crate) fn refuse_subqueries(expr: &ast::Expr, place: &str) -> Result<()> {
-    let found = ast::visit_expressions(expr, |expr| match expr {
-        ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. } => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    });
-    if found.is_break() { Err(Error::unsupported(format!("a subquery in {place}"))) } else { Ok(()) }
+    let is_subquery = |expr: &ast::Expr| {
+        matches!(expr, ast::Expr::Subquery(_) | ast::Expr::Exists { .. } | ast::Expr::InSubquery { .. })
+    };
+    if any_expression(expr, is_subquery) { Err(Error::unsupported(format!("a subquery in {place}"))) } else { Ok(()) }
 }
 
 /// Checks that `default` can be the DEFAULT of a column that follows `earlier`, for CREATE and ALTER TABLE.

@@ -4,7 +4,6 @@
 //! Parquet column as integers, and no document is built. The rest become formulas that the load's threads work out.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -16,6 +15,7 @@ use firn_formats::{FileFormat, Origin};
 use firn_load::{ColumnSource, Input, Metadata};
 use firn_syntax::Transformation;
 use firn_syntax::sqlparser::ast::{self, CastKind};
+use firn_syntax::walk::any_expression;
 use firn_types::convert::TextFormats;
 use firn_types::variant::Step;
 use firn_types::{Column, Error, Result, SqlType, Value};
@@ -131,11 +131,7 @@ fn calls_conversion(expr: &ast::Expr) -> bool {
         let name = name.trim_start_matches("TRY_");
         name.starts_with("TO_TIME") || matches!(name, "TO_DATE" | "DATE" | "TIME" | "TO_BINARY")
     };
-    let found = ast::visit_expressions(expr, |expr| match expr {
-        ast::Expr::Function(call) if is_conversion(&call.name.to_string()) => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    });
-    found.is_break()
+    any_expression(expr, |expr| matches!(expr, ast::Expr::Function(call) if is_conversion(&call.name.to_string())))
 }
 
 /// The `x` of `x::type`, if that is the column's type.

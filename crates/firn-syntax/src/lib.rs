@@ -35,6 +35,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 mod transformation;
+pub mod walk;
 
 pub use access::*;
 pub use ast::*;

@@ -2,10 +2,10 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 
 use firn_query::ClusterKeys;
-use firn_syntax::sqlparser::ast::{Expr, Ident, visit_expressions_mut};
+use firn_syntax::sqlparser::ast::{Expr, Ident};
+use firn_syntax::walk::rewrite_expression;
 use firn_syntax::{Expression, ObjectName, parse_expression};
 use firn_types::{Code, ColumnStats, DataFile, Error, Result, Schema, Value};
 use serde_json::json;
@@ -19,14 +19,13 @@ pub(crate) fn checked(run: &Execution, table: &str, schema: &Schema, keys: &[Exp
     let text = |key: &Expression| {
         // The table's name is left out, since it may change.
         let mut plain = key.expr.clone();
-        let _ = visit_expressions_mut(&mut plain, |part| {
+        rewrite_expression(&mut plain, &mut |part| {
             if let Expr::CompoundIdentifier(parts) = part
                 && let [.., qualifier, column] = &parts[..]
                 && qualifier.value == table
             {
                 *part = Expr::Identifier(Ident::new(firn_syntax::quote_identifier(&column.value)));
             }
-            ControlFlow::<()>::Continue(())
         });
         let text = if plain == key.expr { key.text.clone() } else { plain.to_string() };
         columns(run, schema, std::slice::from_ref(&text)).map(|_| text).map_err(|error| error.at(key.span))
@@ -49,11 +48,10 @@ pub(crate) fn renamed(
 ) -> Result<Vec<String>> {
     let rename = |(key, used): (&String, Vec<usize>)| {
         let mut expr = parse_expression(key)?;
-        let _ = visit_expressions_mut(&mut expr, |part| {
+        rewrite_expression(&mut expr, &mut |part| {
             if matches!(part, Expr::Identifier(old) if old.value == schema.columns[position].name) {
                 *part = Expr::Identifier(Ident::new(firn_syntax::quote_identifier(name)));
             }
-            ControlFlow::<()>::Continue(())
         });
         Ok(if used.contains(&position) { expr.to_string() } else { key.clone() })
     };

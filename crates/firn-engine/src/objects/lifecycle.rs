@@ -1,12 +1,9 @@
 //! Storage lifecycle policies, and which table has which. Upkeep runs them.
 
-use std::ops::ControlFlow;
-
 use firn_catalog::{Attachment, Catalog, Definition, Kind, Object, Policy};
 use firn_functions::functions::{self, Volatility};
-use firn_syntax::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Value, visit_expressions, visit_expressions_mut,
-};
+use firn_syntax::sqlparser::ast::{Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Value};
+use firn_syntax::walk::{each_expression, rewrite_expression};
 use firn_syntax::{ObjectName, PolicyUse, archive_name, parse_expression, parse_query, quote_identifier, type_family};
 use firn_types::{Code, Error, Result, Schema, Setting, SqlType};
 
@@ -70,13 +67,13 @@ pub(crate) fn check_terms(policy: &Policy) -> Result<()> {
 }
 
 /// So that the unit in `dateadd(day, ...)` is not taken for an argument that is called DAY.
-fn quote_unit(part: &mut Expr) -> ControlFlow<()> {
+fn quote_unit(part: &mut Expr) {
     if let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = part {
         let place = match name.to_string().as_str() {
             "DATEADD" | "TIMEADD" | "TIMESTAMPADD" | "DATEDIFF" | "TIMEDIFF" | "TIMESTAMPDIFF" | "DATE_TRUNC"
             | "DATE_PART" => 0,
             "LAST_DAY" => 1,
-            _ => return ControlFlow::Continue(()),
+            _ => return,
         };
         if let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(unit))) = list.args.get_mut(place)
             && let Expr::Identifier(word) = unit
@@ -84,35 +81,36 @@ fn quote_unit(part: &mut Expr) -> ControlFlow<()> {
             *unit = Expr::value(Value::SingleQuotedString(word.value.clone()));
         }
     }
-    ControlFlow::Continue(())
 }
 
 /// The body, with the SQL of `value` in place of each argument.
 fn with_arguments(policy: &Policy, value: impl Fn(usize, SqlType) -> Result<String>) -> Result<String> {
     let values = policy.arguments.iter().enumerate().map(|(place, (_, own))| parse_expression(&value(place, *own)?));
     let (values, mut body) = (values.collect::<Result<Vec<_>>>()?, parse_expression(&policy.body)?);
-    let _ = visit_expressions_mut(&mut body, quote_unit);
-    let _ = visit_expressions_mut(&mut body, |part| {
+    rewrite_expression(&mut body, &mut quote_unit);
+    rewrite_expression(&mut body, &mut |part| {
         if let Expr::Identifier(name) = part
             && let Some(place) = policy.arguments.iter().position(|(own, _)| *own == name.value)
         {
             *part = Expr::Nested(Box::new(values[place].clone()));
         }
-        ControlFlow::<()>::Continue(())
     });
     Ok(format!("({body})"))
 }
 
 /// The body must be a condition on its arguments, which gives the same answer each time that one run asks.
 pub(crate) fn check_body(run: &Execution, policy: &Policy) -> Result<()> {
-    let varying = visit_expressions(&parse_expression(&policy.body)?, |part| {
-        let Expr::Function(call) = part else { return ControlFlow::Continue(()) };
+    let mut varying = None;
+    each_expression(&parse_expression(&policy.body)?, |part| {
+        let Expr::Function(call) = part else { return };
         let name = call.name.0.last().and_then(|part| part.as_ident()).map_or("", |part| &part.value);
         let varies = name.starts_with("SYSTEM$")
             || functions::find(name).is_ok_and(|own| own.volatility == Volatility::Volatile);
-        if varies { ControlFlow::Break(name.to_owned()) } else { ControlFlow::Continue(()) }
+        if varies {
+            varying.get_or_insert_with(|| name.to_owned());
+        }
     });
-    if let ControlFlow::Break(name) = varying {
+    if let Some(name) = varying {
         return Err(Error::unsupported(format!("{name} in a storage lifecycle policy")));
     }
     let typed = |(place, (_, own)): (usize, &(String, SqlType))| format!("NULL::{own} AS POLICY${place}");

@@ -1,10 +1,9 @@
 //! START WITH and CONNECT BY, as a recursion. Each row carries its LEVEL and its other values in hidden columns, which
 //! are named by the text that asks for them.
 
-use std::ops::ControlFlow;
-
 use datafusion::logical_expr::{Expr, JoinType, lit};
-use firn_syntax::sqlparser::ast::{self, ConnectByKind, Ident, visit_expressions};
+use firn_syntax::sqlparser::ast::{self, ConnectByKind, Ident};
+use firn_syntax::walk::each_expression;
 use firn_types::{Code, Error, Result, SqlType};
 
 use super::from::join_plans;
@@ -32,9 +31,10 @@ pub(super) fn carried(expr: &ast::Expr, scope: &Scope<'_>) -> Result<Typed> {
 }
 
 fn add_carried(node: &impl ast::Visit, found: &mut Vec<ast::Expr>) {
-    let _ = visit_expressions(node, |expr| {
-        found.extend((is_carried(expr) && found.iter().all(|known| known != expr)).then(|| expr.clone()));
-        ControlFlow::<()>::Continue(())
+    each_expression(node, |expr| {
+        if is_carried(expr) && !found.contains(expr) {
+            found.push(expr.clone());
+        }
     });
 }
 

@@ -51,7 +51,6 @@ mod window;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 pub(crate) use changes::check_followable;
@@ -59,7 +58,8 @@ use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 pub(crate) use draws::repeated_calls;
 use firn_syntax::byte_span;
-use firn_syntax::sqlparser::ast::{self, Spanned, visit_expressions};
+use firn_syntax::sqlparser::ast::{self, Spanned};
+use firn_syntax::walk::each_expression;
 use firn_types::{Result, Schema, Span};
 pub(crate) use following::Followed;
 pub use following::Frontier;
@@ -147,9 +147,8 @@ impl<'a> Binder<'a> {
     }
 
     pub fn note_positions(&self, node: &impl ast::Visit) {
-        let _ = visit_expressions(node, |expr| {
+        each_expression(node, |expr| {
             self.positions.borrow_mut().extend(identifier_parts(expr).and_then(<[_]>::last).and_then(position));
-            ControlFlow::<()>::Continue(())
         });
     }
 

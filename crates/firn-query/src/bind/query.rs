@@ -1,15 +1,15 @@
 //! A whole query: WITH, set operators, and the ORDER BY and LIMIT that follow them.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 
 use std::sync::Arc;
 
 use datafusion::logical_expr::{Distinct, Expr, JoinType, LogicalPlan, Union};
 use firn_syntax::byte_span;
 use firn_syntax::sqlparser::ast::{
-    self, Cte, LimitClause, OrderByKind, SetExpr, SetOperator, SetQuantifier, TopQuantity, Visit, visit_relations,
+    self, Cte, LimitClause, OrderByKind, SetExpr, SetOperator, SetQuantifier, TopQuantity, Visit,
 };
+use firn_syntax::walk::each_relation;
 use firn_types::{Code, Error, Result};
 
 use super::recursion::Branches;
@@ -229,12 +229,11 @@ fn take(plan: LogicalPlan, skipped: usize, count: Option<usize>) -> Result<Logic
 /// How often a query reads from each name, directly or through those of its WITH tables that it uses.
 fn used_tables(query: &ast::Query, defined: &[Cte]) -> HashMap<String, usize> {
     fn add_names(node: &impl Visit, names: &mut HashMap<String, usize>) {
-        let _ = visit_relations(node, |name| {
+        each_relation(node, |name| {
             name.0
                 .iter()
                 .filter_map(|part| part.as_ident())
                 .for_each(|part| *names.entry(part.value.clone()).or_default() += 1);
-            ControlFlow::<()>::Continue(())
         });
     }
     let mut names = HashMap::new();

@@ -1,12 +1,12 @@
 //! A WITH table that reads itself.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::MemTable;
 use datafusion::logical_expr::LogicalPlan;
-use firn_syntax::sqlparser::ast::{self, Cte, SetExpr, SetOperator, SetQuantifier, visit_relations};
+use firn_syntax::sqlparser::ast::{self, Cte, SetExpr, SetOperator, SetQuantifier};
+use firn_syntax::walk::each_relation;
 use firn_types::{Code, Error, Result, Schema, SqlType};
 
 use super::{Binder, Relation, Scope, size};
@@ -33,11 +33,9 @@ impl Branches<'_> {
         let name = &table.alias.name;
         let reads_itself = |branch: &&SetExpr| {
             let is_own = |read: &ast::ObjectName| matches!(&read.0[..], [only] if only.as_ident().is_some_and(|only| only.value == name.value));
-            visit_relations(
-                *branch,
-                |read| if is_own(read) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) },
-            )
-            .is_break()
+            let mut is_read = false;
+            each_relation(*branch, |read| is_read |= is_own(read));
+            is_read
         };
         let (mut first, mut later) = (&*table.query.body, Vec::new());
         while let SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier: SetQuantifier::All, right } =

@@ -5,10 +5,10 @@ mod others;
 mod tables;
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
 use firn_catalog::{Definition, Kind, Object};
-use firn_syntax::sqlparser::ast::{self, Expr, visit_expressions, visit_relations};
+use firn_syntax::sqlparser::ast::{self, Expr};
+use firn_syntax::walk::{each_expression, each_relation};
 use firn_syntax::{Body, ObjectKind, ObjectName, parse_expression, quote_identifier, quote_text};
 use firn_types::{Error, Result};
 use uuid::Uuid;
@@ -180,11 +180,12 @@ fn needs(object: &Object) -> HashSet<String> {
 fn gather(tree: &impl ast::Visit, names: &mut HashSet<String>) {
     let mut note = |name: &ast::ObjectName| {
         names.extend(name.0.last().and_then(|part| part.as_ident()).map(|part| part.value.clone()));
-        ControlFlow::<()>::Continue(())
     };
-    let _ = visit_relations(tree, &mut note);
-    let _ = visit_expressions(tree, |expr| {
-        if let Expr::Function(call) = expr { note(&call.name) } else { ControlFlow::Continue(()) }
+    each_relation(tree, &mut note);
+    each_expression(tree, |expr| {
+        if let Expr::Function(call) = expr {
+            note(&call.name);
+        }
     });
 }
 
