@@ -1,4 +1,5 @@
 FROM rust:1.95-bookworm AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends npm
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY crates crates

@@ -279,6 +279,8 @@ FREE = {
     "UnsetSession": "alter session unset query_tag",
     "UnsetVariables": "set a = 1 ->> unset a",
     "ShowVariables": "show variables",
+    "ShowTransactions": "show transactions in account",
+    "ShowLocks": "show locks in account",
 }
 PIPE = "/v1/data/pipes/D.S.PP"
 ROUTES = {
@@ -304,7 +306,8 @@ ROUTES = {
 OTHER_ROUTES = """/health /session/v1/login-request /session/token-request /session/heartbeat /telemetry/send /session
     /iceberg/v1/oauth/tokens /queries/v1/query-request /queries/v1/abort-request /queries/{id}/abort-request
     /queries/{id}/result /monitoring/queries/{*id} /chunks /api/v2/statements/ /api/v2/statements/{handle}
-    /api/v2/statements/{handle}/cancel /console/load /console/session"""
+    /api/v2/statements/{handle}/cancel /console/load /console/session /console/complete /console/outline
+    /console/progress /console/results/{id} /console/flags /console/files/{id} /console/discard"""
 
 
 class Trial:

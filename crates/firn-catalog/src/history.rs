@@ -77,7 +77,8 @@ impl History {
             };
             open().map_err(|cause| failed(path, cause))
         };
-        let added = [logins::TABLE, events::TABLE, crate::upkeep::TABLE, crate::aborted::TABLE].join("\n");
+        let added =
+            [logins::TABLE, events::TABLE, crate::upkeep::TABLE, crate::aborted::TABLE, crate::sizes::TABLE].join("\n");
         if !path.exists() {
             let setup = format!("PRAGMA synchronous = OFF; {added}\n{TABLES}");
             database::create(home, FILE_NAME, |draft| connect(draft, &setup).map(drop))?;

@@ -32,6 +32,7 @@ mod refreshes;
 mod runs;
 mod secrets;
 mod seen_files;
+mod sizes;
 mod storage;
 mod tags;
 #[cfg(test)]
@@ -60,6 +61,7 @@ pub use refreshes::{Dynamic, RefreshAction, RefreshRun, RefreshState, RefreshTri
 pub use runs::{GraphRun, Origin, State, TaskRun};
 pub use secrets::KEY_FILE;
 pub use seen_files::{Absence, FileChange, FileState, FileVersion, SeenFile};
+pub use sizes::Size;
 pub use storage::{External, ExternalColumn, Foreign, Snapshot, Storage, View};
 pub use tags::Tagged;
 pub use upkeep::{Attachment, Chore, Job, Publication};

@@ -42,7 +42,7 @@ mod write;
 pub use bind::{Argument, Frontier, NameTest, Narrowing, TableCall, check_virtual_columns};
 pub use change::{BoundChange, bind_change, bind_merge};
 pub use clustering::ClusterKeys;
-pub use compact::joined_files;
+pub use compact::{first_rows, joined_files};
 pub use context::{
     ChangeRange, Context, Conventions, FileColumns, FileTable, Owner, Secrecy, Sources, StagedFiles, StoredFunction,
     StoredView, StreamRows, Streamed, SuppliedRows,

@@ -3,6 +3,7 @@
 import { result } from "./result.js";
 import { identifier, literal } from "./session.js";
 import { action, address, card, count, element, empty, fill, filter, grid, heading, problem, size } from "./view.js";
+import { longWork } from "./work.js";
 import { openInWorksheet } from "./worksheet.js";
 
 const PREVIEW_ROWS = 100;
@@ -64,7 +65,7 @@ async function schema({ pages }, ...path) {
 }
 
 async function relation({ own, pages, work }, kind, name) {
-  const [preview, query] = [element("div"), `select * from ${name} limit ${PREVIEW_ROWS}`];
+  const [preview, reading, query] = [element("div"), longWork(), `select * from ${name} limit ${PREVIEW_ROWS}`];
   const columns = await pages.rows(`describe ${kind === "view" ? "view" : "table"} ${name}`);
   return [
     listing(
@@ -77,8 +78,11 @@ async function relation({ own, pages, work }, kind, name) {
     ),
     element(
       "div.tools",
-      action("Preview", preview, async () => fill(preview, result(await work.perform(query)))),
+      action("Preview", preview, async () =>
+        fill(preview, result(work, await reading.run((watch) => work.perform(query, watch)))),
+      ),
       openInWorksheet("Query", own, query),
+      reading.node,
     ),
     preview,
   ];

@@ -34,37 +34,42 @@ function sparkline(samples) {
   );
 }
 
-export function pipes({ pages, work }) {
+/** Each pipe with its status, and its files that have failed. */
+export async function pipeStates(session) {
+  const found = await session.poll("pipes");
+  const failures = found.length ? await session.poll("pipeFailures") : [];
+  return Promise.all(
+    found.map(async (pipe) => {
+      const path = [pipe.database_name, pipe.schema_name, pipe.name];
+      const name = identifier(...path);
+      // A role may see a pipe and have no MONITOR on it.
+      const status = await session.poll("pipeStatus", name).then(
+        ([{ status }]) => JSON.parse(status),
+        (error) => ({ executionState: "UNKNOWN", error: error.message }),
+      );
+      const failed = failures.find(
+        (own) => identifier(own.pipe_catalog_name, own.pipe_schema_name, own.pipe_name) === name,
+      );
+      return { ...pipe, path, ...status, failed };
+    }),
+  );
+}
+
+export function pipes({ pages }) {
   const [place, trouble, backlogs] = [element("div.stack"), element("div"), new Map()];
 
   async function read() {
-    const found = (await pages.poll("pipes")).map((pipe) => ({
-      ...pipe,
-      path: [pipe.database_name, pipe.schema_name, pipe.name],
-    }));
-    const failures = found.length ? await pages.poll("pipeFailures") : [];
-    return Promise.all(
-      found.map(async (pipe) => {
-        const name = identifier(...pipe.path);
-        const status = JSON.parse((await pages.poll("pipeStatus", name))[0].status);
-        const failed = failures.find(
-          (own) => identifier(own.pipe_catalog_name, own.pipe_schema_name, own.pipe_name) === name,
-        );
-        backlogs.set(
-          name,
-          [...(backlogs.get(name) ?? Array(MOST_SAMPLES).fill(status.pendingFileCount)), status.pendingFileCount].slice(
-            -MOST_SAMPLES,
-          ),
-        );
-        return { ...pipe, ...status, failed, samples: backlogs.get(name) };
-      }),
-    );
+    return (await pipeStates(pages)).map((pipe) => {
+      const [name, waiting] = [identifier(...pipe.path), pipe.pendingFileCount ?? 0];
+      backlogs.set(name, [...(backlogs.get(name) ?? Array(MOST_SAMPLES).fill(waiting)), waiting].slice(-MOST_SAMPLES));
+      return { ...pipe, samples: backlogs.get(name) };
+    });
   }
 
   function draw(pipe) {
     const [isPaused, time] = [pipe.executionState === "PAUSED", (text) => (text ? moment(Date.parse(text)) : "–")];
     const alter = (label, change) =>
-      action(label, trouble, () => work.perform(`alter pipe ${identifier(...pipe.path)} ${change}`).then(update));
+      action(label, trouble, () => pages.perform(`alter pipe ${identifier(...pipe.path)} ${change}`).then(update));
     return card(
       null,
       element(

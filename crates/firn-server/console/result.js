@@ -1,4 +1,4 @@
-// A statement's result, on the page and as a CSV file.
+// A statement's result, on the page and as a file.
 
 import { allRows } from "./session.js";
 import { action, count, counted, element, grid, problem } from "./view.js";
@@ -48,39 +48,46 @@ function field(type, text) {
   return `"${text.replace(/^[=+\-@\t\r]/, "'$&").replaceAll('"', '""')}"`;
 }
 
-async function save(data) {
-  if (data.total * data.rowtype.length > MOST_SAVED_CELLS)
-    throw new Error(`A download holds at most ${count(MOST_SAVED_CELLS)} values. Use COPY INTO a stage for more.`);
-  const header = data.rowtype.map(({ name }) => field("text", name));
-  const rows = (await allRows(data)).map((row) => data.rowtype.map(({ type }, at) => field(type, row[at])));
-  const href = URL.createObjectURL(
-    new Blob(
-      [header, ...rows].map((row) => `${row.join(",")}\n`),
-      { type: "text/csv" },
-    ),
-  );
-  element("a", { href, download: "result.csv" }).click();
+function offer(blob, download) {
+  const href = URL.createObjectURL(blob);
+  element("a", { href, download }).click();
   URL.revokeObjectURL(href);
 }
 
-export function result(data) {
-  const { command, rowtype, rowset, total, isStatus, firnWarnings } = data;
-  if (command) return problem("PUT and GET move files on a client's disk. Use the Upload page, a driver or firn sql.");
-  const warnings = firnWarnings.map((warning) => element("p.notice", warning));
-  if (isStatus) return [element("p.status", rowset[0][0]), warnings];
+async function save(data) {
+  if (data.total * data.rowtype.length > MOST_SAVED_CELLS)
+    throw new Error(`A CSV download holds at most ${count(MOST_SAVED_CELLS)} values. Save it as Parquet.`);
+  const header = data.rowtype.map(({ name }) => field("text", name));
+  const rows = (await allRows(data)).map((row) => data.rowtype.map(({ type }, at) => field(type, row[at])));
+  const lines = [header, ...rows].map((row) => `${row.join(",")}\n`);
+  offer(new Blob(lines, { type: "text/csv" }), "result.csv");
+}
+
+export function rowsOf({ rowtype, rowset }) {
   const column = ({ name, type }, at) => [
     [name, element("small", type === "fixed" ? "number" : type)],
     (row) => cell(type, row[at]),
     type === "fixed" || type === "real" ? "numeric" : "value",
   ];
-  const rows = rowset.slice(0, MOST_ROWS);
-  const tally =
-    rows.length < total ? `The first ${count(rows.length)} of ${counted(total, "row")}` : counted(total, "row");
+  return grid(rowtype.map(column), rowset.slice(0, MOST_ROWS));
+}
+
+export function result(session, data) {
+  const { command, rowset, total, isStatus, firnWarnings, queryId } = data;
+  if (command) return problem("PUT and GET move files on a client's disk. Use the Upload page, a driver or firn sql.");
+  const warnings = firnWarnings.map((warning) => element("p.notice", warning));
+  if (isStatus) return [element("p.status", rowset[0][0]), warnings];
+  const shown = Math.min(rowset.length, MOST_ROWS);
+  const tally = shown < total ? `The first ${count(shown)} of ${counted(total, "row")}` : counted(total, "row");
   const trouble = element("div");
   const footer = element(
     "footer.tools",
     element("span.spacer", tally),
-    action("Save as CSV", trouble, () => save(data)),
+    // The addresses of its chunks may have expired.
+    action("Save as CSV", trouble, async () => save(await session.call(`/queries/${queryId}/result`))),
+    action("Save as Parquet", trouble, async () =>
+      offer(await session.download(`/console/results/${queryId}`), "result.parquet"),
+    ),
   );
-  return element("section.card.result", grid(rowtype.map(column), rows), footer, trouble, warnings);
+  return element("section.card.result", rowsOf(data), footer, trouble, warnings);
 }

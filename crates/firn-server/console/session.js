@@ -4,7 +4,9 @@ const RUNNING = ["333333", "333334"];
 const TOKEN_EXPIRED = "390112";
 const SESSION_GONE = ["390104", "390111", "390114"];
 
+const QUERY = "/queries/v1/query-request";
 const RETRY_PAUSE_MS = 1000;
+const PROGRESS_PAUSE_MS = 500;
 
 /** The questions that pages repeat. The server knows them, and keeps them out of the query history. */
 const POLLS = await (await fetch("/console/polls.json")).json();
@@ -23,8 +25,10 @@ export const literal = (text) => `'${text.replace(/['\\]/g, "\\$&")}'`;
 /** Names, as they are stored, as one SQL name. */
 export const identifier = (...parts) => parts.map((part) => `"${part.replaceAll('"', '""')}"`).join(".");
 
+const authorization = (token) => `Snowflake Token="${token}"`;
+
 async function send(path, token, body) {
-  const headers = token ? { Authorization: `Snowflake Token="${token}"` } : {};
+  const headers = token ? { Authorization: authorization(token) } : {};
   try {
     return await (
       await fetch(path, { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body) })
@@ -34,7 +38,7 @@ async function send(path, token, body) {
   }
 }
 
-const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /** Those of a result, also the ones that did not come with it. */
 export async function allRows({ rowset, chunks = [] }) {
@@ -51,6 +55,8 @@ export class Session {
     this.purpose = purpose;
     this.login = login;
     this.isClosed = false;
+    /** Where it stood when it was last asked. A session that is running a statement does not answer. */
+    this.place = null;
     this.keep();
   }
 
@@ -59,8 +65,8 @@ export class Session {
       data: { LOGIN_NAME: name, PASSWORD: password, CLIENT_APP_ID: "firn-console" },
     });
     if (!answer.success) throw new Refusal(answer);
-    const { token, masterToken, displayUserName: user } = answer.data;
-    return new Session(purpose, { token, masterToken, user });
+    const { token, masterToken, displayUserName: user, validityInSeconds } = answer.data;
+    return new Session(purpose, { token, masterToken, user, validityInSeconds });
   }
 
   static resume(purpose) {
@@ -109,30 +115,93 @@ export class Session {
     return answer.data;
   }
 
-  /** The results of the statements in `sqlText` that succeeded, and the error of the one that did not. `signal` cancels them. */
-  async script(sqlText, signal, onSilence) {
+  /** Has the server do one piece of work, and waits for its outcome, also over a lost connection. `signal` cancels it. */
+  async submit(path, body, { signal = null, onProgress = null, onSilence = () => {} } = {}) {
+    if (signal?.aborted) throw new Error("It was cancelled.");
     // The server runs a request once, however often its id comes.
     const requestId = newId();
-    signal.addEventListener("abort", () =>
-      this.call("/queries/v1/abort-request", { requestId }, onSilence).catch(() => {}),
-    );
-    const resultsOf = (ids) => Promise.all(ids.map((id) => this.call(`/queries/${id}/result`, undefined, onSilence)));
+    const cancel = () => this.call("/queries/v1/abort-request", { requestId }).catch(() => {});
+    const follow = () => this.call(`/console/progress?requestId=${requestId}`).then(onProgress, () => {});
+    // A cancel is sent again, since the first may have come before its request.
+    const watching = signal && setInterval(() => (signal.aborted ? cancel() : follow()), PROGRESS_PAUSE_MS);
+    signal?.addEventListener("abort", cancel);
+    try {
+      return await this.call(`${path}?requestId=${requestId}`, body, onSilence);
+    } finally {
+      clearInterval(watching);
+      signal?.removeEventListener("abort", cancel);
+    }
+  }
+
+  /** The results of the statements in `sqlText` that succeeded, and the error of the one that did not. */
+  async script(sqlText, watch) {
+    const resultsOf = (ids) =>
+      Promise.all(ids.map((id) => this.call(`/queries/${id}/result`, undefined, watch.onSilence)));
     let data;
     try {
-      data = await this.call(
-        `/queries/v1/query-request?requestId=${requestId}`,
-        { sqlText, parameters: { MULTI_STATEMENT_COUNT: 0 } },
-        onSilence,
-      );
+      data = await this.submit(QUERY, { sqlText, parameters: { MULTI_STATEMENT_COUNT: 0 } }, watch);
     } catch (error) {
       return { results: await resultsOf(error.reached?.done ?? []), error };
     }
     return { results: data.resultIds ? await resultsOf(data.resultIds.split(",")) : [data] };
   }
 
-  /** A statement that changes something. Its outcome is waited for, also over a lost connection. */
-  perform(sqlText) {
-    return this.call(`/queries/v1/query-request?requestId=${newId()}`, { sqlText }, () => {});
+  /** A statement that changes something. */
+  perform(sqlText, watch) {
+    return this.submit(QUERY, { sqlText }, watch);
+  }
+
+  /** Takes the role, warehouse and schema of another session, but never its transaction. */
+  async standWith(other) {
+    const { role, warehouse, database, schema } = await (other.place ?? other.locate());
+    for (const [kind, ...name] of [
+      ["role", role],
+      ["warehouse", warehouse],
+      ["database", database],
+      ["schema", database, schema],
+    ]) {
+      if (name.every(Boolean)) await this.perform(`use ${kind} ${identifier(...name)}`);
+    }
+  }
+
+  async locate() {
+    const asked = this.call("/console/session");
+    this.place ??= asked;
+    this.place = await asked.catch((error) => {
+      this.place = null;
+      throw error;
+    });
+    return this.place;
+  }
+
+  /** Also renews the token. */
+  beat() {
+    return this.call("/session/heartbeat", {});
+  }
+
+  /** Sends a file. `fetch` would not report its progress. */
+  async put(path, file, signal, onProgress) {
+    await this.beat();
+    const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
+    await new Promise((resolve) => {
+      if (signal.aborted) return resolve(null);
+      request.open("PUT", path);
+      request.setRequestHeader("Authorization", authorization(this.login.token));
+      request.upload.onprogress = ({ loaded }) => onProgress(loaded);
+      request.onloadend = resolve;
+      signal.addEventListener("abort", () => request.abort());
+      request.send(file);
+    });
+    if (signal.aborted) throw new Error("It was cancelled.");
+    if (!request.response?.success)
+      throw new Error(request.response?.message ?? `'${file.name}' could not be sent. Press Preview to try again.`);
+  }
+
+  async download(path) {
+    await this.beat();
+    const reply = await fetch(path, { headers: { Authorization: authorization(this.login.token) } });
+    if (reply.headers.get("Content-Type").includes("json")) throw new Refusal(await reply.json());
+    return reply.blob();
   }
 
   poll(name, ...values) {
@@ -144,7 +213,7 @@ export class Session {
     const bindings = Object.fromEntries(
       values.map((value, at) => [at + 1, { type: typeof value === "number" ? "FIXED" : "TEXT", value: String(value) }]),
     );
-    const data = await this.call("/queries/v1/query-request", { sqlText, bindings });
+    const data = await this.call(QUERY, { sqlText, bindings });
     const read = ({ type }, text) => {
       if (text === null) return null;
       if (type.startsWith("timestamp")) return parseFloat(text) * 1000;

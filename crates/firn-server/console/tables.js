@@ -16,39 +16,53 @@ import {
   live,
   size,
 } from "./view.js";
+import { longWork } from "./work.js";
 import { openInWorksheet } from "./worksheet.js";
 
 const pathOf = (table) => [table.database_name, table.schema_name, table.name];
 
-export function tables({ own, pages, work }) {
-  const [place, trouble, forecasts] = [element("div.stack"), element("div"), new Map()];
+/** For each login, the cells that have a forecast or work under way, so that they outlast a change of page. */
+const cells = new WeakMap();
 
-  // A forecast compresses a sample several times over, so it is made only when asked for.
-  function saving(table) {
-    const [name, cell] = [identifier(...pathOf(table)), element("div.tools")];
-    async function forecast() {
-      forecasts.set(name, (await work.rows(`optimize table ${name} dry run`))[0]);
-      show();
-    }
-    async function optimize() {
-      await work.perform(`optimize table ${name}`);
-      forecasts.delete(name);
-      await update();
-    }
-    function show() {
-      const guess = forecasts.get(name);
-      if (!guess) return fill(cell, action("Estimate", trouble, forecast));
-      const saved = guess.bytes_before - guess.bytes_after;
-      if (saved <= 0) return fill(cell, element("span.muted", "Nothing"));
-      const title = guess.order && `By sorting on ${guess.order}`;
-      return fill(
-        cell,
-        element("strong.saving", { title }, `${size(saved)} (${Math.round((100 * saved) / table.bytes)}%)`),
-        action("Optimize", trouble, optimize),
-      );
-    }
-    return table.rows > 0 && show();
+/** A forecast compresses a sample several times over, so it is made only when asked for. */
+function saving(session, table, onOptimized) {
+  const [name, cell, trouble, work] = [identifier(...pathOf(table)), element("div.tools"), element("div"), longWork()];
+  const attempt = (label, statement, done) =>
+    action(label, trouble, async () => {
+      const before = [...cell.childNodes];
+      cells.get(session).set(name, whole);
+      fill(cell, work.node);
+      await work
+        .run((watch) => session.perform(statement, watch))
+        .then(done, (error) => {
+          fill(cell, before);
+          throw error;
+        });
+    });
+  function forecast({ rowtype, rowset: [row] }) {
+    const guess = Object.fromEntries(rowtype.map((column, at) => [column.name.toLowerCase(), row[at]]));
+    const saved = guess.bytes_before - guess.bytes_after;
+    if (saved <= 0) return fill(cell, element("span.muted", "Nothing"), estimate());
+    const title = guess.order && `By sorting on ${guess.order}`;
+    return fill(
+      cell,
+      element("strong.saving", { title }, `${size(saved)} (${Math.round((100 * saved) / guess.bytes_before)}%)`),
+      attempt("Optimize", `optimize table ${name}`, () => {
+        fill(cell, estimate());
+        return onOptimized();
+      }),
+    );
   }
+  const estimate = () => attempt("Estimate", `optimize table ${name} dry run`, forecast);
+  const whole = element("div", fill(cell, estimate()), trouble);
+  return whole;
+}
+
+export function tables({ own, pages, upkeep }) {
+  const place = element("div.stack");
+  if (!cells.has(upkeep)) cells.set(upkeep, new Map());
+  const cellOf = (table) =>
+    cells.get(upkeep).get(identifier(...pathOf(table))) ?? (table.rows > 0 && saving(upkeep, table, () => update()));
 
   function draw(found) {
     if (!found.length) return empty("There are no tables", "Upload a file, and firn makes one for it.");
@@ -68,7 +82,7 @@ export function tables({ own, pages, work }) {
               "numeric",
             ],
             ["Order", (table) => table.cluster_by || table.sorted_by || element("span.muted", "As loaded"), "wraps"],
-            ["OPTIMIZE would save", saving],
+            ["OPTIMIZE would save", cellOf],
             [
               "",
               (table) => openInWorksheet("Query", own, `select * from ${identifier(...pathOf(table))} limit 100`),
@@ -82,5 +96,5 @@ export function tables({ own, pages, work }) {
   }
 
   const update = live(place, () => pages.poll("tables"), draw, 10_000);
-  return [heading("Tables", filter(place)), trouble, place];
+  return [heading("Tables", filter(place)), place];
 }

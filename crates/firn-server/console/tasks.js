@@ -1,5 +1,6 @@
 // Task graphs, each drawn with the states of one of its runs.
 
+import { graph as drawGraph } from "./graph.js";
 import { identifier } from "./session.js";
 import {
   action,
@@ -11,19 +12,19 @@ import {
   duration,
   element,
   empty,
-  fill,
+  facts,
   filter,
   fullName,
   grid,
   heading,
   live,
   moment,
+  redraw,
   tone,
   words,
 } from "./view.js";
 
 const MOST_RUNS = 40;
-const BOX = { width: 176, height: 50, across: 236, down: 66, letters: 21 };
 
 /** The last part of a name such as `DB.S."a.b"`. */
 const ownName = (full) =>
@@ -79,66 +80,24 @@ async function runsOf(session, graph, limit) {
 }
 
 function drawing(tasks, runOf, chosen, choose) {
-  const places = new Map();
-  const columns = Array.from({ length: tasks.at(-1).depth + 1 }, (_, depth) =>
-    tasks.filter((task) => task.depth === depth),
-  );
-  const rows = Math.max(...columns.map((column) => column.length));
-  for (const [depth, column] of columns.entries()) {
-    const pull = (task) =>
-      task.after.reduce((sum, name) => sum + (places.get(name)?.y ?? 0), 0) / (task.after.length || 1);
-    column.sort((a, b) => pull(a) - pull(b));
-    for (const [at, task] of column.entries())
-      places.set(task.name, { x: 2 + depth * BOX.across, y: 2 + (at + (rows - column.length) / 2) * BOX.down });
-  }
-  const leaves = tasks
-    .filter((task) => !task.finalizes && !tasks.some((other) => other.after.includes(task.name)))
-    .map((task) => task.name);
-  const edges = (task) =>
-    (task.finalizes ? leaves : task.after)
-      .filter((name) => places.has(name))
-      .map((name) => {
-        const [from, to, middle] = [places.get(name), places.get(task.name), BOX.height / 2];
-        const bend = to.x - (BOX.across - BOX.width) / 2;
-        const d = `M${from.x + BOX.width} ${from.y + middle}H${to.x - BOX.across + BOX.width}C${bend} ${from.y + middle} ${bend} ${to.y + middle} ${to.x} ${to.y + middle}`;
-        return element(`path.edge.${task.finalizes ? "final" : ""}`, { d });
-      });
-  const box = (task) => {
-    const [{ x, y }, run] = [places.get(task.name), runOf(task)];
+  const leaves = tasks.filter((task) => !task.finalizes && !tasks.some((other) => other.after.includes(task.name)));
+  const node = (task) => {
+    const run = runOf(task);
     const state = run?.state ?? (task.state === "suspended" ? "SUSPENDED" : "NOT_RUN");
-    const events = {
-      onclick: () => choose(task.name),
-      onkeydown: ({ key }) => ["Enter", " "].includes(key) && choose(task.name),
+    return {
+      id: task.name,
+      name: task.name,
+      after: task.finalizes ? leaves.map((leaf) => leaf.name) : task.after,
+      isDashed: Boolean(task.finalizes),
+      state,
+      caption: [words(state.split("_AND_")[0]), took(run)].filter(Boolean).join(" · "),
     };
-    return element(
-      `g.task.${tone(state)}`,
-      {
-        transform: `translate(${x} ${y})`,
-        tabindex: 0,
-        role: "button",
-        "aria-pressed": String(task.name === chosen),
-        ...events,
-      },
-      element("title", task.name),
-      element("rect", { width: BOX.width, height: BOX.height, rx: 9 }),
-      element(
-        "text.label",
-        { x: 12, y: 21 },
-        task.name.length > BOX.letters ? `${task.name.slice(0, BOX.letters - 1)}…` : task.name,
-      ),
-      element("circle", { cx: 16, cy: 35, r: 4 }),
-      element("text", { x: 26, y: 39 }, [words(state.split("_AND_")[0]), took(run)].filter(Boolean).join(" · ")),
-    );
   };
-  const frame = {
-    width: (columns.length - 1) * BOX.across + BOX.width + 4,
-    height: (rows - 1) * BOX.down + BOX.height + 4,
-  };
-  return element("div.graph", element("svg", frame, tasks.map(edges), tasks.map(box)));
+  return element("div.graph", drawGraph(tasks.map(node), chosen, choose));
 }
 
 function taskCard(task, run, switcher) {
-  const facts = [
+  const known = [
     ["Started", run?.query_start_time && moment(run.query_start_time)],
     ["Took", took(run)],
     ["Attempt", run?.attempt_number > 1 && run.attempt_number],
@@ -151,15 +110,12 @@ function taskCard(task, run, switcher) {
     [task.name, " ", run && badge(run.state)],
     switcher && element("div.tools", switcher),
     run?.error_message && element("pre.problem", run.error_message),
-    element(
-      "dl.facts",
-      facts.filter(([, value]) => value).map(([name, value]) => [element("dt", name), element("dd", value)]),
-    ),
+    facts(known),
     element("pre.code", run?.query_text ?? task.definition),
   );
 }
 
-function graphPage({ pages: session, work }, path) {
+function graphPage({ pages: session }, path) {
   const [place, trouble, name] = [element("div.stack"), element("div"), identifier(...path)];
   const choice = { run: null, task: null };
   const perform = (label, statement, kind) =>
@@ -167,7 +123,7 @@ function graphPage({ pages: session, work }, path) {
       label,
       trouble,
       async () => {
-        await work.perform(statement);
+        await session.perform(statement);
         Object.assign(choice, { run: null, task: null });
         await update();
       },
@@ -183,7 +139,7 @@ function graphPage({ pages: session, work }, path) {
   }
   function draw(data) {
     const [{ tasks, runs }, [root]] = [data, data.tasks];
-    const choose = (change) => Object.assign(choice, change) && fill(place, draw(data));
+    const choose = (change) => Object.assign(choice, change) && redraw(place, draw(data));
     const [past, next] = [
       runs.filter((run) => run.state !== "SCHEDULED"),
       runs.find((run) => run.state === "SCHEDULED"),

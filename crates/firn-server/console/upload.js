@@ -1,146 +1,150 @@
-// Sends files to the user's stage, and has them loaded as `firn load` would.
+// Sends files to the server, shows what `firn load` makes of them, and then has them loaded.
 
-import { identifier } from "./session.js";
-import { action, address, card, count, counted, element, figures, fill, grid, heading, size } from "./view.js";
+import { flagForm } from "./flags.js";
+import { rowsOf } from "./result.js";
+import { identifier, newId } from "./session.js";
+import { address, button, card, counted, element, fill, grid, heading, problem, size } from "./view.js";
+import { longWork } from "./work.js";
 import { openInWorksheet } from "./worksheet.js";
-
-const FOLDER = "uploads/";
-
-/** `fetch` does not report an upload's progress. */
-function put(file, token, onProgress) {
-  return new Promise((resolve, reject) => {
-    const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
-    request.open("PUT", `/stages/files/${encodeURIComponent(file.name)}`);
-    request.setRequestHeader("Authorization", `Bearer ${token}`);
-    request.upload.onprogress = ({ loaded }) => onProgress(loaded);
-    request.onloadend = () =>
-      request.status === 200
-        ? resolve(null)
-        : reject(new Error(request.response?.message ?? `'${file.name}' could not be sent.`));
-    request.send(file);
-  });
-}
 
 function tableFor(fileName) {
   const stem = fileName.split(".")[0].replace(/\W+/g, "_").replace(/^_|_$/g, "").toUpperCase();
   return /^[A-Z]/.test(stem) ? stem : identifier(stem || "UPLOAD");
 }
 
-function report(session, { table, hasTable, isNew, columns, files, notes }) {
-  const rows = files.reduce((sum, file) => sum + file.rows, 0);
-  const skipped = files
-    .filter((file) => file.skipped)
-    .map((file) => element("p.notice", `${file.name}: ${file.skipped}`));
-  if (!hasTable)
-    return card(
-      "There was nothing to load, so no table was made",
-      notes.map((note) => element("p.muted", note)),
-      skipped,
-    );
-  return card(
-    `Loaded ${counted(rows, "row")} into ${isNew ? "the new table " : ""}${table}`,
-    figures(["Files", count(files.length)], ["Rows", count(rows)], ["New columns", count(columns.length)]),
+/** What was guessed, and what the user should know. */
+function findings({ firnReport: { notes, files, columns, isNew }, firnWarnings }) {
+  const skipped = files.filter((file) => file.skipped).map((file) => `${file.name}: ${file.skipped}`);
+  const types = [
+    [isNew ? "Column" : "New column", (column) => column.name],
+    ["Type", (column) => column.type, "value"],
+  ];
+  return [
+    [...firnWarnings, ...skipped].map((text) => element("p.notice", text)),
     notes.map((note) => element("p.muted", note)),
-    skipped,
-    columns.length > 0 &&
-      grid(
-        [
-          ["Column", (column) => column.name],
-          ["Type", (column) => column.type, "value"],
-        ],
-        columns,
-      ),
-    element(
-      "div.tools",
-      openInWorksheet("Query it", session, `select * from ${table} limit 100`),
-      element("a", { href: address("loads") }, "Load history"),
-    ),
-  );
+    columns.length > 0 && element("div.columns", grid(types, columns)),
+  ];
+}
+
+function into({ table, isNew, files }) {
+  const rows = files.reduce((sum, file) => sum + file.rows, 0);
+  return `${counted(rows, "row")} into ${isNew ? "the new table " : ""}${table}`;
 }
 
 /** One for each login, so that an upload goes on, and its outcome stays, while other pages are open. */
 const forms = new WeakMap();
 
 export const upload = (sessions) =>
-  forms.get(sessions.work) ?? forms.set(sessions.work, form(sessions)).get(sessions.work);
+  forms.get(sessions.uploads) ?? forms.set(sessions.uploads, form(sessions)).get(sessions.uploads);
 
-/** The files go where the worksheet stands, with its role, but never into its transaction. */
-async function standWith(own, work) {
-  const { role, warehouse, database, schema } = await own.call("/console/session");
-  for (const [kind, ...name] of [
-    ["role", role],
-    ["warehouse", warehouse],
-    ["database", database],
-    ["schema", database, schema],
-  ]) {
-    if (name.every(Boolean)) await work.perform(`use ${kind} ${identifier(...name)}`);
-  }
-}
-
-function form({ own, work }) {
-  const [chosen, outcome, bar] = [
-    element("span.muted", "CSV, JSON, Parquet, Avro, ORC, XML or .xlsx, compressed, zipped or not"),
+function form({ own, uploads: session }) {
+  const prompt = "CSV, JSON, Parquet, Avro, ORC, XML or .xlsx, compressed, zipped or not";
+  const [chosen, outcome, options, work] = [
+    element("span.muted", prompt),
+    element("div.stack", { tabindex: -1 }),
     element("div"),
-    element("progress", { hidden: "" }),
+    longWork(),
   ];
   const table = element("input", { required: "", spellcheck: "false" });
-  // A name that was typed is for one upload.
-  let isTyped = false;
+  const picker = element("input", { type: "file", multiple: "", onchange: choose });
+  const flags = session.call("/console/flags").then(flagForm);
+  flags.then(
+    ({ node }) => fill(options, node),
+    () => forms.delete(session),
+  );
+  // Each file, with the id under which the server has it once it is sent. A name that was typed is for one upload.
+  let [files, isTyped] = [[], false];
   table.addEventListener("input", () => (isTyped = true));
-  const picker = element("input", {
-    type: "file",
-    multiple: "",
-    onchange() {
-      const files = [...picker.files];
-      if (!files.length) return;
-      fill(
-        chosen,
-        files.length === 1 ? files[0].name : counted(files.length, "file"),
-        " · ",
-        size(files.reduce((sum, file) => sum + file.size, 0)),
-      );
-      if (!isTyped) table.value = tableFor(files[0].name);
-    },
-  });
 
-  async function load() {
-    const [files, name] = [[...picker.files], table.value];
-    if (!files.length || !name.trim()) throw new Error("Choose a file, and name its table.");
-    let sent = 0;
-    Object.assign(bar, { hidden: false, value: 0, max: files.reduce((sum, file) => sum + file.size, 1) });
+  const controls = element(
+    "fieldset.stack",
+    { oninput: () => outcome.querySelector(".preview") && fill(outcome) },
+    element("label.drop", picker, element("strong", "Drop files here, or choose them"), chosen),
+    element(
+      "div.tools",
+      element("label", "Table", table),
+      button("Preview", () => attempt(preview)),
+    ),
+    options,
+  );
+
+  async function attempt(task) {
+    if (controls.disabled) return;
+    controls.disabled = true;
+    fill(outcome);
     try {
-      await standWith(own, work);
-      for (const file of files) {
-        const { stageInfo } = await work.perform(
-          `put file://upload @~/${FOLDER} overwrite = true auto_compress = false`,
-        );
-        await put(file, stageInfo.creds.GCS_ACCESS_TOKEN, (bytes) => (bar.value = sent + bytes));
-        sent += file.size;
-      }
-      bar.removeAttribute("value");
-      fill(
-        outcome,
-        report(own, await work.call("/console/load", { files: files.map((file) => FOLDER + file.name), table: name })),
+      fill(outcome, await work.run(task));
+    } catch (error) {
+      fill(outcome, problem(error));
+    }
+    controls.disabled = false;
+    (await flags).pointAt(outcome.textContent.replace(/Loaded .*/s, ""));
+    outcome.focus();
+  }
+
+  function choose() {
+    if (!picker.files.length) return;
+    files = [...picker.files].map((file) => ({ file, id: null }));
+    // Otherwise the same file, once it is mended, would not count as a new choice.
+    picker.value = "";
+    const bytes = files.reduce((sum, { file }) => sum + file.size, 0);
+    fill(chosen, files.length === 1 ? files[0].file.name : counted(files.length, "file"), " · ", size(bytes));
+    if (!isTyped) table.value = tableFor(files[0].file.name);
+    attempt((watch) => session.call("/console/discard", {}).then(() => preview(watch)));
+  }
+
+  async function send({ signal, onProgress }) {
+    const waiting = files.filter(({ id }) => !id);
+    const bytesTotal = waiting.reduce((sum, { file }) => sum + file.size, 0);
+    let sent = 0;
+    for (const own of waiting) {
+      const id = newId();
+      await session.put(`/console/files/${id}`, own.file, signal, (bytes) =>
+        onProgress({ bytesDone: sent + bytes, bytesTotal }),
       );
-      isTyped = false;
-    } finally {
-      bar.hidden = true;
+      [own.id, sent] = [id, sent + own.file.size];
     }
   }
 
-  const drop = element("label.drop", picker, element("strong", "Drop files here, or choose them"), chosen);
-  const help = element(
-    "p.muted",
-    "firn works out the format and the columns, and makes the table if it is new. All the files load, or none does.",
-  );
-  return [
-    heading("Upload"),
-    card(
-      null,
-      drop,
-      element("div.tools", element("label", "Table", table), action("Load", outcome, load, "primary"), bar),
-      help,
-    ),
-    outcome,
-  ];
+  async function preview(watch) {
+    if (!files.length || !table.value.trim()) throw new Error("Choose a file, and name its table.");
+    await send(watch);
+    await session.standWith(own);
+    const request = {
+      files: files.map(({ id, file }) => [id, file.name]),
+      table: table.value,
+      ...(await flags).read(),
+    };
+    const data = await session.submit("/console/load", { ...request, isPreview: true }, watch);
+    const report = data.firnReport;
+    if (!report.hasPlan) return card("There is nothing to load", findings(data));
+    // It loads what was shown, where that was shown, even if the worksheet has moved since.
+    const confirm = () => attempt((watch) => load({ ...request, table: report.table, isPreview: false }, watch));
+    return element(
+      "section.card.preview",
+      element("div.tools", element("h2.spacer", `Ready to load ${into(report)}`), button("Load", confirm, "primary")),
+      findings(data),
+      element("div.result", rowsOf(data)),
+    );
+  }
+
+  async function load(request, watch) {
+    const data = await session.submit("/console/load", request, watch);
+    [files, isTyped] = [[], false];
+    fill(chosen, prompt);
+    (await flags).reset();
+    return card(
+      `Loaded ${into(data.firnReport)}`,
+      findings(data),
+      element(
+        "div.tools",
+        openInWorksheet("Query it", own, `select * from ${data.firnReport.table} limit 100`),
+        element("a", { href: address("loads") }, "Load history"),
+      ),
+    );
+  }
+
+  const help =
+    "firn works out the format and the columns, and shows them before it loads. All the files load, or none does.";
+  return [heading("Upload", work.node), card(null, controls, element("p.muted", help)), outcome];
 }

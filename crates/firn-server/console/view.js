@@ -22,6 +22,22 @@ export function fill(node, ...children) {
   return node;
 }
 
+const FOCUSABLE = "a, button, input, [tabindex]";
+
+/** `fill`, after which the keyboard's focus and the scrolling are where they were. */
+export function redraw(place, ...children) {
+  const all = (selector) => [...place.querySelectorAll(selector)];
+  const keyOf = (node) => node.dataset.key ?? (node.closest("tr")?.cells[0].textContent ?? "") + node.textContent;
+  const focused = all(FOCUSABLE).find((node) => node === document.activeElement);
+  const peers = () => all(FOCUSABLE).filter((node) => keyOf(node) === keyOf(focused));
+  const rank = focused && peers().indexOf(focused);
+  const scrolls = all(".graph, .grid").map((node) => [node.scrollLeft, node.scrollTop]);
+  fill(place, ...children);
+  for (const [at, node] of all(".graph, .grid").entries()) node.scrollTo(...(scrolls[at] ?? [0, 0]));
+  // Never another button, which Enter would then press.
+  if (focused) (peers()[rank] ?? Object.assign(place, { tabIndex: -1 })).focus({ preventScroll: true });
+}
+
 export const count = (number) => number?.toLocaleString("en-US") ?? "";
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
@@ -50,9 +66,9 @@ export function moment(ms) {
 }
 
 const TONES = {
-  bad: /FAIL|STALLED|STOPPED/,
-  warn: /PARTIAL|PAUSED|CANCELLED|INCOMPLETE|ERRORS/,
-  good: /SUCCE|LOADED|RUNNING|STARTED/,
+  bad: /FAIL|STALLED|STOPPED|STALE|ABORTED/,
+  warn: /PARTIAL|PAUSED|CANCELLED|INCOMPLETE|ERRORS|WAITING|^LATE/,
+  good: /SUCCE|LOADED|RUNNING|STARTED|UP_TO_DATE/,
   busy: /EXECUTING/,
 };
 
@@ -79,10 +95,12 @@ export function action(label, place, work, kind) {
   const node = button(
     label,
     async () => {
-      node.disabled = true;
+      // A disabled button would lose the keyboard's focus.
+      if (node.ariaDisabled === "true") return;
+      node.ariaDisabled = "true";
       fill(place);
       await work().catch((error) => fill(place, problem(error)));
-      node.disabled = false;
+      node.ariaDisabled = "false";
     },
     kind,
   );
@@ -109,6 +127,13 @@ export const figures = (...pairs) =>
     pairs.map(([name, value]) => element("div", element("dt", name), element("dd", value))),
   );
 
+/** Names and values, without the pairs that have no value. */
+export const facts = (pairs) =>
+  element(
+    "dl.facts",
+    pairs.filter(([, value]) => value).map(([name, value]) => [element("dt", name), element("dd", value)]),
+  );
+
 /** Keeps `place` showing `draw(await read())` while it is on the screen, or once without `everyMs`. It gives a function that does so at once. */
 export function live(place, read, draw, everyMs) {
   let shown, timer, latest;
@@ -118,7 +143,7 @@ export function live(place, read, draw, everyMs) {
     const data = await reading;
     if (reading !== latest) return;
     // Drawing again would drop the reader's selection and scrolling.
-    if (shown !== JSON.stringify(data)) fill(place, data.failure ? problem(data.failure) : draw(data));
+    if (shown !== JSON.stringify(data)) redraw(place, data.failure ? problem(data.failure) : draw(data));
     shown = JSON.stringify(data);
     clearTimeout(timer);
     if (everyMs) timer = setTimeout(again, everyMs);

@@ -1,138 +1,140 @@
 // The SQL worksheet.
 
+import { createEditor } from "./editor/editor.js";
 import { result } from "./result.js";
-import { address, button, duration, element, empty, fill, heading, problem } from "./view.js";
+import { address, button, element, empty, fill, heading, problem } from "./view.js";
+import { longWork } from "./work.js";
 
 const MOST_QUOTED_CHARACTERS = 300;
-const MOST_COLOURED_CHARACTERS = 100_000;
-const KEYWORDS =
-  `after all alter and as begin between by call case commit copy create declare delete desc describe distinct drop else end
-  execute exists false file format from group having if in insert into is join left like limit list merge not null on optimize or order
-  pipe procedure replace return rollback schema select set show stage stream table task then true union update use using values when
-  where with`.split(/\s+/);
-const TOKENS = new RegExp(
-  String.raw`(?<comment>--.*|/\*[^]*?\*/)|(?<string>'(?:[^'\\]|\\[^])*'|\$\$[^]*?\$\$)|"[^"]*"|(?<stage>@[^\s;)]+)|` +
-    String.raw`\b(?:(?<keyword>${KEYWORDS.join("|")})|(?<number>\d+(?:\.\d+)?))\b`,
-  "gi",
-);
+/** Of the text on either side of the cursor that completion looks at. */
+const CONTEXT_CHARACTERS = 10_000;
+const MARK_PAUSE_MS = 150;
 
 /** One for each session, so that a statement goes on, and its result stays, while other pages are open. */
 const sheets = new WeakMap();
 
-function coloured(text) {
-  const parts = [];
-  let end = 0;
-  for (const found of text.length > MOST_COLOURED_CHARACTERS ? [] : text.matchAll(TOKENS)) {
-    const kind = Object.keys(found.groups).find((name) => found.groups[name]) ?? "";
-    parts.push(text.slice(end, found.index), element(`span.${kind}`, found[0]));
-    end = found.index + found[0].length;
-  }
-  return [parts, text.slice(end), "\n"];
+/** The server counts bytes, and the editor UTF-16 units. The offsets must rise. */
+function inUnits(text, offsets) {
+  const [bytes, decoder] = [new TextEncoder().encode(text), new TextDecoder("utf-8", { ignoreBOM: true })];
+  let [last, units] = [0, 0];
+  return offsets.map((offset) => {
+    units += decoder.decode(bytes.subarray(last, offset)).length;
+    last = offset;
+    return units;
+  });
+}
+
+/** The range of each statement. The server cuts them, since only it knows where a Scripting block ends. */
+async function outline(session, text) {
+  const spans = await session.call("/console/outline", { text });
+  const ends = inUnits(
+    text,
+    spans.flatMap(({ start, end }) => [start, end]),
+  );
+  return spans.map((_, at) => ends.slice(2 * at, 2 * at + 2));
+}
+
+/** The one that the cursor is in, or after on its last line. On a line of its own, the cursor is at none. */
+function statementAt(statements, text, cursor) {
+  const isAtEnd = ([, to]) => to <= cursor && /^(\s*;)?[ \t]*((--|\/\/).*)?$/.test(text.slice(to, cursor));
+  return statements.find(([from, to]) => from <= cursor && cursor <= to) ?? statements.findLast(isAtEnd);
 }
 
 function sheet(session) {
-  const [backdrop, place, took] = [
-    element("pre", { "aria-hidden": "true" }),
-    element("span.muted"),
-    element("span.muted"),
-  ];
-  const text = element("textarea", {
-    "aria-label": "SQL",
-    spellcheck: "false",
-    placeholder: "select * from ...",
-    oninput: edited,
-    onkeydown,
-    onscroll,
+  const editor = createEditor({
+    text: sessionStorage.getItem("draft") ?? "",
+    onEdit: () => session.store("draft", editor.text()),
+    onMove() {
+      clearTimeout(marking);
+      marking = setTimeout(() => markStatement().catch(() => {}), MARK_PAUSE_MS);
+    },
+    onRun: run,
+    complete: (cursor) => complete(editor.text(), cursor).catch(() => ({ typed: "", choices: [] })),
   });
   const output = element(
     "div.output",
-    empty("Results appear here", "Ctrl+Enter runs the sheet, or the part that you have selected."),
+    empty(
+      "Results appear here",
+      "Ctrl+Enter runs the statement at the cursor, or the selection. Ctrl+Shift+Enter runs the whole sheet.",
+    ),
   );
-  const trigger = button("Run", () => (running ? running.abort() : run()), "primary");
-  // `mended` is the text around the selection that ran last.
-  let mended = JSON.parse(sessionStorage.getItem("mended"));
-  let running;
-  const notify = (...words) => fill(output, element("p.notice", words));
+  const [work, notify] = [longWork(), (...words) => fill(output, element("p.notice", words))];
+  const triggers = [button("Run all", () => run(true)), button("Run", () => run(false), "primary")];
+  let [marking, known, isRunning] = [0, { text: "", statements: [] }, false];
 
-  function onscroll() {
-    backdrop.scrollTo(text.scrollLeft, text.scrollTop);
+  async function statementsOf(text) {
+    const found = known.text === text ? known : { text, statements: await outline(session, text) };
+    known = found;
+    return found.statements;
   }
-  function edited() {
-    fill(backdrop, coloured(text.value));
-    session.store("draft", text.value);
-    onscroll();
+  async function markStatement() {
+    const [text, [from, to]] = [editor.text(), editor.selection()];
+    const range = from === to && statementAt(await statementsOf(text), text, from);
+    if (editor.text() === text) editor.markStatement(range || null);
   }
-  function onkeydown(event) {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !running && !event.repeat) run();
+  async function complete(text, cursor) {
+    const [from, to] = statementAt(await statementsOf(text), text, cursor) ?? [cursor, cursor];
+    return session.call("/console/complete", {
+      before: text.slice(Math.max(from, cursor - CONTEXT_CHARACTERS), cursor),
+      after: text.slice(cursor, Math.min(to, cursor + CONTEXT_CHARACTERS)),
+    });
   }
-  async function showPlace() {
-    const { role, warehouse, database, schema, inTransaction } = await session
-      .call("/console/session")
-      .catch(() => ({}));
-    fill(
-      place,
-      [role, warehouse, [database, schema].filter(Boolean).join(".")].filter(Boolean).join(" · "),
-      " ",
-      inTransaction && element("span.badge.warn", "Transaction open"),
-    );
+  /** Mending a selection loses it. The next run must not then take in what was around it, such as a subquery's DELETE. */
+  function widensSelection(text, [from, to]) {
+    const around = JSON.parse(sessionStorage.getItem("around"));
+    if (!around || !text.startsWith(around.before) || !text.endsWith(around.after)) return false;
+    const [start, end] = [around.before.length, text.length - around.after.length];
+    return from <= end && start <= to && (from < start || end < to);
   }
-  /** A selection stays as it is, and mending it does not widen the next run to the whole sheet. */
-  function chosen() {
-    const { selectionStart: from, selectionEnd: to, value } = text;
-    if (from < to) return [from, to];
-    if (!mended) return [0, value.length];
-    const isKept = value.startsWith(mended.before) && value.endsWith(mended.after);
-    const [start, end] = [mended.before.length, value.length - mended.after.length];
-    // Part of a statement, such as a DELETE without its WHERE, runs only while it is plainly selected.
-    const isWhole =
-      /(^|;)$/.test(mended.before.trim()) &&
-      (value.slice(start, end).trim().endsWith(";") || /^(;|$)/.test(mended.after.trim()));
-    return isKept && isWhole && start <= from && from <= end ? [start, end] : null;
+  /** The range to run, or why there is none. */
+  async function chosen(text, isWhole) {
+    const [from, to] = editor.selection();
+    const isSelected = !isWhole && from < to;
+    const statement = !isWhole && !isSelected && statementAt(await statementsOf(text), text, from);
+    const widens = statement && widensSelection(text, statement);
+    session.store("around", JSON.stringify(isSelected ? { before: text.slice(0, from), after: text.slice(to) } : null));
+    if (widens)
+      return "Nothing was run, as the last run was of only a part of this statement. Run again for all of it.";
+    const range = isWhole ? [0, text.length] : isSelected ? [from, to] : statement;
+    if (!range) return "Nothing was run, as there is no statement at the cursor.";
+    return text.slice(range[0], range[1]).trim() ? range : "There is nothing to run.";
   }
-  function remember(around) {
-    mended = around;
-    session.store("mended", JSON.stringify(around));
-  }
-  function failure(error, sheet, from, script) {
+  function failure(error, text, start, script) {
     const span = error.span ?? error.reached?.span;
     if (!span) return problem(error);
-    // The server counts bytes.
-    const offset = from + new TextDecoder().decode(new TextEncoder().encode(script).slice(0, span.start)).length;
-    if (text.value === sheet && script === sheet) text.setSelectionRange(offset, offset);
-    const line = sheet.slice(0, offset).split("\n").length;
-    return problem(`${error.message}\nLine ${line}: ${sheet.split("\n")[line - 1].slice(0, MOST_QUOTED_CHARACTERS)}`);
+    const [from, to] = inUnits(script, [span.start, span.end]).map((offset) => start + offset);
+    if (editor.text() === text) editor.markError({ from, to, message: error.message });
+    const line = text.slice(0, from).split("\n").length;
+    return problem(`${error.message}\nLine ${line}: ${text.split("\n")[line - 1].slice(0, MOST_QUOTED_CHARACTERS)}`);
   }
-  async function run() {
-    const [range, sheet, began] = [chosen(), text.value, performance.now()];
-    if (!range) {
-      remember(null);
-      return notify(
-        "Nothing was run, as the last run was of a selection. Select a part, or run again for the whole sheet.",
-      );
-    }
-    const [from, to] = range;
-    const script = sheet.slice(from, to);
-    if (!script.trim()) return notify("There is nothing to run.");
-    remember(script === sheet ? null : { before: sheet.slice(0, from), after: sheet.slice(to) });
-    session.store("running", "true");
-    if (script !== sheet) text.setSelectionRange(from, to);
-    running = new AbortController();
-    fill(trigger, "Cancel");
-    output.setAttribute("aria-busy", "true");
-    const ticking = setInterval(() => fill(took, duration(performance.now() - began)), 100);
+  async function runRange(text, [from, to]) {
+    const script = text.slice(from, to);
     const onSilence = () => notify("The server does not answer. The statement may still be running.");
-    const { results = [], error } = await session
-      .script(script, running.signal, onSilence)
+    session.store("running", "true");
+    editor.markError(null);
+    output.setAttribute("aria-busy", "true");
+    const { results = [], error } = await work
+      .run((watch) => session.script(script, { ...watch, onSilence }))
       .catch((error) => ({ error }));
-    fill(output, results.map(result), error && failure(error, sheet, from, script));
+    fill(
+      output,
+      results.map((data) => result(session, data)),
+      error && failure(error, text, from, script),
+    );
     session.store("running", "");
-    clearInterval(ticking);
-    running = null;
     output.removeAttribute("aria-busy");
-    fill(took, duration(performance.now() - began));
-    fill(trigger, "Run");
-    showPlace();
-    text.focus();
+    dispatchEvent(new Event("session-changed"));
+  }
+  async function run(isWhole) {
+    if (isRunning) return;
+    isRunning = true;
+    const text = editor.text();
+    const range = await chosen(text, isWhole).catch((error) => `Nothing was run. ${error.message}`);
+    for (const trigger of triggers) trigger.ariaDisabled = "true";
+    if (typeof range === "string") notify(range);
+    else await runRange(text, range);
+    for (const trigger of triggers) trigger.ariaDisabled = "false";
+    isRunning = false;
   }
 
   if (sessionStorage.getItem("running")) {
@@ -143,23 +145,19 @@ function sheet(session) {
       " for its outcome before you run it again.",
     );
   }
-  text.value = sessionStorage.getItem("draft") ?? "";
-  edited();
-  showPlace();
   return {
-    nodes: [heading("Worksheet", place, took, trigger), element("div.editor.card", backdrop, text), output],
-    text,
-    edited,
+    nodes: [heading("Worksheet", work.node, triggers), element("div.editor.card", editor.node), output],
+    editor,
   };
 }
 
 /** A button that adds `statement` to the sheet and selects it. A link cannot do that, so none can suggest SQL. */
 export function openInWorksheet(label, session, statement) {
   return button(label, () => {
-    const { text, edited } = sheetOf(session);
-    text.value = `${text.value.trimEnd()}\n\n${statement};`.trimStart();
-    text.setSelectionRange(text.value.length - statement.length - 1, text.value.length);
-    edited();
+    const { editor } = sheetOf(session);
+    const text = editor.text().trim();
+    editor.append(text ? `${text.endsWith(";") ? "" : "\n;"}\n\n${statement};` : `${statement};`);
+    editor.select(editor.text().length - statement.length - 1, editor.text().length);
     location.hash = "worksheet";
   });
 }
@@ -167,7 +165,7 @@ export function openInWorksheet(label, session, statement) {
 const sheetOf = (session) => sheets.get(session) ?? sheets.set(session, sheet(session)).get(session);
 
 export function worksheet({ own }) {
-  const { nodes, text } = sheetOf(own);
-  queueMicrotask(() => text.focus());
+  const { nodes, editor } = sheetOf(own);
+  queueMicrotask(editor.focus);
   return nodes;
 }

@@ -29,6 +29,7 @@ pub struct Settings {
     pub allowed_destinations: Vec<String>,
     /// ADMIN's, if it has none yet.
     pub first_password: Option<String>,
+    pub load_flags: crate::LoadFlags,
     pub most_sessions: usize,
     pub token_lifetime: Duration,
     pub workforce: Option<Arc<dyn firn_types::fleet::Workforce>>,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chrono_tz::Tz;
-use firn_engine::{Outcome, Place};
+use firn_engine::{Completions, Outcome, Place};
 use firn_load::{PutRow, Stage};
 use firn_syntax::Statement;
 use firn_types::{Code, Error, ErrorKind, Options, Progress, Result};
@@ -128,6 +128,11 @@ impl Client {
             return self.call(path, body, request_id, progress);
         }
         answer
+    }
+
+    pub fn complete(&mut self, before: &str, after: &str) -> Result<Completions> {
+        let cursor = json!({ "before": before, "after": after });
+        field(&self.call("/console/complete", Some(&cursor), Uuid::nil(), &Progress::default())?, "data")
     }
 
     /// Runs one statement. The places in its errors count from the start of `text`.

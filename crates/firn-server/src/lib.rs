@@ -33,4 +33,5 @@ mod wire;
 
 pub use app::Settings;
 pub use client::Client;
+pub use console::LoadFlags;
 pub use listen::serve;

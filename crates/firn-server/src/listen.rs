@@ -130,6 +130,16 @@ fn sweep(app: &Arc<App>) {
             app.statements.cancel_where(|statement| statement.user == user);
         }
         app.logins.close_where(|login| login.is_abandoned(&app));
+        let aborted = app.account.aborted_sessions();
+        for login in app.logins.all() {
+            crate::console::abort_if_closed(&app, &login);
+            // One that is running a statement sees to it when that ends.
+            if aborted.contains(&login.id)
+                && let Ok(session) = login.session.try_lock()
+            {
+                session.heed_abort();
+            }
+        }
         app.statements.sweep();
         app.throttle.sweep();
         crate::heap::trim();

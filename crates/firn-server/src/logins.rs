@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use firn_engine::{Session, User};
 use firn_types::Setting;
 use parking_lot::Mutex;
+use tempfile::TempPath;
 use uuid::Uuid;
 
 use crate::app::App;
@@ -30,6 +31,8 @@ pub(crate) struct Login {
     pub parameters: Mutex<Arc<Vec<Setting>>>,
     /// Its PUTs and GETs, each with when its files may no longer be moved.
     pub transfers: Mutex<HashMap<Uuid, (Instant, Arc<Answer>)>>,
+    /// The console's files, by the ids that it gave them.
+    pub uploads: Mutex<HashMap<String, Arc<TempPath>>>,
     last_seen: Mutex<Instant>,
 }
 
@@ -43,14 +46,19 @@ impl Login {
             parameters: Mutex::new(Arc::new(session.parameters())),
             session: Arc::new(tokio::sync::Mutex::new(session)),
             transfers: Mutex::default(),
+            uploads: Mutex::default(),
             last_seen: Mutex::new(Instant::now()),
         }
+    }
+
+    pub fn silence(&self) -> Duration {
+        self.last_seen.lock().elapsed()
     }
 
     /// It also forgets the transfers whose time is up.
     pub fn is_abandoned(&self, app: &App) -> bool {
         self.transfers.lock().retain(|_, (until, _)| Instant::now() < *until);
-        app.has_lost(self.user.id) || self.last_seen.lock().elapsed() > app.renewal_lifetime()
+        app.has_lost(self.user.id) || self.silence() > app.renewal_lifetime()
     }
 }
 
@@ -84,10 +92,13 @@ impl Logins {
         self.0.lock().len()
     }
 
+    pub fn all(&self) -> Vec<Arc<Login>> {
+        self.0.lock().values().cloned().collect()
+    }
+
     /// It may roll back and delete files, so it blocks.
     pub fn close_where(&self, is_chosen: impl Fn(&Login) -> bool) {
-        let all: Vec<_> = self.0.lock().values().cloned().collect();
-        for login in all.into_iter().filter(|login| is_chosen(login)) {
+        for login in self.all().into_iter().filter(|login| is_chosen(login)) {
             self.0.lock().remove(&login.id);
             tracing::info!(event = "session_closed", session = login.id);
         }

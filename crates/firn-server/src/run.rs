@@ -12,6 +12,7 @@ use firn_types::{Code, Error, ErrorKind, Options, Progress, Result};
 use tokio::sync::OwnedMutexGuard;
 
 use crate::app::App;
+use crate::console::Load;
 use crate::logins::Login;
 use crate::spool::Spool;
 use crate::statements::{Answer, Content, Ending, RequestKey, Statement};
@@ -31,6 +32,8 @@ pub(crate) struct Job {
     pub is_async: bool,
     pub may_move_files: bool,
     pub is_poll: bool,
+    /// The console's, in place of SQL.
+    pub upload: Option<Load>,
 }
 
 struct Run {
@@ -100,6 +103,9 @@ impl Run {
     }
 
     fn all(&self, mut session: OwnedMutexGuard<Session>) -> Ending {
+        if let Some(load) = &self.job.upload {
+            return self.upload(&mut session, load);
+        }
         let Job { text, parameters, .. } = &self.job;
         let outlines = firn_syntax::outlines(text).take(MOST_STATEMENTS + 1).collect::<Result<Vec<_>>>()?;
         let wanted = parameters
@@ -172,7 +178,7 @@ impl Run {
         let (kind, place, parameters, zone) =
             ("MULTI_STATEMENT".into(), session.place(), self.parameters(session), session.zone());
         let output = Default::default();
-        Ok(Arc::new(Answer { kind, content, place, parameters, zone, output, marks, warnings }))
+        Ok(Arc::new(Answer { kind, content, place, parameters, zone, output, marks, warnings, report: None }))
     }
 
     /// A session that is owned is let go before the rows are read, so that its next statement need not wait for them.
@@ -221,6 +227,24 @@ impl Run {
             output,
             marks: request.outline.marks,
             warnings: progress.take_warnings(),
+            report: None,
+        }))
+    }
+
+    fn upload(&self, session: &mut Session, load: &Load) -> Ending {
+        let progress = self.statement.go_on()?;
+        let (rows, report) = load.run(&self.app, &self.login, session, self.statement.id, &progress)?;
+        let spool = Arc::new(Spool::write(rows, &self.app.spool_folder)?);
+        Ok(Arc::new(Answer {
+            kind: "COPY".into(),
+            content: Content::Rows { spool, is_status: false, counts: Vec::new() },
+            place: session.place(),
+            parameters: self.parameters(session),
+            zone: session.zone(),
+            output: Default::default(),
+            marks: 0,
+            warnings: progress.take_warnings(),
+            report: Some(report),
         }))
     }
 

@@ -37,6 +37,8 @@ pub(crate) struct Answer {
     pub output: OutputFormats,
     pub marks: usize,
     pub warnings: Vec<String>,
+    /// What the console is told of an upload.
+    pub report: Option<serde_json::Value>,
 }
 
 pub(crate) enum Content {
@@ -137,6 +139,10 @@ impl Statement {
         let (is_cancelled, progress) = &mut *self.control.lock();
         *progress = Arc::default();
         if *is_cancelled { Err(Error::cancelled()) } else { Ok(progress.clone()) }
+    }
+
+    pub fn progress(&self) -> Arc<Progress> {
+        self.control.lock().1.clone()
     }
 
     pub fn ending(&self) -> Option<Ending> {

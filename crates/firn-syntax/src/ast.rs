@@ -38,6 +38,12 @@ pub enum Statement {
     SetFromRow(Vec<Identifier>, Box<Query>),
     UnsetVariables(Vec<Identifier>),
     ShowVariables,
+    ShowTransactions {
+        is_of_account: bool,
+    },
+    ShowLocks {
+        is_of_account: bool,
+    },
     Undrop {
         kind: ObjectKind,
         name: ObjectName,

@@ -1,11 +1,13 @@
 //! The flags that override what `load`, `split` and `merge` guess about their input. Doc comments are `--help` text.
 
-use clap::{Args, ValueEnum};
+use clap::{Args, CommandFactory, Parser, ValueEnum};
 use firn_formats::{Compression, DocumentKind, Encoding};
 use firn_load::discover::{Hints, Kind};
+use firn_server::LoadFlags;
 use firn_store::{Access, Identity};
 use firn_types::convert::{DateOrder, DecimalMark};
 use firn_types::{Code, Error, OptionValue, Result, Setting, SqlType};
+use serde_json::json;
 
 #[derive(Args)]
 #[command(next_help_heading = "How the files are written (guessed unless given)")]
@@ -92,6 +94,40 @@ pub struct Buckets {
     /// The region of an S3 bucket [default: as S3 says, or AWS_REGION]
     #[arg(long, value_name = "REGION")]
     region: Option<String>,
+}
+
+/// Those that the console's Upload page has a control for.
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct UploadFlags {
+    #[command(flatten)]
+    dialect: Dialect,
+    #[command(flatten)]
+    meaning: Meaning,
+}
+
+pub fn for_console() -> LoadFlags {
+    let describe = |flag: &clap::Arg| {
+        let takes_value = flag.get_action().takes_values();
+        let choices = flag.get_possible_values().into_iter().filter(|_| takes_value);
+        json!({
+            "name": flag.get_long(),
+            "help": flag.get_help().map(ToString::to_string),
+            "group": flag.get_help_heading(),
+            "placeholder": flag.get_value_names().filter(|_| takes_value).map(|names| names[0].as_str()),
+            "choices": choices.map(|choice| choice.get_name().to_owned()).collect::<Vec<_>>(),
+            "repeats": matches!(flag.get_action(), clap::ArgAction::Append),
+        })
+    };
+    let parse = |flags: &[String]| {
+        let flags = UploadFlags::try_parse_from(flags).map_err(|error| {
+            let text = error.to_string();
+            let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+            Error::new(firn_types::ErrorKind::Statement, Code::INVALID_VALUE, cause)
+        })?;
+        Ok(flags.meaning.add_to(flags.dialect.hints()?))
+    };
+    LoadFlags { described: UploadFlags::command().get_arguments().map(describe).collect(), parse }
 }
 
 /// Empty for `none`.

@@ -67,6 +67,7 @@ pub fn run(shared: &Shared, arguments: ServeArguments) -> Result<ExitCode> {
         allowed_locations: arguments.allow_location,
         allowed_destinations: arguments.allow_destination,
         first_password: password_from_environment(),
+        load_flags: crate::guesses::for_console(),
         most_sessions: arguments.max_sessions as usize,
         token_lifetime: arguments.token_lifetime,
         workforce: arguments.workers.start(shared, "join-token")?.map(|cluster| std::sync::Arc::new(cluster) as _),

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use firn_engine::{Outcome, Session};
+use firn_engine::{Completions, Outcome, Session};
 use firn_server::Client;
 use firn_types::{Error, Progress, Reason, Result, Span};
 
@@ -102,6 +102,13 @@ impl Runner {
         match &self.backend {
             Backend::Local(session) => session.place().namespace(),
             Backend::Server(client) => client.place.namespace(),
+        }
+    }
+
+    pub fn complete(&mut self, before: &str, after: &str) -> Result<Completions> {
+        match &mut self.backend {
+            Backend::Local(session) => session.complete(before, after),
+            Backend::Server(client) => client.complete(before, after),
         }
     }
 

@@ -61,6 +61,9 @@ pub(crate) fn commit(run: &Execution) -> Result<()> {
 
 /// The newest version of each changed table, with changes that are known to fit it.
 fn prepare<'a>(run: &Execution, transaction: &'a Transaction) -> Result<Vec<Part<'a>>> {
+    if transaction.was_aborted {
+        return Err(transaction::aborted());
+    }
     let mut prepared = Vec::new();
     for (object, mut changes) in
         transaction.tables.iter().filter_map(|(object, _, part)| Some((object, part.changes()?)))

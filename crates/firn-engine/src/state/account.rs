@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread::Thread;
 
 use chrono::{DateTime, Utc};
@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::activity::Record;
 use super::rights::KnownRoles;
 use super::runner::Runner;
+use super::standing::Standing;
 
 pub struct Account {
     pub(crate) home: PathBuf,
@@ -24,6 +25,7 @@ pub struct Account {
     /// Opened at its first use.
     history: Mutex<Option<History>>,
     running: Mutex<BTreeMap<Uuid, Running>>,
+    pub(super) standings: Mutex<Vec<Weak<Mutex<Standing>>>>,
     /// Told when a statement leaves a warehouse or its queue.
     pub(crate) vacancy: Condvar,
     pub(crate) host: Host,
@@ -72,6 +74,7 @@ impl Account {
             executed,
             loads,
             roles,
+            standings: Mutex::default(),
             work: Mutex::default(),
             changes: Mutex::default(),
             is_notified: AtomicBool::new(false),

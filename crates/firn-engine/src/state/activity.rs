@@ -109,7 +109,7 @@ pub(crate) fn kind_of(statement: &Statement) -> String {
         Rollback => "ROLLBACK",
         SetVariables(..) | SetFromRow(..) => "SET",
         UnsetVariables(_) => "UNSET",
-        ShowVariables | Show(_) | ShowGrants(..) | ShowTokens(_) => "SHOW",
+        ShowVariables | Show(_) | ShowGrants(..) | ShowTokens(_) | ShowTransactions { .. } | ShowLocks { .. } => "SHOW",
         Vacuum(_) => "VACUUM",
         Optimize(_) => "OPTIMIZE",
         Describe { .. } => "DESCRIBE",

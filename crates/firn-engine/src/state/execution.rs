@@ -55,6 +55,7 @@ pub(crate) struct Execution<'a> {
 impl Drop for Execution<'_> {
     fn drop(&mut self) {
         self.session.watched.take();
+        self.session.heed_abort();
         if !self.session.is_in_transaction() {
             self.session.locks.release();
         }
@@ -65,6 +66,7 @@ impl<'a> Execution<'a> {
     /// Only the [`Runner`](super::runner::Runner) calls this.
     pub fn new(session: &'a mut Session, invocation: Invocation<'a>) -> Execution<'a> {
         let Invocation { script, start, id, progress, activity, .. } = invocation;
+        session.show_standing(activity.map(|_| id));
         Execution {
             started: session.account.now(),
             session,

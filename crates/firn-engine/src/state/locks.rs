@@ -24,6 +24,8 @@ use firn_types::faults::Step;
 use firn_types::{Code, Error, ErrorKind, Host, Progress, Result};
 use uuid::Uuid;
 
+use super::standing::{SharedStanding, ShownLock};
+
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// A wait this long is mentioned.
 const NOTICE_AFTER: Duration = Duration::from_secs(2);
@@ -61,6 +63,12 @@ pub(crate) enum Aspect {
 
 const ASPECTS: [&str; 5] = ["columns", "rows", "loads", "vacuum", "publication"];
 
+impl Aspect {
+    pub fn name(self) -> &'static str {
+        ASPECTS[self as usize]
+    }
+}
+
 pub(crate) struct Locks {
     folder: PathBuf,
     host: Host,
@@ -70,6 +78,7 @@ pub(crate) struct Locks {
     held: RefCell<HashMap<String, (File, bool)>>,
     lease: RefCell<Option<Lease>>,
     taken: Cell<u64>,
+    standing: SharedStanding,
 }
 
 struct Lease {
@@ -132,7 +141,7 @@ impl Queue {
 impl Locks {
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(43_200);
 
-    pub fn new(folder: PathBuf, host: Host) -> Locks {
+    pub fn new(folder: PathBuf, host: Host, standing: SharedStanding) -> Locks {
         Locks {
             folder,
             host,
@@ -140,6 +149,7 @@ impl Locks {
             held: RefCell::default(),
             lease: RefCell::default(),
             taken: Cell::default(),
+            standing,
         }
     }
 
@@ -228,7 +238,7 @@ impl Locks {
     /// Waits for a lock, unless this session has it already in a way that will do. It fails at the timeout, or if the
     /// wait could never end.
     pub fn take(&self, table: &Object, aspect: Aspect, is_alone: bool, progress: &Progress) -> Result<()> {
-        let name = format!("{}.{}", table.id, ASPECTS[aspect as usize]);
+        let name = format!("{}.{}", table.id, aspect.name());
         if table.temporary || self.held.borrow().get(&name).is_some_and(|(_, has_alone)| *has_alone || !is_alone) {
             return Ok(());
         }
@@ -237,10 +247,18 @@ impl Locks {
         let file = File::options().write(true).create(true).truncate(false).open(self.folder.join(&name));
         let file = file.map_err(|cause| self.failed(cause))?;
         let queue = Queue { path: self.folder.join(format!("{name}.queue")), first_place: None };
+        let show = |is_alone, acquired| {
+            let mut standing = self.standing.lock();
+            let lock = ShownLock { object: table.id, aspect, is_alone, acquired, statement: standing.statement };
+            standing.locks.insert(name.clone(), lock)
+        };
+        let before = show(is_alone, None);
         let waited = self.wait(&file, &name, is_alone, Some(queue), progress, &format!("'{}'", table.name));
         self.announce("");
         if let Err(error) = waited {
+            self.standing.lock().locks.remove(&name);
             if was_shared && file.try_lock_shared().is_ok() {
+                self.standing.lock().locks.extend(before.map(|lock| (name.clone(), lock)));
                 self.held.borrow_mut().insert(name, (file, false));
             }
             return Err(error);
@@ -250,6 +268,7 @@ impl Locks {
         if file.metadata().is_ok_and(|file| file.len() > 0) {
             file.set_len(0).map_err(|cause| self.failed(cause))?;
         }
+        show(is_alone, Some(Utc::now()));
         self.held.borrow_mut().insert(name, (file, is_alone));
         Ok(())
     }
@@ -327,6 +346,7 @@ impl Locks {
 
     pub fn release(&self) {
         self.held.borrow_mut().clear();
+        self.standing.lock().locks.clear();
         if let Some(lease) = self.lease.take() {
             let _ = fs::remove_file(&lease.path);
         }

@@ -3,6 +3,7 @@
 //! - `account` is what a process's sessions share. `activity` follows a statement into the history, `compute` gives it
 //!   a share of its `warehouse` and of the `memory`, and `presence` tells which processes are alive.
 //! - `session` lasts between statements, with its `parameters`, `variables`, `results`, `transaction` and `locks`.
+//!   Its `standing` is what other sessions see of the last two.
 //!   `names` finds what a name stands for, `home` where its data lives, and `permissions` which accounts may read that.
 //! - `roles` has a session's choice of roles, `rights` what they hold, and `privileges` what there is to hold.
 //!   `oversight` says whose statements they see.
@@ -40,6 +41,7 @@ mod roles;
 pub(crate) mod runner;
 pub(crate) mod session;
 pub(crate) mod settings;
+pub(crate) mod standing;
 pub(crate) mod task;
 pub(crate) mod transaction;
 pub(crate) mod variables;

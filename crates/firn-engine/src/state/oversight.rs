@@ -25,6 +25,10 @@ impl Oversight<'_> {
         self.is_total || (is_chosen && record.owner.is_none_or(|owner| self.rights.has_role(owner)))
     }
 
+    pub fn covers_session(&self, user: Uuid, session: i64) -> bool {
+        self.covers_user(Some(user)) || self.session == Some(session)
+    }
+
     pub fn covers_user(&self, user: Option<Uuid>) -> bool {
         self.is_total || user.is_some_and(|user| self.users.contains(&user))
     }

@@ -19,6 +19,7 @@ use super::home::Home;
 use super::locks::Locks;
 use super::results::Results;
 use super::rights::Principal;
+use super::standing::SharedStanding;
 use super::task::TaskContext;
 use super::transaction::{self, Transaction};
 use super::variables::Variables;
@@ -34,6 +35,7 @@ pub struct Session {
     /// The driver that logged in, and from where.
     pub client: Option<(String, IpAddr)>,
     pub(crate) locks: Locks,
+    pub(super) standing: SharedStanding,
     pub(crate) last_transaction: Cell<Option<Uuid>>,
     pub(crate) transaction: RefCell<Option<Transaction>>,
     pub(crate) inherited: parameters::Inherited,
@@ -144,13 +146,15 @@ impl Session {
     }
 
     fn new(account: &Arc<Account>, user: User, catalog: Catalog, home: Arc<Home>) -> Session {
+        let standing = account.new_standing();
         Session {
             // JavaScript reads it as a float.
             id: (Uuid::new_v4().as_u64_pair().1 as i64 & ((1 << 53) - 1)).max(1),
             account: account.clone(),
             user,
             remote: None,
-            locks: Locks::new(account.home.join("locks"), account.host.clone()),
+            locks: Locks::new(account.home.join("locks"), account.host.clone(), standing.clone()),
+            standing,
             client: None,
             last_transaction: Cell::default(),
             transaction: RefCell::default(),

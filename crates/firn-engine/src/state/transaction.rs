@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use firn_catalog::{Object, Stream};
 use firn_table::Table;
-use firn_types::{Error, Result};
+use firn_types::{Code, Error, ErrorKind, Result};
 use uuid::Uuid;
 
 use super::Session;
+use super::standing::OpenTransaction;
 
 /// A stream shows what has changed between where it stands and where it would once it is consumed.
 #[derive(Clone)]
@@ -23,15 +24,18 @@ pub(crate) struct Transaction {
     pinned: HashMap<Uuid, Window>,
     /// Each stream that it has consumed, as it is to be.
     pub consumed: HashMap<Uuid, Stream>,
+    /// It is set as the transaction ends. After that, nobody can abort it.
+    pub was_aborted: bool,
 }
 
 pub(crate) fn begin(session: &Session) {
     let (tables, pinned, consumed) = Default::default();
-    session.transaction.borrow_mut().get_or_insert_with(|| Transaction {
-        id: Uuid::now_v7(),
-        tables,
-        pinned,
-        consumed,
+    session.transaction.borrow_mut().get_or_insert_with(|| {
+        let id = Uuid::now_v7();
+        session.show_standing(None);
+        session.standing.lock().transaction =
+            Some(OpenTransaction { id, started: session.account.now(), is_aborted: false });
+        Transaction { id, tables, pinned, consumed, was_aborted: false }
     });
 }
 
@@ -63,7 +67,43 @@ pub(crate) fn pin(session: &Session, stream: Uuid, now: Window) -> Window {
 }
 
 pub(crate) fn end(session: &Session) -> Option<Transaction> {
-    session.transaction.take().inspect(|ended| session.last_transaction.set(Some(ended.id)))
+    let ended = session.transaction.take()?;
+    session.last_transaction.set(Some(ended.id));
+    let was_aborted = session.standing.lock().transaction.take().is_some_and(|open| open.is_aborted);
+    Some(Transaction { was_aborted, ..ended })
+}
+
+pub(crate) fn aborted() -> Error {
+    Error::new(
+        ErrorKind::Statement,
+        Code::new(625, "25P02"),
+        "The transaction was aborted, and its changes are undone.",
+    )
+}
+
+impl Session {
+    /// An aborted transaction stays open and refuses statements, or the rest of a script would commit without its start.
+    pub fn is_aborted(&self) -> bool {
+        self.standing.lock().transaction.is_some_and(|open| open.is_aborted)
+    }
+
+    pub fn abort_transaction(&self) {
+        if let Some(open) = &mut self.standing.lock().transaction {
+            open.is_aborted = true;
+        }
+        self.heed_abort();
+    }
+
+    /// Gives up the files and locks of a transaction that has been aborted.
+    pub fn heed_abort(&self) {
+        if self.is_aborted()
+            && let Some(open) = &mut *self.transaction.borrow_mut()
+        {
+            open.discard();
+            open.tables.clear();
+            self.locks.release();
+        }
+    }
 }
 
 pub(crate) fn roll_back(session: &Session) {

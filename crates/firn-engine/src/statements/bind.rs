@@ -72,6 +72,12 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
         Statement::SetFromRow(names, row) => query::set(names, firn_query::bind_query(&run.query_context(), row)?),
         Statement::UnsetVariables(names) => bound(Access::session(), move |run| run.session.variables.unset(names)),
         Statement::ShowVariables => bound(Access::session(), |run| Ok(run.session.variables.show())),
+        Statement::ShowTransactions { is_of_account } => {
+            bound(Access::session(), |run| super::transactions::show_transactions(run.session, *is_of_account))
+        }
+        Statement::ShowLocks { is_of_account } => {
+            bound(Access::session(), |run| super::transactions::show_locks(run.session, *is_of_account))
+        }
         Statement::UseDatabase(name) => {
             switching(named(Kind::Database, name, Privilege::Usage)?, name, database::switch_to)
         }

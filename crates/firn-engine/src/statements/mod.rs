@@ -24,6 +24,7 @@ mod session_functions;
 mod sources;
 mod table_functions;
 pub(crate) mod tasks;
+mod transactions;
 mod unload;
 pub(crate) mod upkeep;
 mod vacuum;

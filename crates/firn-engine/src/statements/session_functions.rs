@@ -6,7 +6,7 @@ use firn_catalog::Kind;
 use firn_syntax::ObjectName;
 use firn_types::{Code, Error, Result};
 
-use super::{notifications, pipes, role_functions, tasks};
+use super::{notifications, pipes, role_functions, tasks, transactions};
 use crate::objects::{clustering, ddl, events, scope, streams, tag};
 use crate::state::account::Running;
 use crate::state::activity::Record;
@@ -91,6 +91,7 @@ pub(crate) fn call(run: &Execution, name: &str, arguments: &[String]) -> Result<
                 _ => format!("query [{}] terminated.", arguments[0]),
             })
         }
+        "SYSTEM$ABORT_TRANSACTION" => Some(transactions::abort(run, &arguments[0])?),
         "SYSTEM$CANCEL_ALL_QUERIES" => {
             Some(format!("{} cancelled.", cancel(run, |record| record.session.to_string() == arguments[0])?))
         }

@@ -194,6 +194,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .docs("Cancels a session's running statements, other than this one.")
         .example("select system$cancel_all_queries(current_session())", "0 cancelled."),
     Family::Session
+        .function(&["SYSTEM$ABORT_TRANSACTION"], "id", 1..=1, Build::Session(each_row))
+        .volatile()
+        .docs("[Aborts](changes.md#finding-and-aborting-transactions) an open transaction, and frees its locks.")
+        .varying_example("select system$abort_transaction(last_transaction())"),
+    Family::Session
         .function(&["SYSTEM$PIPE_STATUS"], "pipe", 1..=1, Build::Session(each_row))
         .volatile()
         .docs("The state of a [pipe](pipes.md), as JSON.")

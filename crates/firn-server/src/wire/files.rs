@@ -32,7 +32,7 @@ use crate::tokens::{Claim, Invalid};
 pub(crate) const LOCATION: &str = "stages/files/";
 /// A transfer must start within this. Drivers run the statement again for a new token.
 const LONGEST_LIFETIME: Duration = Duration::from_secs(900);
-const MOST_FILE_BYTES: u64 = 1 << 40;
+pub(crate) const MOST_FILE_BYTES: u64 = 1 << 40;
 /// The files that a driver does not compress.
 const PACKED: [&str; 8] = [".gz", ".bz2", ".br", ".zst", ".deflate", ".raw_deflate", ".parquet", ".orc"];
 const WRITE_BYTES: usize = 1 << 20;

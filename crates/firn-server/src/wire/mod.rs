@@ -1,7 +1,7 @@
 //! The protocol of Snowflake's drivers: `sessions`, `queries` and their `results`, and the `files` of PUT and GET.
 
-mod files;
-mod queries;
+pub(crate) mod files;
+pub(crate) mod queries;
 mod results;
 mod sessions;
 

@@ -41,6 +41,7 @@ impl QueryRequest {
             describes: self.describe_only == Some(true),
             is_async,
             may_move_files: !is_async,
+            upload: None,
         })
     }
 }
@@ -75,9 +76,19 @@ pub(super) async fn start(
     url: Parameters,
     Body(request): Body<QueryRequest, LARGE>,
 ) -> Reply {
-    let key = url.get("requestId").map(|id| (login.id, login.user.id, id.to_owned()));
     let job =
         if request.bindings.is_some() { blocking(|| Ok::<_, Error>(request.job())).await? } else { request.job() };
+    submit(app, login, origin, &url, job).await
+}
+
+pub(crate) async fn submit(
+    app: Arc<App>,
+    login: Arc<Login>,
+    origin: Origin,
+    url: &Parameters,
+    job: Result<Job>,
+) -> Reply {
+    let key = url.get("requestId").map(|id| (login.id, login.user.id, id.to_owned()));
     match job.and_then(|job| run::submit(&app, login.clone(), key, job)) {
         Ok(statement) if statement.is_async => Ok(in_progress(&statement, "333334")),
         Ok(statement) => answer(app, login, origin, statement).await,

@@ -89,6 +89,9 @@ pub(super) fn data(app: &App, login: &Login, origin: &Origin, id: Uuid, answer: 
         }
         Content::Put { .. } | Content::Get { .. } => {}
     }
+    if let Some(report) = &answer.report {
+        data["firnReport"] = report.clone();
+    }
     let common = json!({
         "queryId": id,
         "statementTypeId": type_id(&answer.kind),

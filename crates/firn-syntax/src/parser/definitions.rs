@@ -286,6 +286,12 @@ impl Parser<'_> {
         if self.eat("VARIABLES") {
             return Ok(Statement::ShowVariables);
         }
+        if self.eat("TRANSACTIONS") {
+            return Ok(Statement::ShowTransactions { is_of_account: self.eat("IN ACCOUNT") });
+        }
+        if self.eat("LOCKS") {
+            return Ok(Statement::ShowLocks { is_of_account: self.eat("IN ACCOUNT") });
+        }
         if let Some(statement) = self.shown_grants()? {
             return Ok(statement);
         }

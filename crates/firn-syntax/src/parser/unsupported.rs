@@ -18,8 +18,8 @@ pub(super) const OBJECTS: &[&str] = &[
 /// After SHOW, besides the plurals of those.
 #[rustfmt::skip]
 pub(super) const LISTINGS: &[&str] = &[
-    "CHANNELS", "CLASSES", "DELEGATED AUTHORIZATIONS", "GIT", "GLOBAL ACCOUNTS", "INDEXES", "LOCKS", "ORGANIZATION",
-    "REGIONS", "REPLICATION", "SNOWFLAKE", "TRANSACTIONS", "VERSIONS",
+    "CHANNELS", "CLASSES", "DELEGATED AUTHORIZATIONS", "GIT", "GLOBAL ACCOUNTS", "INDEXES", "ORGANIZATION",
+    "REGIONS", "REPLICATION", "SNOWFLAKE", "VERSIONS",
 ];
 
 /// Among the options of an object.

@@ -105,7 +105,7 @@ impl Capture {
             progress,
             scratch: scratch.map_err(|cause| failed("write in", session.home.root(), cause))?,
             links_made: 0,
-            locks: Locks::new(locks, session.account.host.clone()),
+            locks: Locks::new(locks, session.account.host.clone(), Default::default()),
             tails: BTreeMap::new(),
             stage_files: BTreeMap::new(),
             table_files: BTreeMap::new(),

@@ -1,6 +1,7 @@
 //! `firn load`: has firn-load plan and load the files, into a table that exists or one that appears with its rows.
 
 mod script;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -8,11 +9,13 @@ use firn_catalog::Kind;
 use firn_load::FileReport;
 use firn_load::discover::{Hints, Inputs, Intake, Plan};
 use firn_store::Access;
-use firn_syntax::{ObjectName, StageRef};
+use firn_syntax::ObjectName;
 use firn_table::{LoadHistory, Table};
-use firn_types::{Code, Column, Error, ErrorKind, Progress, Reason, Result};
+use firn_types::{Column, ErrorKind, Progress, Reason, Result};
+use uuid::Uuid;
 
-use crate::objects::{stage, table};
+pub use self::uploads::Upload;
+use crate::objects::table;
 use crate::state::Session;
 use crate::state::activity::Activity;
 use crate::state::bound::{self, Compute, Needs, Privilege};
@@ -49,40 +52,22 @@ impl Loaded {
 
 impl Session {
     pub fn load(&mut self, request: &LoadRequest<'_>, progress: &Arc<Progress>) -> Result<Loaded> {
-        self.load_found(request, Compute::Never, progress, |run| {
+        self.load_found(Uuid::now_v7(), request, Compute::Never, progress, |run| {
             let mut inputs = Inputs::list(request.inputs, request.access, run.progress)?;
             inputs.leave_out_unfinished(run.progress);
             Session::load_in(run, request, inputs)
         })
     }
 
-    /// The same for files that were uploaded to the user's own stage, from which it removes them.
-    pub fn load_staged(&mut self, names: &[String], table: &ObjectName, progress: &Arc<Progress>) -> Result<Loaded> {
-        let request =
-            LoadRequest { inputs: &[], table, hints: &Hints::default(), access: &Access::default(), force: false };
-        self.load_found(&request, Compute::Always, progress, |run| {
-            let stage = stage::bind(run, &StageRef::parse("@~", None)?, Privilege::Read)?.stage;
-            let missing = |name| Error::data(Code::NOT_FOUND, format!("Remote file '{name}' was not found."));
-            let files = names.iter().map(|name| stage.find("", name)?.ok_or_else(|| missing(name)));
-            let files = files.collect::<Result<Vec<_>>>()?;
-            let loaded = Session::load_in(run, &request, Inputs::of_files(files.clone()));
-            for file in &files {
-                if let Err(cause) = file.delete() {
-                    run.progress.warn(format!("'{}' stays in your stage: {cause}", file.name));
-                }
-            }
-            loaded
-        })
-    }
-
     fn load_found(
         &mut self,
+        id: Uuid,
         request: &LoadRequest<'_>,
         compute: Compute,
         progress: &Arc<Progress>,
         load: impl FnOnce(&mut Execution) -> Result<Loaded>,
     ) -> Result<Loaded> {
-        let invocation = Invocation { takes_share: compute != Compute::Never, ..Invocation::of("", progress) };
+        let invocation = Invocation { id, takes_share: compute != Compute::Never, ..Invocation::of("", progress) };
         let activity =
             Activity::begin(self, invocation.id, "COPY".into(), &format!("firn load {}", request.table), progress);
         let loaded = self.access_to_load(request.table).and_then(|subject| {
@@ -109,7 +94,14 @@ impl Session {
                 // Another process made the table or changed its columns. One of the rivals always gets through.
                 Ok(None) => {}
                 Err(error) if error.is(Reason::ColumnsChanged) => {}
-                outcome => return outcome.map(Option::unwrap_or_default),
+                Err(error) => {
+                    if let Ok(Some(target)) = run.session.lookup(Kind::Table, request.table) {
+                        let first = inputs.files.first().map_or("", |file| &file.name);
+                        copy::note_abort(run, &target, |name| url_among(&inputs, name), first, &error);
+                    }
+                    return Err(error);
+                }
+                Ok(Some(loaded)) => return Ok(loaded),
             }
         }
         Err(out_of_attempts())
@@ -140,6 +132,10 @@ impl Session {
         script::check_expressible(&plan)?;
         Ok(script::write(&plan, schema.map_or(0, |schema| schema.columns.len()), request))
     }
+}
+
+fn url_among(inputs: &Inputs, name: &str) -> String {
+    inputs.files.iter().find(|file| file.name == name).map_or(name, |file| &file.url).to_owned()
 }
 
 /// `None` if a table of that name appeared meanwhile.

@@ -45,7 +45,8 @@ fn load(run: &mut Execution, copy: &CopyInto, target: &Object, request: &CopyReq
     let mut reports = match reports {
         // Loads that add columns at the same time get in each other's way, but one of them always gets through.
         Err(error) if request.evolves && error.is(Reason::ColumnsChanged) => return Ok(None),
-        reports => reports.inspect_err(|error| note_abort(run, target, request, error))?,
+        reports => reports
+            .inspect_err(|error| note_abort(run, target, |name| request.stage.url_of(name), &request.prefix, error))?,
     };
     if reports.is_empty() {
         return Ok(Some(Outcome::Status("Copy executed with 0 files processed.".into())));
@@ -62,12 +63,18 @@ fn load(run: &mut Execution, copy: &CopyInto, target: &Object, request: &CopyReq
     Ok(Some(result(&reports)))
 }
 
-/// For COPY_HISTORY alone: no COPY skips a file because of it.
-fn note_abort(run: &Execution, target: &Object, request: &CopyRequest, error: &Error) {
-    let (name, line) = error.file().unwrap_or((&request.prefix, None));
+/// For COPY_HISTORY alone: no COPY skips a file because of it. `source` stands in if the error names no file.
+pub(crate) fn note_abort(
+    run: &Execution,
+    target: &Object,
+    url_of: impl Fn(&str) -> String,
+    source: &str,
+    error: &Error,
+) {
+    let (name, line) = error.file().unwrap_or((source, None));
     let load = LoadedFile {
-        name: if name.contains("://") { name.to_owned() } else { request.stage.url_of(name) },
-        job: request.job.clone(),
+        name: if name.contains("://") { name.to_owned() } else { url_of(name) },
+        job: run.id.to_string(),
         loaded_at: run.session.account.now(),
         status: LoadStatus::LoadFailed,
         errors_seen: 1,

@@ -83,6 +83,7 @@ pub(crate) fn view(run: &Execution, name: &ObjectName, narrowing: &Narrowing) ->
             "DYNAMIC_TABLE_REFRESH_HISTORY" => refresh::history::of_account(run.session)?,
             "UPKEEP_HISTORY" => upkeep::history::of_account(run.session, false)?,
             "STORAGE_LIFECYCLE_POLICY_HISTORY" => upkeep::history::of_account(run.session, true)?,
+            "TABLE_STORAGE_HISTORY" => upkeep::sizes::of_account(run.session)?,
             "TAG_REFERENCES" => tag::references_in_account(run)?,
             "TASK_HISTORY" => {
                 tasks::history::runs(run.session, [Default::default(), run.started], usize::MAX, |_, _| true)?

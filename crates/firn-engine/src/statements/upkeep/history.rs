@@ -26,18 +26,21 @@ pub(super) fn chore_name(chore: Chore) -> &'static str {
     }
 }
 
-/// An error may quote a value, so a table's jobs take SELECT on it. The latest come first.
-fn readable(session: &Session, table: Option<Uuid>) -> Result<Vec<Job>> {
-    let (rights, mut jobs) = (session.rights()?, session.account.with_history(|history| history.jobs())?);
+/// Whether the session may see a table's past. An error may quote a value, so that takes SELECT on it.
+pub(super) fn reader(session: &Session) -> Result<impl FnMut(Uuid) -> bool> {
+    let rights = session.rights()?;
     let (audits, mut known) = (rights.audits()?, HashMap::new());
-    let may_read = |id| match session.catalog.get(id) {
+    let may_read = move |id| match session.catalog.get(id) {
         Ok(Some(object)) => rights.reaches(&object) == Ok(true) && rights.holds(&object, &["SELECT"]) == Ok(true),
         _ => false,
     };
-    jobs.retain(|job| {
-        table.is_none_or(|id| id == job.table)
-            && (audits || *known.entry(job.table).or_insert_with(|| may_read(job.table)))
-    });
+    Ok(move |id| audits || *known.entry(id).or_insert_with(|| may_read(id)))
+}
+
+/// The latest come first.
+fn readable(session: &Session, table: Option<Uuid>) -> Result<Vec<Job>> {
+    let (mut may_read, mut jobs) = (reader(session)?, session.account.with_history(|history| history.jobs())?);
+    jobs.retain(|job| table.is_none_or(|id| id == job.table) && may_read(job.table));
     Ok(jobs)
 }
 

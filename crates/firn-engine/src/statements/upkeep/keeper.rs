@@ -36,8 +36,14 @@ impl Keeper {
         let start = |lane| {
             let (sender, changes) = channel();
             let (crew, catalog) = (crew.clone(), account.catalog()?);
-            let rounds =
-                Rounds { crew, catalog, lane, tables: HashMap::new(), next_survey: Instant::now() + SHORTEST_PAUSE };
+            let rounds = Rounds {
+                crew,
+                catalog,
+                lane,
+                tables: HashMap::new(),
+                has_lost_tables: true,
+                next_survey: Instant::now() + SHORTEST_PAUSE,
+            };
             let thread = tasks::thread().name("firn-upkeep".into()).spawn(move || rounds.run(&changes));
             Ok((sender, thread.map_err(|cause| Error::storage("start a thread", cause))?))
         };
@@ -84,6 +90,8 @@ struct Rounds {
     lane: Lane,
     tables: HashMap<Uuid, Watch>,
     next_survey: Instant,
+    /// Whether a table may have been dropped since the last survey.
+    has_lost_tables: bool,
 }
 
 impl Rounds {
@@ -133,6 +141,7 @@ impl Rounds {
             self.tables.entry(object.id).or_insert_with(Watch::new);
         }
         match self.lane {
+            Lane::Joining if std::mem::take(&mut self.has_lost_tables) => self.crew.note_drops(),
             Lane::Slow if !self.catalog.expired()?.is_empty() => self.crew.purge(),
             Lane::Publishing if self.catalog.publishes()? => self.crew.withdraw(),
             _ => Ok(()),
@@ -144,6 +153,7 @@ impl Rounds {
         let found = self.catalog.get(id);
         if let Ok(None) = found {
             self.tables.remove(&id);
+            self.has_lost_tables = true;
             self.next_survey = self.next_survey.min(began + SHORTEST_PAUSE);
             return Ok(());
         }

@@ -3,7 +3,7 @@
 //! - `plan` chooses the files to join or pack, and `files` does that and expires old versions.
 //! - `lifecycle` runs storage lifecycle policies, and `publish` keeps outside catalogs up to date.
 //! - A server's `keeper` visits every table. Without a server, a statement does a share for the tables that it wrote.
-//! - `history` shows each job.
+//! - `history` shows each job, and `sizes` how large each table has been.
 
 mod files;
 pub(crate) mod history;
@@ -11,6 +11,7 @@ mod keeper;
 mod lifecycle;
 mod plan;
 mod publish;
+pub(crate) mod sizes;
 
 use std::sync::Arc;
 
@@ -124,7 +125,10 @@ impl Visit<'_> {
     /// Does what is due in a lane, and says when the table last changed if it has looked. One failure holds up no other job.
     fn work(&mut self, lane: Lane) -> Result<Option<DateTime<Utc>>> {
         match lane {
-            Lane::Joining => self.join(plan::MOST_BYTES),
+            Lane::Joining => {
+                let joined = self.join(plan::MOST_BYTES);
+                self.note_size().and(joined)
+            }
             Lane::Slow => self.apply_policy().and(self.pack()).and(self.expire()),
             Lane::Publishing => self.publish(),
         }
@@ -174,7 +178,7 @@ impl Account {
     /// `firn upkeep`: does all that is due now, and gives what failed.
     pub fn keep_up(self: &Arc<Account>, progress: &Arc<Progress>) -> Result<Vec<Error>> {
         let crew = Crew { account: self.clone(), remote: None, progress: progress.clone() };
-        let mut outcomes = vec![crew.withdraw(), crew.purge()];
+        let mut outcomes = vec![crew.withdraw(), crew.purge(), crew.note_drops()];
         for object in self.catalog()?.lasting_tables()? {
             let Some(mut visit) = crew.visit(object)? else { continue };
             for lane in [Lane::Joining, Lane::Slow, Lane::Publishing] {
