@@ -38,9 +38,15 @@ def test_an_abort_frees_the_waiting_and_commits_no_part_of_the_rest(firn, server
     assert [row[:2] for row in admin.rows("show transactions in account")] == [[transaction, "ANN"]]
     assert abort(admin, transaction).startswith("Aborted")
     assert waiter.result(waiting)["success"]
-    for statement in ["insert into t values (7)", "select * from t", "create temp table u (n int)", "commit"]:
+    for statement in [
+        "insert into t values (7)",
+        "select * from t",
+        "commit",
+        "alter session set autocommit = false",
+        "begin",
+    ]:
         assert "was aborted" in holder.error(statement)
-    assert holder.rows("select n from t") == [["2"]]
+    assert holder.rows("rollback", "select n from t") == [["2"]]
     assert admin.rows("show locks in account") == admin.rows("show transactions in account") == []
     assert abort(admin, transaction).startswith("Could not")
 

@@ -589,3 +589,62 @@ def test_a_graph_is_run_by_keyboard_alone(firn, page):
     tab_to(page.get_by_role("button", name="Run now"))
     expect(page.locator(".task.good")).to_have_count(2)
     expect(page.get_by_role("button", name="Run now")).to_be_focused()
+
+
+@pytest.mark.parametrize("start", ["select 1\nbegin", "create procedure p() returns int as begn", "for n in 1 to 0 do"])
+def test_no_statement_of_a_faulty_block_runs_at_the_cursor(firn, page, start):
+    firn.sql("create table t as select 1 as id")
+    page.get_by_label("SQL").fill(f"{start} select 2;\ndelete from t;\nreturn 1;\nend;")
+    keys(page, "Control+End", "ArrowUp", "ArrowUp", "Control+Enter")
+    expect(page.locator(".notice")).to_contain_text("inside a block")
+    assert firn.rows("select id from t") == [(1,)]
+
+
+def test_an_upload_is_taken_up_again_after_a_reload(firn, page):
+    firn.command("load", firn.write("first.csv", "id,note\n1,a\n"), "t")
+    run(page, "begin; copy into t from @inbox file_format = (skip_header = 1) force = true")
+    expect(page.get_by_label("Session")).to_contain_text("Transaction open")
+    choose(page, firn.write("t.csv", "id,note\n2,b\n"))
+    with page.expect_request(lambda sent: '"isPreview":false' in (sent.post_data or "")):
+        press(page, "Load")
+    page.reload()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    follow(page, "Worksheet")
+    run(page, "rollback")
+    expect(page.locator(".status")).to_be_visible()
+    follow(page, "Upload")
+    expect(page.get_by_text("Loaded 1 row into FIRN.PUBLIC.T")).to_be_visible()
+    assert firn.rows("select id from t order by id") == [(1,), (2,)]
+
+
+def test_a_preview_fails_as_its_load_would_and_its_options_are_for_its_file(firn, page):
+    firn.sql("create table t (id int not null default 5, note text, needed int not null)")
+    choose(page, firn.write("t.csv", "note,needed\na,1\nb,2\n"))
+    expect(page.get_by_text("Ready to load 2 rows")).to_be_visible()
+    page.get_by_text("Options").click()
+    page.get_by_role("checkbox", name="--force").check()
+    choose(page, firn.write("t.other.csv", "id,note\n1,a\n"))
+    expect(page.get_by_role("alert")).to_contain_text("has no column NEEDED")
+    expect(page.get_by_role("checkbox", name="--force")).not_to_be_checked()
+
+
+def test_the_names_that_give_the_pipelines_lines(page):
+    uses = {
+        "begin use schema raw; insert into ev select 1; end": ["writes D.RAW.EV"],
+        "with recent as (select 1 from a), b (n) as (select 2) select * from recent, b, x.c": [
+            "reads D.S.A",
+            "reads D.X.C",
+        ],
+        "select 'from old', extract(year from old), a is distinct from b -- from c": [],
+        "merge into identifier('m.dim') using s on true when matched then delete": ["writes D.M.DIM", "reads D.S.S"],
+        "execute immediate 'delete from t'; copy into u from '@st/a b'": [
+            "writes D.S.T",
+            "writes D.S.U",
+            "reads D.S.ST",
+        ],
+        "alter table a swap with b; call p(1)": ["writes D.S.A", "writes D.S.B", "calls D.S.P"],
+    }
+    script = """async (sql) => (await import("/console/lineage.js")).usesOf(sql, ["D", "S"])"""
+    for sql, wanted in uses.items():
+        found = [f"{use['how']} {use['name']}".replace('"', "") for use in page.evaluate(script, sql)]
+        assert found == wanted, sql

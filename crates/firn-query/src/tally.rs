@@ -32,7 +32,8 @@ pub(crate) struct Tally {
 
 impl Tally {
     /// Takes note of rows whose first columns are their place and their fate. It says which of them are to be written.
-    pub fn add(&mut self, rows: &RecordBatch, needs_one_match: bool) -> Result<BooleanArray> {
+    /// The table's `width` columns follow, and then perhaps the row's id.
+    pub fn add(&mut self, rows: &RecordBatch, width: usize, needs_one_match: bool) -> Result<BooleanArray> {
         let (places, fates) = (rows.column(0).as_primitive::<Int64Type>(), rows.column(1).as_primitive::<Int64Type>());
         let is_written = |row: usize| {
             if places.is_null(row) {
@@ -43,7 +44,10 @@ impl Tally {
             let is_first = self.removed.insert(place);
             // Deleting a row twice has one meaning.
             if !is_first && needs_one_match && (is_update || self.updated.contains(place)) {
-                return Err(duplicate(&format!("\nRow Values: [{}]", values(rows, row))));
+                return Err(duplicate(&format!(
+                    "\nRow Values: [{}]",
+                    values(rows.columns()[2..].iter().take(width), row)
+                )));
             }
             if is_update {
                 if is_first { &mut self.updated } else { &mut self.multi_joined }.insert(place);
@@ -72,12 +76,12 @@ impl Tally {
     }
 }
 
-fn values(rows: &RecordBatch, row: usize) -> String {
+fn values<'a>(columns: impl Iterator<Item = &'a ArrayRef>, row: usize) -> String {
     let shown = |values: &ArrayRef| {
         let text = arrow::util::display::array_value_to_string(values, row).unwrap_or_default();
         firn_types::convert::excerpt(text.as_bytes())
     };
-    rows.columns()[2..].iter().take(12).map(shown).collect::<Vec<_>>().join(", ")
+    columns.take(12).map(shown).collect::<Vec<_>>().join(", ")
 }
 
 fn duplicate(values: &str) -> Error {

@@ -171,7 +171,7 @@ impl Writer<'_> {
                 add(&mut inserted, arrays)?;
                 continue;
             }
-            let is_written = tally.add(&batch, self.kind == Kind::OneMatch)?;
+            let is_written = tally.add(&batch, self.table.schema().columns.len(), self.kind == Kind::OneMatch)?;
             let [places, _fates] = [(); 2].map(|()| batch.remove_column(0));
             let is_updated = is_not_null(&places).and_then(|is_old| and(&is_old, &is_written)).explained()?;
             for (writer, is_its) in [(&mut inserted, is_null(&places).explained()?), (&mut updated, is_updated)] {

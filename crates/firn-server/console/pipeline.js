@@ -76,11 +76,14 @@ function ofDynamicTable(table) {
       .match(/(\d+) ?(second|minute|hour|day)/)
       ?.slice(1) ?? [];
   const lag = table.data_timestamp && Math.max(Date.now() - table.data_timestamp, 0);
+  const isSuspended = table.scheduling_state === "SUSPENDED";
   const timely = lag > amount * UNIT_MS[unit] ? "LATE" : "UP_TO_DATE";
   return node("dynamic table", table, {
     sql: table.text,
-    state: table.last_error ? "FAILED" : table.scheduling_state === "SUSPENDED" ? "SUSPENDED" : timely,
-    note: lag != null && `lag ${lag < 120e3 ? `${Math.round(lag / 1000)} s` : duration(lag)}`,
+    state: table.last_error ? "FAILED" : isSuspended && timely !== "LATE" ? "SUSPENDED" : timely,
+    note: isSuspended
+      ? "suspended"
+      : lag != null && `lag ${lag < 120e3 ? `${Math.round(lag / 1000)} s` : duration(lag)}`,
     error: table.last_error,
     target: table.target_lag,
     time: table.data_timestamp,
@@ -109,7 +112,7 @@ function connect(nodes, procedures) {
     }
   }
   for (const own of nodes) follow(own, own.sql, own.path, new Set());
-  for (const own of nodes) own.after = [...new Set(own.after)].filter((id) => byId.has(id));
+  for (const own of nodes) own.after = [...new Set(own.after)].filter((id) => byId.has(id) && id !== own.id);
   // A task that changes a table reads it too, which is no news.
   for (const own of nodes.filter((own) => own.kind === "task"))
     own.after = own.after.filter((id) => !byId.get(id).after.includes(own.id));
@@ -143,6 +146,15 @@ async function read(session) {
   // A dynamic table is listed among the tables too, and the later one stands.
   const nodes = [...new Map(all.map((own) => [own.id, own])).values()];
   connect(nodes, procedures);
+  for (const pipe of nodes.filter((own) => own.kind === "pipe" && !nodes.some((other) => other.after.includes(own.id))))
+    Object.assign(pipe, {
+      state: "INCOMPLETE",
+      error: pipe.error || "Its table does not exist, or your role may not see it.",
+    });
+  for (const own of nodes) {
+    if (nodes.some((other) => other.path[2] === own.name && other.path[1] !== own.path[1]))
+      own.name = own.path.slice(1).join(".");
+  }
   const active = nodes.filter((own) => ACTIVE.includes(own.kind));
   return reach(nodes, reach(nodes, active, { down: true }), { up: true });
 }
@@ -158,7 +170,7 @@ function partsOf(nodes) {
   return parts;
 }
 
-const isTroubled = (own) => tone(own.state) === "bad" || own.state === "LATE";
+const isTroubled = (own) => tone(own.state) === "bad" || ["LATE", "INCOMPLETE"].includes(own.state);
 
 function details(own) {
   const text = own.definition ?? own.sql;

@@ -115,11 +115,10 @@ export class Session {
     return answer.data;
   }
 
-  /** Has the server do one piece of work, and waits for its outcome, also over a lost connection. `signal` cancels it. */
-  async submit(path, body, { signal = null, onProgress = null, onSilence = () => {} } = {}) {
+  /** Has the server do one piece of work, and waits for its outcome, also over a lost connection. `signal` cancels it.
+   * The server runs a request once, however often its id comes. */
+  async submit(path, body, { signal = null, onProgress = null, onSilence = () => {}, requestId = newId() } = {}) {
     if (signal?.aborted) throw new Error("It was cancelled.");
-    // The server runs a request once, however often its id comes.
-    const requestId = newId();
     const cancel = () => this.call("/queries/v1/abort-request", { requestId }).catch(() => {});
     const follow = () => this.call(`/console/progress?requestId=${requestId}`).then(onProgress, () => {});
     // A cancel is sent again, since the first may have come before its request.

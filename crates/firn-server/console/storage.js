@@ -41,7 +41,7 @@ function draw([samples, savings, failures]) {
     ["Table", (table) => table.table_name],
     ["Files joined away", (table) => count(table.files), "numeric"],
     ["Saved by joining and packing", (table) => saved(table.packed), "numeric"],
-    ["Freed by VACUUM", (table) => size(table.freed), "numeric"],
+    ["Old versions deleted", (table) => size(table.freed), "numeric"],
     ["Last job", (table) => moment(table.last)],
   ];
   const failed = [
@@ -55,8 +55,8 @@ function draw([samples, savings, failures]) {
       "The size of the tables' current rows",
       figures(
         ["Now", size(samples.at(-1).bytes)],
-        ["Saved by joining and packing", saved(sum("packed"))],
-        ["Freed by VACUUM", size(sum("freed"))],
+        ["Saved by upkeep's joining and packing", saved(sum("packed"))],
+        ["Old versions that upkeep deleted", size(sum("freed"))],
       ),
       chart(samples),
     ),

@@ -84,6 +84,11 @@ function form({ own, uploads: session }) {
 
   function choose() {
     if (!picker.files.length) return;
+    // Options and a typed name are for the files that they were given for, or for a mended copy of those.
+    if (files.length && files[0].file.name !== picker.files[0].name) {
+      isTyped = false;
+      flags.then((form) => form.reset());
+    }
     files = [...picker.files].map((file) => ({ file, id: null }));
     // Otherwise the same file, once it is mended, would not count as a new choice.
     picker.value = "";
@@ -106,6 +111,12 @@ function form({ own, uploads: session }) {
     }
   }
 
+  /** It is noted in the tab, since it goes on in the server if the page is reloaded. */
+  async function submit(request, { requestId = newId(), ...watch }) {
+    session.store("upload", JSON.stringify({ request, requestId }));
+    return session.submit("/console/load", request, { ...watch, requestId }).finally(() => session.store("upload", ""));
+  }
+
   async function preview(watch) {
     if (!files.length || !table.value.trim()) throw new Error("Choose a file, and name its table.");
     await send(watch);
@@ -115,7 +126,7 @@ function form({ own, uploads: session }) {
       table: table.value,
       ...(await flags).read(),
     };
-    const data = await session.submit("/console/load", { ...request, isPreview: true }, watch);
+    const data = await submit({ ...request, isPreview: true }, watch);
     const report = data.firnReport;
     if (!report.hasPlan) return card("There is nothing to load", findings(data));
     // It loads what was shown, where that was shown, even if the worksheet has moved since.
@@ -129,7 +140,7 @@ function form({ own, uploads: session }) {
   }
 
   async function load(request, watch) {
-    const data = await session.submit("/console/load", request, watch);
+    const data = await submit(request, watch);
     [files, isTyped] = [[], false];
     fill(chosen, prompt);
     (await flags).reset();
@@ -143,6 +154,10 @@ function form({ own, uploads: session }) {
       ),
     );
   }
+
+  const { request, requestId } = JSON.parse(sessionStorage.getItem("upload") || "{}");
+  if (request?.isPreview) session.call("/queries/v1/abort-request", { requestId }).catch(() => {});
+  else if (request) attempt((watch) => load(request, { ...watch, requestId }));
 
   const help =
     "firn works out the format and the columns, and shows them before it loads. All the files load, or none does.";

@@ -31,7 +31,7 @@ async function outline(session, text) {
     text,
     spans.flatMap(({ start, end }) => [start, end]),
   );
-  return spans.map((_, at) => ends.slice(2 * at, 2 * at + 2));
+  return spans.map(({ isDoubtful }, at) => Object.assign(ends.slice(2 * at, 2 * at + 2), { isDoubtful }));
 }
 
 /** The one that the cursor is in, or after on its last line. On a line of its own, the cursor is at none. */
@@ -95,6 +95,8 @@ function sheet(session) {
     session.store("around", JSON.stringify(isSelected ? { before: text.slice(0, from), after: text.slice(to) } : null));
     if (widens)
       return "Nothing was run, as the last run was of only a part of this statement. Run again for all of it.";
+    if (statement?.isDoubtful)
+      return "Nothing was run, as this statement may be inside a block that has an error above it. Select it to run it alone.";
     const range = isWhole ? [0, text.length] : isSelected ? [from, to] : statement;
     if (!range) return "Nothing was run, as there is no statement at the cursor.";
     return text.slice(range[0], range[1]).trim() ? range : "There is nothing to run.";

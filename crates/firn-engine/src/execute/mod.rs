@@ -146,11 +146,11 @@ fn prepare(run: &mut Execution, needs: &Needs, takes_share: bool) -> Result<bool
 /// Returns false if it has committed the transaction in which the statement was bound.
 fn enter_transaction(run: &Execution, how: TransactionUse) -> Result<bool> {
     match how {
-        _ if how != TransactionUse::Controls && run.session.is_aborted() => {
-            return Err(transaction::aborted().with_hint("Run ROLLBACK, and begin again."));
-        }
+        _ if how != TransactionUse::Abandons && run.session.is_aborted() => return Err(transaction::aborted()),
         TransactionUse::Writes if !run.session.autocommits => transaction::begin(run.session),
-        TransactionUse::Controls => transaction::check_scope(run.session, "BEGIN, COMMIT or ROLLBACK")?,
+        TransactionUse::Controls | TransactionUse::Abandons => {
+            transaction::check_scope(run.session, "BEGIN, COMMIT or ROLLBACK")?
+        }
         TransactionUse::CommitsFirst if run.session.is_in_transaction() => {
             transaction::check_scope(run.session, "DDL, which commits,")?;
             return commit::commit(run).map(|()| false);

@@ -22,7 +22,7 @@ pub(crate) fn end_statement(run: &Execution, outcome: Result<()>) -> Result<()> 
         }
     }
     match outcome {
-        Ok(()) if run.owns_transaction => commit(run),
+        Ok(()) if run.owns_transaction => commit(run).inspect_err(|_| transaction::roll_back(run.session)),
         Err(_) if run.owns_transaction => {
             transaction::roll_back(run.session);
             outcome
@@ -33,7 +33,7 @@ pub(crate) fn end_statement(run: &Execution, outcome: Result<()>) -> Result<()> 
 
 /// Ends the open transaction, if there is one. If this fails, the transaction is rolled back unless the error says not.
 pub(crate) fn commit(run: &Execution) -> Result<()> {
-    let Some(transaction) = transaction::end(run.session) else { return Ok(()) };
+    let Some(transaction) = transaction::end_to_commit(run.session)? else { return Ok(()) };
     let prepared = prepare(run, &transaction).inspect_err(|_| transaction.discard());
     let (mut lasting, temporary): (Vec<_>, Vec<_>) = prepared?.into_iter().partition(|part| !part.object.temporary);
     let consumed: Vec<_> = transaction.consumed.clone().into_iter().collect();
@@ -61,9 +61,6 @@ pub(crate) fn commit(run: &Execution) -> Result<()> {
 
 /// The newest version of each changed table, with changes that are known to fit it.
 fn prepare<'a>(run: &Execution, transaction: &'a Transaction) -> Result<Vec<Part<'a>>> {
-    if transaction.was_aborted {
-        return Err(transaction::aborted());
-    }
     let mut prepared = Vec::new();
     for (object, mut changes) in
         transaction.tables.iter().filter_map(|(object, _, part)| Some((object, part.changes()?)))

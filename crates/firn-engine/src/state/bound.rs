@@ -114,6 +114,8 @@ pub(crate) enum TransactionUse {
     Writes,
     /// It begins or ends one.
     Controls,
+    /// ROLLBACK, which is all that an aborted transaction takes.
+    Abandons,
     /// As in Snowflake, a definition is a transaction of its own, and first commits any other.
     CommitsFirst,
 }

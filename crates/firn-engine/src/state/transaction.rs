@@ -24,8 +24,6 @@ pub(crate) struct Transaction {
     pinned: HashMap<Uuid, Window>,
     /// Each stream that it has consumed, as it is to be.
     pub consumed: HashMap<Uuid, Stream>,
-    /// It is set as the transaction ends. After that, nobody can abort it.
-    pub was_aborted: bool,
 }
 
 pub(crate) fn begin(session: &Session) {
@@ -35,7 +33,7 @@ pub(crate) fn begin(session: &Session) {
         session.show_standing(None);
         session.standing.lock().transaction =
             Some(OpenTransaction { id, started: session.account.now(), is_aborted: false });
-        Transaction { id, tables, pinned, consumed, was_aborted: false }
+        Transaction { id, tables, pinned, consumed }
     });
 }
 
@@ -66,19 +64,24 @@ pub(crate) fn pin(session: &Session, stream: Uuid, now: Window) -> Window {
         .map_or(now.clone(), |open| open.pinned.entry(stream).or_insert(now).clone())
 }
 
-pub(crate) fn end(session: &Session) -> Option<Transaction> {
-    let ended = session.transaction.take()?;
-    session.last_transaction.set(Some(ended.id));
-    let was_aborted = session.standing.lock().transaction.take().is_some_and(|open| open.is_aborted);
-    Some(Transaction { was_aborted, ..ended })
+fn end(session: &Session) -> Option<Transaction> {
+    session.standing.lock().transaction = None;
+    session.transaction.take().inspect(|ended| session.last_transaction.set(Some(ended.id)))
+}
+
+/// From here on nobody can abort it. One that has been aborted stays open.
+pub(crate) fn end_to_commit(session: &Session) -> Result<Option<Transaction>> {
+    let is_refused = {
+        let open = &mut session.standing.lock().transaction;
+        open.take_if(|own| !own.is_aborted);
+        open.is_some()
+    };
+    if is_refused { Err(aborted()) } else { Ok(end(session)) }
 }
 
 pub(crate) fn aborted() -> Error {
-    Error::new(
-        ErrorKind::Statement,
-        Code::new(625, "25P02"),
-        "The transaction was aborted, and its changes are undone.",
-    )
+    let message = "The transaction was aborted, and its changes are undone.";
+    Error::new(ErrorKind::Statement, Code::new(625, "25P02"), message).with_hint("Run ROLLBACK, and begin again.")
 }
 
 impl Session {

@@ -49,10 +49,12 @@ fn bind_itself<'s>(run: &Execution, statement: &'s Statement) -> Result<BoundSta
             Ok(())
         }),
         Statement::Commit => controlling(true, |run| commit::commit(run)),
-        Statement::Rollback => controlling(true, |run| {
-            transaction::roll_back(run.session);
-            Ok(())
-        }),
+        Statement::Rollback => {
+            bound(Needs { transaction: TransactionUse::Abandons, ..Access::session().into() }, |run| {
+                transaction::roll_back(run.session);
+                Ok(Outcome::executed())
+            })
+        }
         Statement::SetSession(options) => {
             let commits = options.get("AUTOCOMMIT").is_some();
             controlling(commits, move |run| run.session.set_parameters(options).and_then(|()| commit_if(commits, run)))

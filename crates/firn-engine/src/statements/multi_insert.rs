@@ -76,7 +76,7 @@ fn store(run: &Execution, mut written: Vec<(Table, Vec<DataFile>)>, overwrites: 
         table::pass_on_warnings(run, table);
         if let Err(error) = stored {
             discard(&written[place..]);
-            if place == 0 {
+            if place == 0 || run.session.is_aborted() {
                 return Err(error);
             }
             // The earlier tables' rows are in the transaction, which cannot forget only them.

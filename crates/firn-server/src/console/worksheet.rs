@@ -11,7 +11,7 @@ use firn_engine::{Completions, Place};
 use firn_formats::FileFormat;
 use firn_formats::writing::Encoder;
 use firn_types::{Error, OptionValue, Result, Setting, Span};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::mpsc;
 
@@ -58,20 +58,38 @@ pub(super) struct Sheet {
     text: String,
 }
 
-/// The bytes at which each statement starts and ends. A string or block that is never closed makes the rest one.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Piece {
+    #[serde(flatten)]
+    span: Span,
+    /// It may be part of a block whose start has an error, and must then not run alone.
+    is_doubtful: bool,
+}
+
+/// The statements. A string or block that is never closed makes the rest one.
+fn pieces(text: &str) -> Vec<Piece> {
+    let mut pieces: Vec<Piece> = Vec::new();
+    for outline in firn_syntax::outlines(text) {
+        let after = &text[pieces.last().map_or(0, |last| last.span.end)..];
+        let rest = after.trim_start().trim_start_matches(';').trim_start();
+        let span = outline.map_or(Span { start: text.len() - rest.len(), end: text.len() }, |own| own.span);
+        pieces.push(Piece { span, is_doubtful: false });
+    }
+    let text_of = |piece: &Piece| &text[piece.span.start..piece.span.end];
+    let is_end =
+        |piece: &Piece| text_of(piece).split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("END"));
+    let is_faulty = |piece: &Piece| firn_syntax::statements(text_of(piece)).any(|parsed| parsed.is_err());
+    if let Some(stray) = pieces.iter().rposition(is_end)
+        && let Some(first) = pieces[..stray].iter().position(is_faulty)
+    {
+        pieces[first + 1..stray].iter_mut().for_each(|piece| piece.is_doubtful = true);
+    }
+    pieces
+}
+
 pub(super) async fn outline(_: Driver, Body(sheet): Body<Sheet, { http::LARGE }>) -> Reply {
-    let spans = move || {
-        let mut spans: Vec<Span> = Vec::new();
-        for outline in firn_syntax::outlines(&sheet.text) {
-            let rest =
-                sheet.text[spans.last().map_or(0, |last| last.end)..].trim_start().trim_start_matches(';').trim_start();
-            spans.push(
-                outline.map_or(Span { start: sheet.text.len() - rest.len(), end: sheet.text.len() }, |own| own.span),
-            );
-        }
-        spans
-    };
-    blocking(move || Ok::<_, Error>(json!(spans()))).await.map(http::success)
+    blocking(move || Ok::<_, Error>(json!(pieces(&sheet.text)))).await.map(http::success)
 }
 
 pub(super) async fn progress(State(app): State<Arc<App>>, Driver(login): Driver, url: Parameters) -> Reply {

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use firn_catalog::Kind;
+use firn_catalog::{Kind, Object};
 use firn_load::discover::{Hints, Inputs, Intake, Plan};
 use firn_load::{ColumnSource, Stage, StagedFile};
 use firn_store::Access;
 use firn_syntax::{ObjectName, StageRef};
 use firn_table::{LoadHistory, LoadedFile, Table};
-use firn_types::{Error, ErrorKind, Progress, Result, Schema};
+use firn_types::{Column, Error, ErrorKind, Progress, Result, Schema};
 use uuid::Uuid;
 
 use super::{LoadRequest, Loaded};
@@ -20,6 +20,7 @@ use crate::state::bound::{self, Compute, Needs, Privilege};
 use crate::state::execution::Execution;
 use crate::state::runner::Invocation;
 use crate::state::{ResultSet, Session};
+use crate::statements::copy;
 
 const PREVIEW_ROWS: usize = 20;
 
@@ -58,7 +59,14 @@ impl Session {
             let failed = |cause| Error::storage("make a temporary folder", cause);
             let folder = run.session.scratch_folder()?.join(upload.id.to_string());
             std::fs::create_dir(&folder).map_err(failed)?;
-            let tried = try_out(run, upload, &inputs, table.as_ref().map(Table::schema), history, &folder);
+            let tried = try_out(
+                run,
+                upload,
+                &inputs,
+                existing.as_ref().zip(table.as_ref().map(Table::schema)),
+                history,
+                &folder,
+            );
             std::fs::remove_dir_all(&folder).map_err(failed)?;
             tried
         })
@@ -110,28 +118,36 @@ fn try_out(
     run: &Execution,
     upload: &Upload,
     inputs: &Inputs,
-    existing: Option<&Schema>,
+    existing: Option<(&Object, &Schema)>,
     history: LoadHistory,
     folder: &Path,
 ) -> Result<(Loaded, Option<ResultSet>)> {
     let (memory, files) = (run.reserve_for_load(None)?, inputs.files.clone());
     let intake =
         Intake::new(files, &inputs.table_files, history, upload.force, &upload.hints, memory.limits, run.progress)?;
-    let known_columns = existing.map_or(0, |schema| schema.columns.len());
+    let known_columns = existing.map_or(0, |(_, schema)| schema.columns.len());
     if intake.is_empty() {
         return Ok((Loaded { plan: None, known_columns, files: intake.skipped }, None));
     }
+    let left_out = |column: &Column| match existing {
+        Some((object, _)) if column.default.is_none() => copy::left_out(run, object, column),
+        _ => Ok(ColumnSource::Constant(None)),
+    };
     let mut looks_at_all = false;
     loop {
-        let (mut plan, is_final) = intake.plan(existing, looks_at_all)?;
+        let (mut plan, is_final) = intake.plan(existing.map(|(_, schema)| schema), looks_at_all)?;
+        if let Some((object, _)) = existing.filter(|(_, schema)| **schema != plan.schema) {
+            run.session.authorise(&bound::Access::of(object, Privilege::EvolveSchema))?;
+        }
         // Defaults are not worked out, since one may use up a sequence.
         for (place, column) in plan.schema.columns.iter_mut().enumerate() {
-            column.nullable |= plan.groups.iter().any(|group| group.readings[place].is_none());
+            column.nullable |=
+                column.default.is_some() && plan.groups.iter().any(|group| group.readings[place].is_none());
         }
         let place = Stage::internal(folder, "").location(&looks_at_all.to_string())?;
         let mut table = Table::create(place, &plan.schema)?;
         let target = (&mut table, upload.table.name.as_str(), &*firn_table::new_job());
-        match intake.load(&mut plan, target, &|_| Ok(ColumnSource::Constant(None))) {
+        match intake.load(&mut plan, target, &left_out) {
             Err(error) if error.kind() == ErrorKind::Data && !is_final => looks_at_all = true,
             reports => {
                 let (files, rows) =

@@ -1,5 +1,7 @@
 //! The results of SHOW that belong to no one kind of object.
 
+use std::sync::LazyLock;
+
 use firn_catalog::{Kind, ROOT};
 use firn_functions::functions::Kind as FunctionKind;
 use firn_syntax::{ObjectKind, Show};
@@ -55,7 +57,7 @@ pub(super) fn functions(show: &Show, like: &Like) -> Outcome {
         // Snowflake has -1 for any number.
         .integer("max_num_arguments", |(_, own)| i64::try_from(*own.signature.count.end()).unwrap_or(-1))
         .text("arguments", |(name, own)| format!("{name}({})", own.signature.text))
-        .text("description", |(_, own)| own.docs)
+        .text("description", |(_, own)| LINK.replace_all(own.docs, "$1"))
         .fixed("catalog_name", "")
         .flag("is_table_function", |(_, own)| own.kind == FunctionKind::Table)
         .fixed("valid_for_clustering", None)
@@ -86,3 +88,7 @@ pub(super) fn workers(session: &Session, is_wanted: impl Fn(&str) -> bool) -> Ou
         .count("units_done", |worker| worker.units_done)
         .finish()
 }
+
+/// A link to a page of the manual, which an installed binary lacks.
+static LINK: LazyLock<regex::Regex> =
+    LazyLock::new(|| regex::Regex::new(r"\[([^\]]+)\]\([\w-]+\.md[^)]*\)").expect("a valid pattern"));
