@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use arrow::array::{ArrayRef, Int64Array, StringArray};
 use firn_types::convert::{BinaryFormat, TextFormats, excerpt};
 use firn_types::{Code, Error, Result, SqlType};
+use memchr::memmem::Finder;
 
-use super::substring::{first, parts};
+use super::substring::first;
 use super::text::text_argument;
 use super::{Call, Family, Function};
 use crate::kernels::Kernel;
@@ -128,12 +129,18 @@ fn rewrite(mut call: Call<'_>, kernel: Kernel) -> Result<Typed> {
 }
 
 pub(crate) fn run_replace(batch: &Batch<'_>) -> Result<ArrayRef> {
+    let mut finder = Finder::new("");
     batch.write_texts(|row, out| {
-        for (index, part) in parts(row.text(0), row.text(1)).enumerate() {
-            row.append(out, if index > 0 { row.text(2) } else { "" })?;
-            row.append(out, part)?;
+        let (text, sought, mut copied) = (row.text(0).as_bytes(), row.text(1).as_bytes(), 0);
+        if finder.needle() != sought {
+            finder = Finder::new(sought);
         }
-        Ok(true)
+        while let Some(skipped) = finder.find(&text[copied..]).filter(|_| !sought.is_empty()) {
+            row.append(out, &text[copied..][..skipped])?;
+            row.append(out, row.text(2))?;
+            copied += skipped + sought.len();
+        }
+        row.append(out, &text[copied..]).map(|()| true)
     })
 }
 
