@@ -55,7 +55,7 @@ export async function pipeStates(session) {
   );
 }
 
-export function pipes({ pages }) {
+export function pipes({ pages, work }) {
   const [place, trouble, backlogs] = [element("div.stack"), element("div"), new Map()];
 
   async function read() {
@@ -69,7 +69,7 @@ export function pipes({ pages }) {
   function draw(pipe) {
     const [isPaused, time] = [pipe.executionState === "PAUSED", (text) => (text ? moment(Date.parse(text)) : "–")];
     const alter = (label, change) =>
-      action(label, trouble, () => pages.perform(`alter pipe ${identifier(...pipe.path)} ${change}`).then(update));
+      action(label, trouble, () => work.perform(`alter pipe ${identifier(...pipe.path)} ${change}`).then(update));
     return card(
       null,
       element(

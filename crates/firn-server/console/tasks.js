@@ -115,7 +115,7 @@ function taskCard(task, run, switcher) {
   );
 }
 
-function graphPage({ pages: session }, path) {
+function graphPage({ pages: session, work }, path) {
   const [place, trouble, name] = [element("div.stack"), element("div"), identifier(...path)];
   const choice = { run: null, task: null };
   const perform = (label, statement, kind) =>
@@ -123,7 +123,7 @@ function graphPage({ pages: session }, path) {
       label,
       trouble,
       async () => {
-        await session.perform(statement);
+        await work.perform(statement);
         Object.assign(choice, { run: null, task: null });
         await update();
       },
