@@ -403,10 +403,13 @@ def test_the_console_loads_with_the_rights_of_its_session(firn, server):
         trial.give(grant)
 
     def refusal(table, row):
-        ann.rows(f"copy into @~/a.json from (select {row}) file_format = (type = json) single = true overwrite = true")
-        return ann.call("POST", "/console/load", {"files": ["a.json"], "table": table})["message"]
+        assert ann.call("PUT", "/console/files/1", row)["success"]
+        load = {"files": [["1", "a.json"]], "table": table, "flags": [], "force": False}
+        preview, real = (ann.call("POST", "/console/load", load | {"isPreview": flag}) for flag in (True, False))
+        assert preview["success"] == real["success"]
+        return None if real["success"] else real["message"]
 
-    trial.check(["insert on table t"], lambda: refusal("d.s.t", "{'n': 1}"))
-    trial.check(["evolve schema on table t"], lambda: refusal("d.s.t", "{'n': 2, 'm': 3}"))
-    trial.check(["create table on schema s"], lambda: refusal("d.s.fresh", "{'n': 1}"))
+    trial.check(["insert on table t"], lambda: refusal("d.s.t", {"n": 1}))
+    trial.check(["evolve schema on table t"], lambda: refusal("d.s.t", {"n": 2, "m": 3}))
+    trial.check(["create table on schema s"], lambda: refusal("d.s.fresh", {"n": 1}))
     assert trial.admin.rows("select * from t order by 1") == [["1", None], ["2", "3"]]

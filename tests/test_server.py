@@ -44,7 +44,9 @@ def test_every_route_but_health_and_the_login_page_needs_a_login(server):
         POST /queries/1/abort-request; GET /monitoring/queries/1; POST /session?delete=true; POST /session/heartbeat;
         POST /session/token-request; POST /telemetry/send; GET /chunks; PUT /stages/files/a; GET /stages/files/a;
         POST /api/v2/statements; GET /api/v2/statements/1; POST /api/v2/statements/1/cancel; GET /iceberg/v1/config;
-        GET /iceberg/v1/namespaces; POST /iceberg/v1/oauth/tokens; POST /console/load;
+        GET /iceberg/v1/namespaces; POST /iceberg/v1/oauth/tokens; POST /console/load; POST /console/complete;
+        POST /console/outline; GET /console/progress; GET /console/results/1; GET /console/flags; PUT /console/files/1;
+        POST /console/discard;
         POST /v1/data/pipes/p/insertFiles; GET /v1/data/pipes/p/insertReport; GET /unknown"""
     for route in routes.split(";"):
         for header in [{}, {"Authorization": 'Snowflake Token="x"'}]:
