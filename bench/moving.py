@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5)
     args = parser.parse_args()
     bench = Bench(args.data, args.firn, args.runs)
-    for name in WORKLOADS:
+    for name in ["lineitem", "usage-json", "flights", "floats", "nested"]:
         bench.load(name)
     bench.buckets()
     bench.unload()
