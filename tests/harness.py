@@ -1,8 +1,10 @@
 """Runs the firn binary, which FIRN_BIN names, against a home of its own."""
 
+import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 from dataclasses import dataclass
@@ -20,6 +22,27 @@ def quoted(name):
 
 def literal(text):
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def run_in_shell(command, folder, environment):
+    """Its exit status, and all that it printed."""
+    transcript = folder / "transcript"
+    with transcript.open("w") as output:
+        shell = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+    # A step that fails or hangs leaves its server behind, in the shell's process group.
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        shell.wait(PATIENCE_SECONDS)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(shell.pid, signal.SIGKILL)
+    return shell.wait(), transcript.read_text()
 
 
 @dataclass

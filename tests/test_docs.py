@@ -3,19 +3,16 @@
 A page's `sh`, `console` and `sql` blocks run in order, in a new home. A new block runs unless LEFT_OUT names it.
 """
 
-import contextlib
 import gzip
 import os
 import re
 import shlex
 import shutil
-import signal
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BINARY, PATIENCE_SECONDS, finish
+from harness import BINARY, finish, run_in_shell
 from serving import new_key, public_text
 from test_zipped import workbook, zipped
 
@@ -179,22 +176,9 @@ def test_the_examples_run(page, tmp_path):
     # The manual's absolute paths are moved into the test's folder.
     commands = re.sub(r"([ =]|file://)(?=/\w)", lambda found: f"{found[1]}{folder}", script(page))
     environment = {"HOME": str(folder), "BINARY": str(BINARY), "ADDRESS": address, "FIRN_PASSWORD": "..."}
-    transcript = folder / "transcript"
-    with transcript.open("w") as output:
-        shell = subprocess.Popen(
-            ["bash", "-euo", "pipefail", "-c", commands.replace("127.0.0.1:8484", address)],
-            cwd=folder,
-            env=environment | {"PATH": os.environ["PATH"]},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        shell.wait(PATIENCE_SECONDS)
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(shell.pid, signal.SIGKILL)
-    assert shell.wait() == 0, transcript.read_text()[-2000:]
+    command = ["bash", "-euo", "pipefail", "-c", commands.replace("127.0.0.1:8484", address)]
+    status, printed = run_in_shell(command, folder, environment | {"PATH": os.environ["PATH"]})
+    assert status == 0, printed[-2000:]
 
 
 @pytest.mark.parametrize("page", LEFT_OUT)

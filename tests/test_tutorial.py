@@ -1,15 +1,12 @@
 """docs/tutorial.md, as a reader would type it. A `text` block that follows an `sh` block is what that one prints."""
 
-import contextlib
 import os
 import re
 import shlex
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
-from harness import BINARY, PATIENCE_SECONDS
+from harness import BINARY, run_in_shell
 
 TUTORIAL = Path(__file__).resolve().parent.parent / "docs/tutorial.md"
 END_OF_STEP = "--- end of step ---"
@@ -37,24 +34,10 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
         (programs / name).chmod(0o755)
 
     commands, shown = zip(*steps(), strict=True)
-    transcript = folder / "transcript"
-    with transcript.open("w") as output:
-        shell = subprocess.Popen(
-            ["bash", "-euc", f"echo '{END_OF_STEP}'\n".join(commands)],
-            cwd=folder,
-            env={"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "HOME": str(folder)},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-    # A step that fails or hangs leaves the server behind, in the shell's process group.
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        shell.wait(PATIENCE_SECONDS)
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(shell.pid, signal.SIGKILL)
-
-    printed = transcript.read_text().replace(str(folder), "...")
-    assert shell.wait() == 0, printed
+    command = ["bash", "-euc", f"echo '{END_OF_STEP}'\n".join(commands)]
+    environment = {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "HOME": str(folder)}
+    status, printed = run_in_shell(command, folder, environment)
+    printed = printed.replace(str(folder), "...")
+    assert status == 0, printed
     assert printed.split(f"{END_OF_STEP}\n") == list(shown)
     assert printed.endswith("Inner Isles 23 460.00\nLong Firth 48 720.50\nNorth Sound 308 3696.00\n")

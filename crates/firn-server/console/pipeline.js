@@ -3,7 +3,7 @@
 import { graph } from "./graph.js";
 import { resolve, usesOf } from "./lineage.js";
 import { pipeStates } from "./pipes.js";
-import { identifier } from "./session.js";
+import { identifier, pathOf } from "./session.js";
 import {
   address,
   badge,
@@ -29,7 +29,6 @@ const UNIT_MS = { second: 1e3, minute: 60e3, hour: 3600e3, day: 86400e3 };
 /** These are drawn even if nothing leads to or from them. */
 const ACTIVE = ["pipe", "stream", "task", "dynamic table"];
 
-const pathOf = (row) => [row.database_name, row.schema_name, row.name];
 /** Tables, views and streams share their names. */
 const idOf = (kind, name) => `${["stage", "pipe", "task"].includes(kind) ? kind : "relation"} ${name}`;
 

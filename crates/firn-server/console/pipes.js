@@ -1,6 +1,6 @@
 // Each pipe's state and backlog.
 
-import { identifier } from "./session.js";
+import { identifier, pathOf } from "./session.js";
 import {
   action,
   badge,
@@ -40,7 +40,7 @@ export async function pipeStates(session) {
   const failures = found.length ? await session.poll("pipeFailures") : [];
   return Promise.all(
     found.map(async (pipe) => {
-      const path = [pipe.database_name, pipe.schema_name, pipe.name];
+      const path = pathOf(pipe);
       const name = identifier(...path);
       // A role may see a pipe and have no MONITOR on it.
       const status = await session.poll("pipeStatus", name).then(

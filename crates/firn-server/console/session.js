@@ -25,6 +25,9 @@ export const literal = (text) => `'${text.replace(/['\\]/g, "\\$&")}'`;
 /** Names, as they are stored, as one SQL name. */
 export const identifier = (...parts) => parts.map((part) => `"${part.replaceAll('"', '""')}"`).join(".");
 
+/** The parts of the name in a row of SHOW. */
+export const pathOf = (row) => [row.database_name, row.schema_name, row.name];
+
 const authorization = (token) => `Snowflake Token="${token}"`;
 
 async function send(path, token, body) {

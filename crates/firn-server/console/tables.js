@@ -1,6 +1,6 @@
 // Tables, with their size, their order and what OPTIMIZE would save.
 
-import { identifier } from "./session.js";
+import { identifier, pathOf } from "./session.js";
 import {
   action,
   card,
@@ -18,8 +18,6 @@ import {
 } from "./view.js";
 import { longWork } from "./work.js";
 import { openInWorksheet } from "./worksheet.js";
-
-const pathOf = (table) => [table.database_name, table.schema_name, table.name];
 
 /** For each login, the cells that have a forecast or work under way, so that they outlast a change of page. */
 const cells = new WeakMap();

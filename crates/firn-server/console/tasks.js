@@ -1,7 +1,7 @@
 // Task graphs, each drawn with the states of one of its runs.
 
 import { graph as drawGraph } from "./graph.js";
-import { identifier } from "./session.js";
+import { identifier, pathOf } from "./session.js";
 import {
   action,
   address,
@@ -29,7 +29,6 @@ const MOST_RUNS = 40;
 /** The last part of a name such as `DB.S."a.b"`. */
 const ownName = (full) =>
   full.match(/"((?:[^"]|"")*)"$|[^.]*$/).reduce((plain, quoted) => quoted?.replaceAll('""', '"') ?? plain);
-const pathOf = (task) => [task.database_name, task.schema_name, task.name];
 const took = (run) =>
   run?.completed_time != null && run.query_start_time != null && duration(run.completed_time - run.query_start_time);
 

@@ -134,7 +134,6 @@ fn report(table: &ObjectName, loaded: &Loaded) -> Value {
         plan.iter().flat_map(|plan| plan.groups.iter().map(|group| group.sniffed.describe()).chain(plan.notes.clone()));
     json!({
         "table": table.to_string(),
-        "hasTable": loaded.has_table(),
         "hasPlan": plan.is_some(),
         "isNew": plan.is_some() && *known_columns == 0,
         "columns": plan.iter().flat_map(|plan| &plan.schema.columns[*known_columns..]).map(column).collect::<Value>(),
